@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := cube inference inputs jobs reports tiles training
 
 .PHONY: install demo test lint types
 
@@ -20,10 +19,7 @@ test: lint types
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 
-# mypy cannot follow setuptools' package-dir, so it reads a folder of links in the installed shape.
 types: install
-	mkdir -p .typecheck/timbercube
-	find .typecheck/timbercube -type l -delete
-	ln -s $(abspath $(filter-out %/__pycache__,$(wildcard timbercube/*)) $(FOLDERS)) .typecheck/timbercube/
-	cd .typecheck && ../$(BIN)/mypy --config-file ../pyproject.toml -p timbercube
+	$(BIN)/mypy --package timbercube

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import timbercube
-from timbercube.jobs import simulated
+from timbercube.training.origin import simulated_files as simulated
 from timbercube.training.origin.simulation import BOUNDS, GENERA, World, forest_places
 
 FOLDER = Path(tempfile.gettempdir(), "timbercube-benchmarks")

@@ -15,7 +15,7 @@ import shapely
 
 import timbercube
 from benchmarks import inputs, timing
-from timbercube.jobs import simulated
+from timbercube.training.origin import simulated_files as simulated
 from timbercube.training.origin.simulation import ANALYTES
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import timbercube
 from benchmarks import inputs, surveys
 from timbercube.inference.origin.verdicts import benjamini_hochberg
-from timbercube.jobs import simulated
+from timbercube.training.origin import simulated_files as simulated
 
 SIZES = (1, 3, 10)
 LYING, TOP, DISCOVERY = 0.02, 50, 0.1

@@ -10,7 +10,7 @@ import pandas as pd
 import timbercube
 from benchmarks import inputs, surveys
 from timbercube.cube.sphere import distance_km, spread_out, to_xyz
-from timbercube.jobs import simulated
+from timbercube.training.origin import simulated_files as simulated
 from timbercube.training.origin.simulation import World
 
 FALSE_PLOTS = 10

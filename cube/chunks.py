@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numcodecs
 import numpy as np
 
-from timbercube.inputs.errors import StoreError
-from timbercube.inputs.storage import concurrently, read_if_there, write_bytes
+from timbercube.errors import StoreError
+from timbercube.storage import concurrently, read_if_there, write_bytes
 
 FORMAT_VERSION = 1
 CHECKSUMS = "checksums.json"

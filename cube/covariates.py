@@ -8,8 +8,8 @@ from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
 from timbercube.cube.grid import Grid
-from timbercube.inputs.errors import InputError
-from timbercube.inputs.storage import InputFile
+from timbercube.errors import InputError
+from timbercube.storage import InputFile
 
 MOST_CLASSES = 16
 

@@ -12,7 +12,7 @@ from zarr.storage import MemoryStore, WrapperStore
 
 from timbercube.cube.chunks import CODEC, verified
 from timbercube.cube.grid import Grid
-from timbercube.inputs.storage import read_if_there
+from timbercube.storage import read_if_there
 
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from timbercube.cube.sphere import KM_PER_DEGREE
-from timbercube.inputs.errors import InputError, LimitError
+from timbercube.errors import InputError, LimitError
 
 MAX_CELLS = 8_000_000
 Bounds = tuple[float, float, float, float]

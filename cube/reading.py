@@ -13,8 +13,9 @@ import numpy as np
 from timbercube.cube import chunks
 from timbercube.cube.chunks import CHUNK
 from timbercube.cube.grid import Grid
-from timbercube.inputs.errors import InputError, NotFoundError, StoreError
-from timbercube.inputs.storage import REQUESTS_AT_ONCE, Location, concurrently, public_url, read_if_there
+from timbercube.errors import InputError, NotFoundError, StoreError
+from timbercube.locations import REQUESTS_AT_ONCE, Location, public_url
+from timbercube.storage import concurrently, read_if_there
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from timbercube import storage
 from timbercube.cube import chunks
 from timbercube.cube.chunks import CHUNK, put
 from timbercube.cube.datasets import georeferenced, placeholder, zarr_objects
 from timbercube.cube.grid import Grid
-from timbercube.inputs import storage
-from timbercube.inputs.errors import ClusterError, InputError, StoreError
+from timbercube.errors import ClusterError, InputError, StoreError
 
 _MEANINGS = {
     "mean": "Expected value on the modelled scale",

@@ -11,8 +11,8 @@ import click
 
 from infra.services import HOST, Cluster, Process, ServiceError, Store, is_free, listens, python, write_private
 from timbercube.cube.reading import Cube
-from timbercube.inputs.errors import TimbercubeError
-from timbercube.inputs.storage import public_url
+from timbercube.errors import TimbercubeError
+from timbercube.locations import public_url
 
 DEMO = "s3://timbercube/demo"
 _STOP_SECONDS = 5

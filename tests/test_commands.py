@@ -79,14 +79,19 @@ def test_every_public_name_loads():
 
 
 def test_a_wheel_holds_every_source_file_under_one_package_and_runs(cube, study, tmp_path):
-    folders = ["timbercube", "cube", "inference", "inputs", "jobs", "reports", "tiles", "training"]
+    folders = ["timbercube", "cube", "inference", "tiles", "training"]
     for name in folders:
-        shutil.copytree(ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__"), symlinks=True
+        )
+    for name in folders[1:]:
+        # This is how Windows checks a link out.
+        (link := tmp_path / "source/timbercube" / name).unlink()
+        link.write_text(f"../{name}")
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, tmp_path / "source")
-    files = [
-        path.relative_to(tmp_path / "source").as_posix() for path in tmp_path.glob("source/*/**/*") if path.is_file()
-    ]
+    sources = (path for path in tmp_path.glob("source/*/**/*") if path.is_file() and path.name not in folders)
+    files = [path.relative_to(tmp_path / "source").as_posix() for path in sources]
     python("-c", "from setuptools import build_meta; build_meta.build_wheel('..')", cwd=tmp_path / "source", check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         packed = {name for name in wheel.namelist() if ".dist-info/" not in name}

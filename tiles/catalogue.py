@@ -6,13 +6,13 @@ from threading import Condition, Lock, Semaphore
 from cachetools import LRUCache, cached
 from dask.system import CPU_COUNT
 
-from timbercube.inputs.errors import InputError, NotFoundError
-from timbercube.inputs.storage import Location
-from timbercube.jobs.atlas import Atlas
-from timbercube.jobs.layers import Layer, cube_layers
-from timbercube.jobs.runs import Run
-from timbercube.jobs.sample_layers import sample_layers, summed_layer
+from timbercube.errors import InputError, NotFoundError
+from timbercube.locations import Location
+from timbercube.runs.atlas import Atlas
+from timbercube.runs.result import Run
+from timbercube.tiles.layers import Layer, cube_layers
 from timbercube.tiles.review import Review
+from timbercube.tiles.sample_layers import sample_layers, summed_layer
 
 CACHE_BYTES = 256 * 2**20
 MOST_CACHED = 256

@@ -13,8 +13,8 @@ from titiler.core.factory import TilerFactory
 from titiler.core.models.mapbox import TileJSON
 from titiler.extensions import wmtsExtension
 
-from timbercube.inputs.errors import InputError
-from timbercube.jobs.layers import Layer
+from timbercube.errors import InputError
+from timbercube.tiles.layers import Layer
 from timbercube.tiles.reader import LayerReader
 from timbercube.tiles.rendering import Style, legend, render_tile
 from timbercube.tiles.templating import templates

@@ -10,8 +10,8 @@ from rio_tiler.constants import WEB_MERCATOR_CRS, WEB_MERCATOR_TMS
 from rio_tiler.models import ImageData
 
 from timbercube.cube.grid import Bounds
-from timbercube.inputs.errors import InputError, NotFoundError
-from timbercube.jobs.layers import Layer
+from timbercube.errors import InputError, NotFoundError
+from timbercube.tiles.layers import Layer
 
 TILE_SIZE = 256
 MOST_TILE_SIZE = 1024

@@ -14,9 +14,9 @@ from titiler.core.dependencies import DefaultDependency
 from titiler.core.resources.enums import ImageType
 from titiler.core.utils import render_image
 
-from timbercube.inputs.errors import InputError
-from timbercube.jobs.layers import Layer
-from timbercube.jobs.scales import Classes, Ramp, Scale
+from timbercube.errors import InputError
+from timbercube.tiles.layers import Layer
+from timbercube.tiles.scales import Classes, Ramp, Scale
 
 _VALUES_AS_THEY_ARE = (ImageType.tif, ImageType.tiff, ImageType.npy)
 _LARGEST = 1e30

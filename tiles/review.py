@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
+from timbercube.errors import NotFoundError
 from timbercube.inference.origin.verdicts import VERDICTS
-from timbercube.inputs.errors import NotFoundError
-from timbercube.jobs.runs import Run
 from timbercube.reports.phrases import either, filled, named
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
+from timbercube.runs.result import Run
 
 MOST_PLOTS_SHOWN = 2000
 MOST_SIBLINGS_SHOWN = 60
@@ -30,7 +30,7 @@ class Review:
         self.run, self.name, self.screened = run, run.name, run.job == "screen"
         # Read now, so that a damaged run, or one on another cube, is refused before the server starts.
         _ = run.measurements
-        shown = run.record["tables"]["samples" if self.screened else "locations"]
+        shown = run.record.tables["samples" if self.screened else "locations"]
         self._samples = run.table("samples", list(dict.fromkeys([*shown, "shipment_id", "supplier"])))
         self._counted = np.ones(len(self._samples), bool)
         if self.screened:

@@ -9,12 +9,12 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from timbercube.cube.footprints import outline
-from timbercube.inputs.errors import NotFoundError
-from timbercube.jobs.layers import Layer
-from timbercube.jobs.sample_layers import KINDS
+from timbercube.errors import NotFoundError
 from timbercube.tiles.catalogue import Catalogue
 from timbercube.tiles.factory import TMS, carried_query, layer_routes
+from timbercube.tiles.layers import Layer
 from timbercube.tiles.review import Review, geometry
+from timbercube.tiles.sample_layers import KINDS
 
 Kind = Literal["posterior", "region"]
 Row = Annotated[int, Path(description="The sample's row in samples.csv, from 1. Ids may repeat; rows do not.")]

@@ -16,11 +16,11 @@ import pyarrow as pa
 from fastapi import APIRouter, HTTPException, Request
 from starlette.datastructures import FormData, UploadFile
 
-from timbercube.inputs.errors import InputError, LimitError
+from timbercube.errors import InputError, LimitError
 from timbercube.inputs.lab.headers import is_known
 from timbercube.inputs.sheets import read_batches
+from timbercube.inputs.sources import gather_table
 from timbercube.jobs.screen.job import screen
-from timbercube.jobs.sources import gather_table
 from timbercube.tiles.catalogue import Catalogue
 from timbercube.tiles.review import Review
 from timbercube.tiles.routes import Json, Offered
@@ -93,9 +93,9 @@ def _screen(catalogue: Catalogue, arguments: Callable[[Path], dict[str, Any]]) -
             raise type(error)(re.sub(rf"{re.escape(folder)}/\w+/", "", str(error))) from None
     run.name = f"upload-{token_hex(4)}"
     catalogue.keep(Review(run))
-    tables = {name: pa.concat_tables(run.public(name)).to_pylist() for name in run.record["tables"]}
+    tables = {name: pa.concat_tables(run.public(name)).to_pylist() for name in run.record.tables}
     about = {"run": run.name, "cube_id": run.atlas.cube.id, "simulated_cube": run.atlas.cube.simulated}
-    return Json(about | {"columns": run.record["columns"], "notes": run.record["notes"]} | tables)
+    return Json(about | {"columns": run.record.columns, "notes": run.record.notes} | tables)
 
 
 def _from_json(body: bytes, _folder: Path) -> dict[str, Any]:

@@ -19,8 +19,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, Pro
 from threadpoolctl import threadpool_limits
 
 from timbercube import __version__
-from timbercube.inputs.errors import InputError, LimitError, NotFoundError, StoreError
-from timbercube.inputs.storage import Location
+from timbercube.errors import InputError, LimitError, NotFoundError, StoreError
+from timbercube.locations import Location
 from timbercube.tiles import page, routes, screening
 from timbercube.tiles.catalogue import Catalogue
 from timbercube.tiles.guard import Guard, is_loopback

@@ -52,7 +52,7 @@ class SpatialMedian:
         return point.T + self._origin
 
 
-class Ground:
+class MappedCells:
     """A genus's cells with a prior, in the order that locating uses."""
 
     def __init__(self, grid: Grid, cells: Cells, anchor_cells: np.ndarray) -> None:
@@ -74,7 +74,7 @@ class Ground:
 class Located:
     """Some samples over (sample, ground cell). `likelihood` is 1 at the mode; `moments` are `SpatialMedian`'s."""
 
-    ground: Ground
+    ground: MappedCells
     published: bool
     likelihood: np.ndarray
     region: np.ndarray
@@ -105,7 +105,7 @@ class Located:
         return estimates | {"region_km2": area, "off_map": self.off_map}
 
 
-def locate(panel: Panel, ground: Ground, values: np.ndarray, alpha: float) -> Iterator[tuple[slice, Located]]:
+def locate(panel: Panel, ground: MappedCells, values: np.ndarray, alpha: float) -> Iterator[tuple[slice, Located]]:
     """Locate samples, given in the lab's units, a few at a time. Regions have the level `1 - alpha`."""
     field = Field(panel.likelihood, ground.cells.surface)
     thresholds = panel.thresholds(alpha, ground.cells.distance_km)

@@ -42,7 +42,7 @@ def _weight_below(margins: np.ndarray, held_out: np.ndarray, weights: np.ndarray
 
 
 @dataclass(frozen=True)
-class Evidence:
+class DeclaredEvidence:
     """For each image and class, its p-value and whether that may reject it."""
 
     p: np.ndarray
@@ -52,7 +52,7 @@ class Evidence:
     lowest_p: np.ndarray  # that the image's calibration could give
 
     @classmethod
-    def of(cls, judged: Judged, calibrations: Sequence[Calibration]) -> "Evidence":
+    def of(cls, judged: Judged, calibrations: Sequence[Calibration]) -> "DeclaredEvidence":
         p, testable = np.ones(judged.log_probabilities.shape), np.zeros(judged.log_probabilities.shape, bool)
         for number, calibration in enumerate(calibrations):
             rows = judged.collection == number

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import timbercube
 from timbercube.cube.chunks import CHECKSUMS, put
-from timbercube.inputs.storage import files_below, read_bytes
+from timbercube.storage import files_below, read_bytes
 
 LAST_PART = "samples-000002.parquet"
 

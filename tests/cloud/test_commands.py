@@ -9,10 +9,10 @@ from fastapi.testclient import TestClient
 from tests.cloud.site import upload
 from tests.fixtures.study import plots_at
 from timbercube import wood
-from timbercube.inputs.errors import ClusterError
-from timbercube.inputs.storage import files_below, read_bytes, write_bytes
-from timbercube.jobs.folder import read_record
+from timbercube.errors import ClusterError
 from timbercube.jobs.wood.demo import write_specimen
+from timbercube.runs.folder import read_record
+from timbercube.storage import files_below, read_bytes, write_bytes
 from timbercube.tiles.server import create_app
 
 
@@ -39,7 +39,7 @@ def test_every_origin_command_works_in_a_bucket(prefix, cli, study):
     cli("explain", cube, samples, "--out", f"{prefix}/explain")
     cli("advise", cube, "--sites", 1, "--out", f"{prefix}/advise")
     for folder in ("run", "export", "evaluate", "explain", "advise"):
-        outputs = read_record(f"{prefix}/{folder}")["outputs"]
+        outputs = read_record(f"{prefix}/{folder}").outputs
         assert outputs
         assert {name.partition("/")[0] for name in files_below(f"{prefix}/{folder}")} == {*outputs, "run.json"}
 

@@ -11,9 +11,9 @@ import pytest
 import timbercube
 from infra.services import HOST, free_port
 from tests.cloud.site import contents, upload
-from timbercube.inputs import storage
-from timbercube.inputs.errors import InputError, NotFoundError, StoreError
-from timbercube.jobs.folder import RunFolder
+from timbercube import storage
+from timbercube.errors import InputError, NotFoundError, StoreError
+from timbercube.runs.folder import RunFolder
 
 
 def test_a_run_in_a_bucket_equals_the_run_on_disk_and_repeats_without_writing(site, proxy, cli):
@@ -85,7 +85,7 @@ def test_an_endpoint_that_never_answered_is_not_waited_for(cli, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{endpoint}")
     monkeypatch.setenv("TIMBERCUBE_STORE_WAIT_SECONDS", "100")
     pauses = []
-    monkeypatch.setattr("timbercube.inputs.buckets.random.uniform", lambda *_: pauses.append(1) or 1)
+    monkeypatch.setattr("timbercube.buckets.random.uniform", lambda *_: pauses.append(1) or 1)
     assert f"the store at http://{endpoint} is unreachable" in cli("info", "s3://lab/cube.zarr", status=2)
     assert len(pauses) < 20
 
@@ -93,7 +93,7 @@ def test_an_endpoint_that_never_answered_is_not_waited_for(cli, monkeypatch):
 @pytest.mark.parametrize("endpoint", ["http://me:hunter2@127.0.0.1:{}", "http://me:hunter2@127.0.0.1:{}x/?t=hunter2"])
 def test_a_password_in_the_endpoint_reaches_no_message_or_traceback(endpoint, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint.format(free_port()))
-    monkeypatch.setattr("timbercube.inputs.buckets.FIRST_CONTACT_SECONDS", 0)
+    monkeypatch.setattr("timbercube.buckets.FIRST_CONTACT_SECONDS", 0)
     with pytest.raises(StoreError) as raised:
         timbercube.Cube("s3://lab/cube.zarr")
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))

@@ -9,7 +9,7 @@ from timbercube.cube.footprints import outline, share_within, touched_cells
 from timbercube.cube.grid import Grid
 from timbercube.cube.ragged import Ragged, groups
 from timbercube.cube.sphere import distance_km, to_xyz
-from timbercube.inputs.errors import LimitError
+from timbercube.errors import LimitError
 
 GRID = Grid.covering((20, 50, 26, 56), 0.2)
 LON, LAT = GRID.centres(np.arange(GRID.size))

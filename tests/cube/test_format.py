@@ -12,9 +12,9 @@ import rasterio
 
 import timbercube
 from timbercube.cube import chunks, writing
-from timbercube.inputs.errors import ClusterError, InputError, NotFoundError, StoreError
-from timbercube.inputs.storage import files_below
-from timbercube.jobs.folder import RunFolder
+from timbercube.errors import ClusterError, InputError, NotFoundError, StoreError
+from timbercube.runs.folder import RunFolder
+from timbercube.storage import files_below
 from timbercube.training.origin.simulation import BOUNDS
 
 MEAN = "mean/0.0.0.0"

@@ -5,8 +5,8 @@ import pytest
 import shapely
 
 import timbercube
+from timbercube.errors import InputError
 from timbercube.inference.origin.model import Reference
-from timbercube.inputs.errors import InputError
 from timbercube.training.origin.advice import Doubt, plan
 from timbercube.training.origin.kernels import Places
 

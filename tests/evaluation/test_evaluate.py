@@ -6,7 +6,7 @@ from pyproj import Geod
 
 import timbercube
 from tests.fixtures.study import plots_at
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 
 FITTING = {"resolution": 1.0, "reach_km": 250}
 PROVINCES = plots_at(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import timbercube
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 
 
 def trees(count, seed):

@@ -3,9 +3,10 @@ import pytest
 import shapely
 
 from tests.inputs.plots.samples import collection, feature, polygon, ring
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
+from timbercube.inputs.gazetteer import read_regions
 from timbercube.inputs.plots import fetch_plots
-from timbercube.inputs.regions import Regions, countries, read_regions
+from timbercube.inputs.regions import Regions, countries
 
 NAMES = {
     "CZ": ["Czechia", "czech republic", "CZE", " cz "],

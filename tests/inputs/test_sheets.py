@@ -4,9 +4,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from timbercube.errors import InputError, LimitError
 from timbercube.inputs import cells, sheets
-from timbercube.inputs.errors import InputError, LimitError
-from timbercube.inputs.storage import fetch
+from timbercube.storage import fetch
 
 CLEAN = "id,name,size\n007,Åre,1\nNA,b,2\n"
 CELLS = {"id": ["007", "NA"], "name": ["Åre", "b"], "size": ["1", "2"]}

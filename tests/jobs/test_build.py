@@ -7,7 +7,7 @@ from rasterio.transform import from_bounds
 
 import timbercube
 from tests.fixtures.study import KEPT, plots_at
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 from timbercube.training.origin.simulation import BOUNDS
 
 

@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import json
 import os
 import pickle
 import resource
@@ -16,10 +15,10 @@ import pyarrow as pa
 import pytest
 
 import timbercube
-from timbercube.inputs.errors import ClusterError, InputError, NotFoundError, StoreError
-from timbercube.inputs.storage import files_below, write_bytes, writing
-from timbercube.jobs.folder import PARTS, RunFolder, read_record
-from timbercube.jobs.parts import part_name, write_part
+from timbercube.errors import ClusterError, InputError, NotFoundError, StoreError
+from timbercube.runs.folder import PARTS, RunFolder, read_record
+from timbercube.runs.parts import part_name, write_part
+from timbercube.storage import files_below, write_bytes, writing
 
 NAMES = [part_name(table, block) for block in range(2) for table in ("checks", "samples")]
 
@@ -38,7 +37,7 @@ def begin(folder):
 
 def complete(folder):
     begin(folder)
-    write_bytes(folder.file("a.csv"), str(folder.record["options"]).encode())
+    write_bytes(folder.file("a.csv"), str(folder.record.options).encode())
     folder.finish()
 
 
@@ -72,9 +71,9 @@ def test_a_different_run_needs_overwrite_which_replaces_only_our_files(first, tm
     with pytest.raises(InputError, match="--overwrite"):
         toy(out, alpha=0.1)
     complete(new := toy(out, alpha=0.1, overwrite=True))
-    parts = {f"parts/{new.record['key']}/{name}" for name in NAMES}
+    parts = {f"parts/{new.record.key}/{name}" for name in NAMES}
     assert files_below(out) == {"a.csv", "notes.txt", "run.json", *parts}
-    assert old.record["key"] != read_record(out)["key"]
+    assert old.record.key != read_record(out).key
     with pytest.raises(InputError, match=r"notes\.txt was not written by Timbercube"):
         toy(out, alpha=0.2, outputs=["notes.txt"], overwrite=True)
 
@@ -82,15 +81,15 @@ def test_a_different_run_needs_overwrite_which_replaces_only_our_files(first, tm
 def test_an_edited_record_cannot_remove_what_lies_outside_the_folder(tmp_path):
     complete(toy(out := tmp_path / "run"))
     (tmp_path / "precious").write_text("theirs")
-    record = read_record(out) | {"outputs": ["../precious", "..", "", str(tmp_path / "precious"), "a.csv", PARTS]}
-    (out / "run.json").write_text(json.dumps(record))
+    record = read_record(out).adding(outputs=["../precious", "..", "", str(tmp_path / "precious"), "a.csv", PARTS])
+    (out / "run.json").write_text(record.encode().decode())
     complete(toy(out, alpha=0.1, overwrite=True))
     assert (tmp_path / "precious").read_text() == "theirs"
 
 
 def test_a_record_of_a_newer_format_asks_for_an_upgrade(tmp_path):
     complete(toy(tmp_path))
-    (tmp_path / "run.json").write_text(json.dumps(read_record(tmp_path) | {"format_version": 99}))
+    (tmp_path / "run.json").write_text(read_record(tmp_path).adding(format_version=99).encode().decode())
     with pytest.raises(InputError, match="Upgrade"):
         read_record(tmp_path)
 

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 import timbercube
 from tests.fixtures.study import KEPT, plots_at
 from timbercube.cube.sphere import distance_km, to_xyz
-from timbercube.inputs.errors import NotFoundError
+from timbercube.errors import NotFoundError
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ from scipy import stats
 
 import timbercube
 from tests.fixtures.study import plots_at
-from timbercube.inputs.errors import InputError
-from timbercube.jobs.folder import RunFolder
+from timbercube.errors import InputError
 from timbercube.reports.tables import write_csv
+from timbercube.runs.folder import RunFolder
 
 RUSSIA, POLAND = (37.6, 62.1), (19.1, 51.1)
 PLOTS = plots_at(russia=RUSSIA, poland=POLAND, far=(70.1, 52.1), broken=None, sea=(19.7, 56.3))

@@ -75,13 +75,13 @@ class TestDrift:
         drifted = pd.concat([samples, liars]).assign(d34S=lambda table: table["d34S"] + 7)
         run = timbercube.screen(cube, drifted, plots=plots)
         honest = run.samples[:200]
-        assert run.record["drifting"] == {"": ["d34S"]}
+        assert run.record.details["drifting"] == {"": ["d34S"]}
         assert (honest["verdict"] == "rejected").mean() < 0.08 < (honest["verdict"] == "not_assessed").mean()
         assert honest.query("verdict == 'not_assessed'")["reason"].str.contains("off their claims on δ34S").all()
         assert (run.samples["verdict"][200:] == "rejected").sum() >= 4
 
     def test_an_honest_batch_and_a_common_lie_are_not_drift(self, cube, study, batch):
-        assert timbercube.screen(cube, batch[0], plots=batch[1]).record["drifting"] == {}
+        assert timbercube.screen(cube, batch[0], plots=batch[1]).record.details["drifting"] == {}
         liars = study.trees(*HOME, count=60, claim="away", supplier=[f"S{row % 12}" for row in range(60)])
         assert (screen(cube, liars)["verdict"] == "rejected").mean() > 0.9
 

@@ -7,12 +7,12 @@ from functools import partial
 
 import pytest
 
-from timbercube.jobs.scheduling import run_tasks
+from timbercube.runs.scheduling import run_tasks
 
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr("timbercube.jobs.scheduling.cores", lambda: 2)
+    monkeypatch.setattr("timbercube.runs.scheduling.cores", lambda: 2)
 
 
 def test_a_slow_task_holds_up_no_other_and_results_keep_their_order():

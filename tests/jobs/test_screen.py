@@ -10,9 +10,9 @@ import shapely
 
 import timbercube
 from tests.fixtures.study import KEPT, plots_at
-from timbercube.inputs.errors import InputError
-from timbercube.jobs import parts
+from timbercube.errors import InputError
 from timbercube.jobs.screen import job
+from timbercube.runs import parts
 
 LAPLAND, POLAND, KAZAKHSTAN = (27.1, 66.6), (19.1, 51.1), (70.1, 52.1)
 PLOTS = plots_at(north=LAPLAND, south=POLAND, far=KAZAKHSTAN, broken=None)
@@ -175,7 +175,7 @@ class TestPlotFiles:
 def test_a_finished_run_is_not_done_again_and_another_needs_overwrite(cube, northern, tmp_path, monkeypatch):
     samples = claiming(northern, "south")
     record = timbercube.screen(cube, samples, tmp_path, plots=PLOTS).record
-    assert record["inputs"]["cube"]["id"] == cube.id
+    assert record.inputs["cube"]["id"] == cube.id
     with monkeypatch.context() as patch:
         patch.setattr(job, "prepare", None)
         assert timbercube.screen(cube, samples, tmp_path, plots=PLOTS).record == record

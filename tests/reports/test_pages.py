@@ -9,7 +9,7 @@ import pytest
 
 import timbercube
 from tests.fixtures.study import plots_at
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 
 MARKUP = '<img src=x onerror="document.title=1">'
 FORMULAS = ["=1+1", "@SUM(A1)", "{=1+1}", "-2+3"]
@@ -51,7 +51,7 @@ def test_the_evidence_page_prints_on_one_sheet_and_shows_markup_as_text(hostile,
     shown, record = opened(page, hostile / "evidence.html"), timbercube.Run(hostile / "run").record
     for words in (f"Shipment {MARKUP}: rejected", "<u>S</u>", "<b>P</b>", " km", "extrapolated", cube.id):
         assert words in shown
-    assert record["inputs"]["samples"][0]["sha256"] in shown
+    assert record.inputs["samples"][0]["sha256"] in shown
     assert page.locator("#analytes tr").count() == 1 + 8
     assert page.locator("svg.map path.region, svg.map path.plot").count() == 2
     assert page.pdf(prefer_css_page_size=True).count(b"/Type /Page\n") == 1

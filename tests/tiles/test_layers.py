@@ -14,8 +14,7 @@ from rio_tiler.io import XarrayReader
 from scipy.special import inv_boxcox1p
 
 import timbercube
-from timbercube.jobs import sample_layers
-from timbercube.tiles import catalogue
+from timbercube.tiles import catalogue, sample_layers
 
 ODD = "/runs/" + quote("odd run é")
 TMS = morecantile.tms.get("WebMercatorQuad")

@@ -8,7 +8,7 @@ from benchmarks.baselines import adam_fit
 from timbercube.training.origin import kernels
 from timbercube.training.origin.folds import calibration_folds, find_sites
 from timbercube.training.origin.gaussian_process import Processes
-from timbercube.training.origin.isoscape import Isoscape, Samples
+from timbercube.training.origin.isoscape import Isoscape, TrainingSet
 from timbercube.training.origin.kernels import Places, two_range_kernels
 from timbercube.training.origin.published import PublishedProcess, starting_kernels
 from timbercube.training.origin.residuals import Spread, StudentT
@@ -121,6 +121,6 @@ def test_no_fold_splits_a_site_and_trees_at_one_point_are_one_site():
 def test_sites_with_no_close_pairs_do_not_take_noise_for_pattern():
     lon, lat = (axis.ravel() for axis in np.meshgrid(np.arange(20.0, 30, 2), np.arange(50.0, 60, 2)))
     places, noise = Places.at(lon, lat, 12), np.random.default_rng(0).standard_normal((25, 12))
-    samples = Samples(places, places, np.arange(25), field(lon, lat)[:, None] + 0.7 * noise, np.zeros(12, bool))
+    samples = TrainingSet(places, places, np.arange(25), field(lon, lat)[:, None] + 0.7 * noise, np.zeros(12, bool))
     isoscape = Isoscape(samples, False, places.xyz[:1])
     assert (isoscape.surface(places).sd.mean(axis=0) * isoscape.transform.scale).min() > 0.4

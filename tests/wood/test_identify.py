@@ -12,7 +12,7 @@ from distributed import LocalCluster
 from PIL import Image
 
 from timbercube import wood
-from timbercube.inputs.errors import StoreError
+from timbercube.errors import StoreError
 from timbercube.jobs.wood import blocks
 from timbercube.reports import wood_identified
 

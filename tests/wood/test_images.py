@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from timbercube.errors import InputError, LimitError
 from timbercube.inference.wood.views import centre_square
 from timbercube.inputs import image_files, images
-from timbercube.inputs.errors import InputError, LimitError
 from timbercube.inputs.image_files import decode
 from timbercube.inputs.image_tables import read_declared, read_merges
 from timbercube.inputs.images import Listing, fingerprint

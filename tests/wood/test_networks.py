@@ -6,11 +6,11 @@ from PIL import Image
 from torch import nn
 from torchvision import models
 
+from timbercube.errors import InputError
 from timbercube.inference.wood.engine import Engine
 from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing
-from timbercube.inputs.errors import InputError
-from timbercube.jobs.wood.settings import Settings
+from timbercube.jobs.wood.settings import WoodSettings
 from timbercube.jobs.wood.weights import fetch_weights, new_network
 from timbercube.training.wood import schedule
 from timbercube.training.wood.augment import published_patch
@@ -43,11 +43,11 @@ def test_the_engine_matches_the_eager_network(recipe, backbone):
 def test_weights_come_from_a_named_folder_and_must_fit(tmp_path):
     weights = {name: value.numpy() for name, value in models.resnet18().state_dict().items()}
     safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
-    settings = Settings(backbone="resnet18", weights=tmp_path)
+    settings = WoodSettings(backbone="resnet18", weights=tmp_path)
     network = new_network(settings, fetch_weights(settings), 2)
     assert np.array_equal(network.stages[3][1].conv2.weight.detach(), weights["layer3.1.conv2.weight"])
     with pytest.raises(InputError, match="efficientnet_b0"):
-        fetch_weights(Settings(weights=tmp_path))
+        fetch_weights(WoodSettings(weights=tmp_path))
 
 
 def test_timms_names_become_torchvisions():
@@ -71,13 +71,13 @@ def course(head_epochs, epochs):
 
 
 def states(course, resume):
-    network = new_network(Settings("published", "tiny"), [], 2)
+    network = new_network(WoodSettings("published", "tiny"), [], 2)
     trained = train_published(network, course, resume, lambda batches, _: batches)
     return [{name: array.copy() for name, array in state.items()} for state in trained]
 
 
 def test_the_backbone_learns_only_in_the_second_stage():
-    start = new_network(Settings("published", "tiny"), [], 2).arrays()
+    start = new_network(WoodSettings("published", "tiny"), [], 2).arrays()
     head_alone, everything = states(course(1, 1), {})
     backbone = [name for name in start if name.startswith("stages.")]
     assert all(np.array_equal(start[name], head_alone[name]) for name in backbone)

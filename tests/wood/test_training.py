@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from timbercube import wood
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 from timbercube.jobs.wood import learning
 
 

@@ -3,11 +3,11 @@ import pytest
 from scipy.stats import binomtest
 
 from timbercube.inference.wood.classifier import Judged, clues, log_softmax
-from timbercube.inference.wood.declared import Evidence
+from timbercube.inference.wood.declared import DeclaredEvidence
 from timbercube.inference.wood.names import Meaning, Names
 from timbercube.inference.wood.votes import vote
 from timbercube.training.wood.accuracy import share
-from timbercube.training.wood.calibration import Trial, calibrate
+from timbercube.training.wood.calibration import HeldOutVotes, calibrate
 from timbercube.training.wood.folds import assign_folds, calibration_folds
 
 
@@ -27,7 +27,9 @@ def simulate(rng, specimens, images, signal=(2, 2, 2, 0.7)):
 def calibrated(rng, specimens, counts=(9, 9, 9, 9), **options):
     scores, classes, owners = simulate(rng, specimens, 3, **options)
     distances = rng.normal(size=(*scores.shape, 2))
-    return calibrate(Trial(clues(scores, [distances]), distances, classes, owners), np.array(counts), by_nearness=False)
+    return calibrate(
+        HeldOutVotes(clues(scores, [distances]), distances, classes, owners), np.array(counts), by_nearness=False
+    )
 
 
 @pytest.mark.parametrize("images", [1, 4])
@@ -35,7 +37,7 @@ def test_true_declarations_are_rarely_rejected_in_any_class_and_false_ones_often
     rng = np.random.default_rng(0)
     calibration = calibrated(rng, 1200)
     scores, _, _ = simulate(rng, 2000, images)
-    evidence = Evidence.of(judged(np.exp(log_softmax(scores * calibration.at_home[0]))), [calibration])
+    evidence = DeclaredEvidence.of(judged(np.exp(log_softmax(scores * calibration.at_home[0]))), [calibration])
 
     def rejected(shift):
         meanings = [Meaning(((n + shift) % 4,), "species", ((n + shift) % 4,)) for n in range(2000)]
@@ -62,13 +64,13 @@ def test_true_declarations_are_rarely_rejected_in_any_class_and_false_ones_often
 )
 def test_missing_knowledge_never_rejects(specimens, counts, strangeness, verdict):
     calibration = calibrated(np.random.default_rng(1), specimens, counts, signal=(9, 9, 9, 9))
-    evidence = Evidence.of(judged([[0.97, 0.01, 0.01, 0.01]], strangeness), [calibration])
+    evidence = DeclaredEvidence.of(judged([[0.97, 0.01, 0.01, 0.01]], strangeness), [calibration])
     assert evidence.assess(Meaning((1,), "species", (1,)), np.array([0]), 0.05).verdict == verdict
 
 
 def test_one_image_that_fits_the_declared_wood_prevents_a_rejection():
     calibration = calibrated(np.random.default_rng(1), 80, signal=(9, 9, 9, 9))
-    evidence = Evidence.of(judged([[0.97, 0.01, 0.01, 0.01]] * 3 + [[0.01, 0.97, 0.01, 0.01]]), [calibration])
+    evidence = DeclaredEvidence.of(judged([[0.97, 0.01, 0.01, 0.01]] * 3 + [[0.01, 0.97, 0.01, 0.01]]), [calibration])
     assert evidence.assess(Meaning((1,), "species", (1,)), np.arange(4), 0.05).verdict == "not_rejected"
 
 

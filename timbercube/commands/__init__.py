@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from timbercube import __version__
-from timbercube.commands import evaluation, maps, origin, plots, wood
-from timbercube.inputs.errors import TimbercubeError
+from timbercube.commands import build, demo, evaluation, export, locate, plots, report, screen, serve, wood
+from timbercube.errors import TimbercubeError
 
 
 class _Commands(click.Group):
@@ -29,6 +29,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
 
 
-for _module in (origin, plots, maps, evaluation, wood):
+for _module in (demo, build, screen, locate, report, plots, serve, export, evaluation, wood):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -11,10 +11,10 @@ _out = click.option("--out", required=True, metavar="DIR", help="A new folder fo
 
 
 def _point_to(out: str) -> None:
-    from timbercube.inputs.storage import public_url
-    from timbercube.jobs.folder import read_record
+    from timbercube.locations import public_url
+    from timbercube.runs.folder import read_record
 
-    if notes := read_record(out)["notes"]:
+    if notes := read_record(out).notes:
         click.echo(f"Note: {notes[0]}" + (f" The report lists {len(notes) - 1:,} more." if notes[1:] else ""))
     click.echo(f"Results are in {public_url(out)}; start with {public_url(out)}/report.html")
 

@@ -10,6 +10,9 @@ Command = Callable[..., Any]
 overwrite = click.option("--overwrite", is_flag=True, help="Replace a different run in the output folder.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 regions = click.option("--regions", metavar="FILE", help="Provinces or concessions, beside or in place of countries.")
+manifest = click.option("--manifest", metavar="TABLE", help="Claims, suppliers or genera that the sheets lack.")
+comparable = click.option("--comparable-labs", is_flag=True, help="Use elements measured by other labs too.")
+out = click.option("--out", required=True, metavar="RUN", help="A new folder for the results.")
 
 
 def comma_list(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str]:
@@ -37,3 +40,10 @@ def fitting(command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def formats(offered: str) -> Command:
+    def split(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+        return comma_list(_context, _option, ",".join(given))
+
+    return click.option("--format", "formats", multiple=True, metavar=offered, callback=split, help="Write this too.")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from timbercube.commands import options
-from timbercube.jobs.wood.settings import BACKBONES, RECIPES, Settings
+from timbercube.jobs.wood.settings import BACKBONES, RECIPES, WoodSettings
 
 _COLLECTION = [
     click.option("--specimen-folders", is_flag=True, help="The folder that holds an image names its specimen."),
@@ -15,13 +15,13 @@ _COLLECTION = [
 ]
 _TRAINING = [
     click.option("--classes", metavar="TABLE", help="Merge each `taxon` into a `class`."),
-    click.option("--recipe", type=click.Choice(list(RECIPES)), default=Settings.recipe),
+    click.option("--recipe", type=click.Choice(list(RECIPES)), default=WoodSettings.recipe),
     click.option("--backbone", type=click.Choice(list(BACKBONES)), help="In place of the recipe's own."),
     click.option("--weights", metavar="PATH", help="Pretrained safetensors, in place of Hugging Face."),
-    click.option("--head-epochs", default=Settings.head_epochs, help="Published recipe: epochs of the head alone."),
-    click.option("--epochs", default=Settings.epochs, help="Published recipe: epochs of the whole network."),
-    click.option("--patch-width", default=Settings.patch_width, help="Published recipe: pixels across a patch."),
-    click.option("--seed", default=Settings.seed),
+    click.option("--head-epochs", default=WoodSettings.head_epochs, help="Published recipe: epochs of the head alone."),
+    click.option("--epochs", default=WoodSettings.epochs, help="Published recipe: epochs of the whole network."),
+    click.option("--patch-width", default=WoodSettings.patch_width, help="Published recipe: pixels across a patch."),
+    click.option("--seed", default=WoodSettings.seed),
 ]
 
 
@@ -123,7 +123,7 @@ def _echo_evaluation(evaluation: Any) -> None:
 
 
 def _echo_identification(identification: Any) -> None:
-    for table, counts in identification.record["verdicts"].items():
+    for table, counts in identification.record.details["verdicts"].items():
         click.echo(f"{table.capitalize()}: {', '.join(f'{count:,} {verdict}' for verdict, count in counts.items())}")
     click.echo(f"Report: {identification.url}/report.html")
 

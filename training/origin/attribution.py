@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from timbercube.inference.origin.likelihood import Field
-from timbercube.inference.origin.locating import Ground
+from timbercube.inference.origin.locating import MappedCells
 from timbercube.inference.origin.panel import Panel
 
 BACKGROUND = 32
@@ -29,7 +29,7 @@ def background(panel: Panel) -> np.ndarray:
     return np.nan_to_num(modelled[np.argsort(np.isnan(modelled).sum(axis=1), kind="stable")[:BACKGROUND]])
 
 
-def attribute(panel: Panel, ground: Ground, modelled: np.ndarray, mode: int, others: np.ndarray) -> Attribution:
+def attribute(panel: Panel, ground: MappedCells, modelled: np.ndarray, mode: int, others: np.ndarray) -> Attribution:
     """Explain one sample, whose likeliest cell is `mode` among the ground's, against the background `others`."""
     import shap
 

@@ -13,7 +13,7 @@ from timbercube.cube.sphere import compact_order, nearest_km, spread_out, to_xyz
 from timbercube.inference.origin import calibration
 from timbercube.inference.origin.model import Anchors, Fit, GenusModel, HeldOut, Reference, flatten, unflatten
 from timbercube.training.origin.folds import BLOCK_SHARE_OF_SPAN, calibration_folds, span_km
-from timbercube.training.origin.isoscape import Isoscape, Runner, Samples, one_by_one
+from timbercube.training.origin.isoscape import Isoscape, Runner, TrainingSet, one_by_one
 from timbercube.training.origin.kernels import Places
 from timbercube.training.origin.residuals import complete
 
@@ -44,7 +44,7 @@ def choose_anchors(grid: Grid, prior: np.ndarray, distance_km: np.ndarray) -> An
 
 
 def fit_genus(
-    samples: Samples,
+    samples: TrainingSet,
     plausible: np.ndarray,
     anchors: Anchors,
     anchor_places: Places,
@@ -81,7 +81,13 @@ def _zones(xyz: np.ndarray, most: int) -> np.ndarray:
 
 
 def _fold(
-    samples: Samples, published: bool, zones: np.ndarray, anchors: Places, index: int, held: np.ndarray, by_block: bool
+    samples: TrainingSet,
+    published: bool,
+    zones: np.ndarray,
+    anchors: Places,
+    index: int,
+    held: np.ndarray,
+    by_block: bool,
 ) -> tuple[Fit, HeldOut]:
     training, test = samples[~held], samples[held]
     isoscape = Isoscape(training, published, zones)

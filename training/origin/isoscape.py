@@ -29,7 +29,7 @@ def one_by_one(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class Samples:
+class TrainingSet:
     """Reference samples of one genus, in the lab's units. Each of `trend_sets` names columns of `places.trends`.
 
     `cells` are the centres of the samples' cells: screening sees a place only through its cell, so calibration does.
@@ -42,7 +42,7 @@ class Samples:
     logged: np.ndarray
     trend_sets: Sequence[Sequence[int]] = ()
 
-    def __getitem__(self, rows: np.ndarray) -> "Samples":
+    def __getitem__(self, rows: np.ndarray) -> "TrainingSet":
         return replace(
             self, places=self.places[rows], cells=self.cells[rows], site=self.site[rows], values=self.values[rows]
         )
@@ -51,7 +51,7 @@ class Samples:
 class Isoscape:
     """`zones` are the centres of the zones that each get a scatter; the published method has a single one."""
 
-    def __init__(self, samples: Samples, published: bool, zones: np.ndarray) -> None:
+    def __init__(self, samples: TrainingSet, published: bool, zones: np.ndarray) -> None:
         places, site = samples.places, samples.site
         self.transform = Transform.fit(samples.values, samples.logged, with_power=not published)
         self.samples, self._zones = samples, KDTree(zones)

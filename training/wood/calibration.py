@@ -17,7 +17,7 @@ _NEARNESS = (8, 2)  # a first guess at the weights of texture and look
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeldOutVotes:
     """Held-out images."""
 
     clues: np.ndarray
@@ -52,12 +52,14 @@ def fit_classifier(
         found.append(clues(fold_head.scores(observed.features, count), each))
         distances.append(each[-1])
     order = np.concatenate([np.flatnonzero(rows) for rows in held_out])
-    trial = Trial(np.concatenate(found), np.concatenate(distances), lessons.classes[order], lessons.specimens[order])
+    trial = HeldOutVotes(
+        np.concatenate(found), np.concatenate(distances), lessons.classes[order], lessons.specimens[order]
+    )
     calibration = calibrate(trial, specimen_counts(lessons.classes, lessons.specimens, count), head is None)
     return Classifier(*fit(lessons), (*before[1], calibration))
 
 
-def calibrate(trial: Trial, counts: np.ndarray, by_nearness: bool) -> Calibration:
+def calibrate(trial: HeldOutVotes, counts: np.ndarray, by_nearness: bool) -> Calibration:
     """`counts` are each class's specimens. Unless `by_nearness`, the head alone decides."""
     rows = np.arange(len(trial.classes))
     abroad = np.r_[_clue_weights(trial, np.array([1 / 5])), 0, 0]
@@ -74,7 +76,7 @@ def calibrate(trial: Trial, counts: np.ndarray, by_nearness: bool) -> Calibratio
     return replace(unfinished, margins=margins[kept], classes=trial.classes[kept], weights=weights)
 
 
-def _clue_weights(trial: Trial, start: np.ndarray) -> np.ndarray:
+def _clue_weights(trial: HeldOutVotes, start: np.ndarray) -> np.ndarray:
     """Weights of the first clues that best predict the labels, and stay near `start` where specimens are few."""
     found, rows = trial.clues[..., : len(start)], np.arange(len(trial.classes))
     specimens = len(np.unique(trial.specimens))

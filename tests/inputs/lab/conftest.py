@@ -2,7 +2,7 @@ import pytest
 
 from timbercube.inputs.lab import read_reference, read_samples
 from timbercube.inputs.sheets import TABLE_SUFFIXES
-from timbercube.inputs.storage import fetch
+from timbercube.storage import fetch
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 from timbercube.inputs.lab import read_reference, read_samples
-from timbercube.inputs.storage import fetch
+from timbercube.storage import fetch
 
 TEXT = """Report
 sample_id,genus,shipment_id,claim,lon,lat,d18O,Sr (%)

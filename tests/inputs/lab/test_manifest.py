@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 from timbercube.inputs.lab import read_samples
 
 FILLED = ["sample_id", "shipment_id", "claim", "supplier", "genus", "fault"]

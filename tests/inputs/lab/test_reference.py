@@ -3,9 +3,9 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 from timbercube.inputs.lab import read_reference
-from timbercube.inputs.storage import fetch
+from timbercube.storage import fetch
 
 
 @pytest.mark.parametrize("survey", ["amazon_wood", "baltic_soil", "gemas_east", "kola_moss"])

@@ -7,8 +7,8 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
+from timbercube.errors import InputError
 from timbercube.inputs import sheets
-from timbercube.inputs.errors import InputError
 from timbercube.inputs.lab import parts, read_samples
 
 CLEAN = "sample_id,genus,claim,d18O,Sr\n007,Betula,NA,24.5,1520.5\n8,Pinus,P1;P2,-3.25,12\n"

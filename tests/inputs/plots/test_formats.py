@@ -22,7 +22,7 @@ from tests.inputs.plots.samples import (
     write,
     zipped,
 )
-from timbercube.inputs.errors import InputError
+from timbercube.errors import InputError
 from timbercube.inputs.plots import read_plots
 
 

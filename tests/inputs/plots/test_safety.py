@@ -24,7 +24,7 @@ from tests.inputs.plots.samples import (
     write,
     zipped,
 )
-from timbercube.inputs.errors import InputError, LimitError
+from timbercube.errors import InputError, LimitError
 from timbercube.inputs.plots import limits, read_plots
 
 

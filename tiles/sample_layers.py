@@ -1,0 +1,85 @@
+"""The layers of a run, computed from the cube when asked for: one sample's maps, and many samples' summed."""
+
+import numpy as np
+
+from timbercube.errors import NotFoundError
+from timbercube.reports.pages import percent
+from timbercube.reports.reasons import OFF_MAP_DOMINATES
+from timbercube.runs.result import Run
+from timbercube.tiles.layers import Layer, slug
+from timbercube.tiles.scales import Classes, Ramp, Scale
+
+KINDS = ("posterior", "region")
+MOST_SUMMED = 2000
+# A sum's time goes into pairs of a sample and a cell, and into calibrating each set of measured analytes.
+MOST_PAIRS = 200_000_000
+MOST_ANALYTE_SETS = 50
+_PEAK_TO_FLOOR = 1000
+
+
+def layer_id(row: int, sample_id: str, kind: str) -> str:
+    """Ids can repeat within a run, so the row is part of it."""
+    return f"row{row + 1}-{slug(sample_id)}-{kind}"
+
+
+def sample_layers(run: Run, row: int, sample_id: str) -> list[Layer]:
+    """A row's maps, in the order of `KINDS`."""
+    cube, found = run.atlas.cube, run.locate(row)
+    cells, off_map, level = found.ground.cells.id, float(found.off_map[0]), percent(1 - run.alpha)
+    posterior = cube.grid.paint(cells, found.posterior[0].astype(np.float32))
+    region = cube.grid.paint(cells, found.region[0].astype(np.float32))
+    off = off_map > OFF_MAP_DOMINATES
+    warnings = (f"It probably grew off the mapped ground ({percent(off_map)}), so this map may mislead.",) * off
+    warnings += ("It fits nowhere on the map, so its region is empty.",) * (not found.region.any())
+    facts = {"sample_id": sample_id, "off_map": off_map}
+
+    def layer(kind: str, words: str, meaning: str, values: np.ndarray, scale: Scale) -> Layer:
+        name = layer_id(row, sample_id, kind)
+        return Layer(cube, name, f"{sample_id}: {words}", meaning, values, scale, "", warnings, facts)
+
+    likely = "Each cell's probability, if the wood grew on mapped ground. Only p-values decide a verdict."
+    fitting = "The mapped ground that the sample's chemistry does not rule out."
+    inside = Classes(("Outside the region", "Inside the region"), ("#f6f1dc", "#555555" if off else "#2166ac"))
+    return [
+        layer("posterior", "posterior", likely, posterior, _ramp(posterior, off)),
+        layer("region", f"{level} region", fitting, region, inside),
+    ]
+
+
+def summed_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
+    """How many of these rows' samples each cell is expected to have grown. Wood from off the map adds nothing."""
+    cube, (genus, values) = run.atlas.cube, run.measurements
+    rows = rows[(genus[rows] >= 0) & ~np.isnan(values[rows]).all(axis=1)]
+    drawn = _affordable(run, rows)
+    total, mapped = np.zeros(cube.grid.size), np.zeros(cube.grid.size, bool)
+    summed, off_map = 0, 0.0
+    for some, found in run.locate_rows(drawn):
+        total[found.ground.cells.id] += (1 - found.off_map) @ found.posterior
+        mapped[found.ground.cells.id] = True
+        summed, off_map = summed + len(some), off_map + float(found.off_map.sum())
+    if not summed:
+        raise NotFoundError(f"No sample of {name} has a map: see their reasons.")
+    expected = np.where(mapped, total * len(rows) / len(drawn), np.nan).astype(np.float32).reshape(cube.grid.shape)
+    off_map /= summed
+    off = off_map > OFF_MAP_DOMINATES
+    warnings = (f"Most of this wood probably grew off the mapped ground ({percent(off_map)}).",) * off
+    warnings += (f"Estimated from a random {len(drawn):,} of the {len(rows):,} samples.",) * (len(drawn) < len(rows))
+    meaning = f"The number of its samples ({len(rows):,} in all) expected to come from each cell."
+    facts = {"samples": len(rows), "samples_summed": summed, "off_map": off_map}
+    title = f"{name}: summed posterior"
+    return Layer(cube, f"{slug(name)}-posterior", title, meaning, expected, _ramp(expected, off), "", warnings, facts)
+
+
+def _affordable(run: Run, rows: np.ndarray) -> np.ndarray:
+    """A random draw of the rows, the same each time, that takes a few seconds at most to locate."""
+    genus, values = run.measurements
+    drawn = np.random.default_rng(0).permutation(rows)[: min(MOST_SUMMED, MOST_PAIRS // run.atlas.cube.grid.size)]
+    sets = np.column_stack([genus[drawn], np.isnan(values[drawn])])
+    first = np.sort(np.unique(sets, axis=0, return_index=True)[1])
+    return drawn[: first[MOST_ANALYTE_SETS]] if len(first) > MOST_ANALYTE_SETS else drawn
+
+
+def _ramp(values: np.ndarray, off_map: bool) -> Ramp:
+    """A posterior always has a peak somewhere, so one that means little is drawn in grey."""
+    peak = max(float(np.nanmax(values)), 1e-30)
+    return Ramp("greys" if off_map else "ylgnbu", peak / _PEAK_TO_FLOOR, peak, log=True)

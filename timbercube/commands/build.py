@@ -1,0 +1,39 @@
+"""The commands that build a cube and describe it."""
+
+from typing import Any
+
+import click
+
+import timbercube
+from timbercube.commands import options
+
+
+def _show_cube(cube: Any) -> None:
+    from timbercube.reports.summaries import cube_summary
+
+    click.echo("\n".join(cube_summary(cube)))
+
+
+@click.command()
+@click.argument("reference")
+@click.option("--out", required=True, metavar="CUBE", help="Where to write the Zarr cube.")
+@click.option("--method", type=click.Choice(["calibrated", "published"]), default="calibrated")
+@options.fitting
+@options.scheduler
+def build(**given: Any) -> None:
+    """Fit reference samples and write their cube."""
+    _show_cube(timbercube.build(**given))
+
+
+@click.command()
+@click.argument("cube")
+@click.option("--verify", is_flag=True, help="Read every chunk and check it against its checksum.")
+def info(cube: str, verify: bool) -> None:
+    """Describe a cube and its held-out error rates."""
+    opened = timbercube.Cube(cube)
+    _show_cube(opened)
+    if verify:
+        click.echo(f"\nAll {opened.verify():,} stored objects match their checksums.")
+
+
+COMMANDS: list[click.Command] = [build, info]

@@ -1,0 +1,28 @@
+"""The command that estimates origins."""
+
+from typing import Any
+
+import click
+
+import timbercube
+from timbercube.commands import options
+from timbercube.commands.printing import show_run
+
+
+@click.command()
+@click.argument("cube")
+@click.argument("samples")
+@options.out
+@click.option("--maps", is_flag=True, help="Also write the posteriors as Zarr and the 95% regions as GeoJSON.")
+@options.regions
+@options.manifest
+@options.comparable
+@options.formats("xlsx|parquet")
+@options.scheduler
+@options.overwrite
+def locate(**given: Any) -> None:
+    """Estimate where each sample grew."""
+    show_run(timbercube.locate(**given))
+
+
+COMMANDS: list[click.Command] = [locate]

@@ -1,0 +1,429 @@
+"""Any table that people send, as its headers, Arrow columns and the file's own row numbers."""
+
+from __future__ import annotations
+
+import csv
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice, zip_longest
+from typing import TYPE_CHECKING, Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from timbercube.errors import InputError, LimitError
+from timbercube.inputs import cells
+from timbercube.storage import InputFile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOK_SUFFIXES)
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 2_000
+MAX_LINE_CHARACTERS = 2**26
+MAX_WORKBOOK_BYTES = 2**30
+MAX_WORKSHEET_CELLS = 50_000_000
+HEADER_ROWS = 100
+BATCH_CHARACTERS = 2**22
+BATCH_ROWS = 2**15
+
+_WKT = r"^[A-Za-z\s]+\([-+.,()\w\s]*\)\s*$"
+
+Known = Callable[[str], bool]
+
+
+@dataclass
+class Sheet:
+    """The rows under a header, blank ones left out. Read `columns` through `timbercube.inputs.cells`."""
+
+    name: str
+    headers: list[str]  # trimmed; they may repeat or be ""
+    columns: list[pa.Array]  # text from a CSV file, any type from the other formats
+    row_numbers: np.ndarray  # as a spreadsheet shows them; from 1 in Parquet and DataFrames
+    faults: dict[int, str] = field(default_factory=dict)  # position -> why that row's cells may have shifted
+    notes: list[str] = field(default_factory=list)
+    decimal_comma: bool = False  # semicolons part the cells, as they do where 1,234 is a little over one
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def without(self, positions: Sequence[int] | np.ndarray) -> Sheet:
+        if not len(positions):
+            return self
+        kept = np.delete(np.arange(len(self)), positions)
+        moved = np.searchsorted(kept, list(self.faults)).tolist()
+        gone = set(np.asarray(positions).tolist())
+        faults = {new: self.faults[old] for old, new in zip(self.faults, moved, strict=True) if old not in gone}
+        columns = pa.record_batch(self.columns, names=self.headers).take(kept).columns
+        return replace(self, columns=columns, row_numbers=self.row_numbers[kept], faults=faults)
+
+
+def read_sheet(source: InputFile | pd.DataFrame, known: Known) -> Sheet:
+    """A whole table. Its header is the row, among the first hundred, in which `known` accepts the most cells."""
+    batches = list(read_batches(source, known))
+    first = max(batches, key=lambda batch: _score(batch.headers, known))
+    if len(batches) == 1:
+        return first
+    same = [batch for batch in batches if batch.headers == first.headers]
+    others = [batch for batch in batches if batch.headers != first.headers]
+    for other in others:
+        if _score(other.headers, known) == _score(first.headers, known):
+            raise InputError(f"{first.name} and {other.name} are different tables. Save each as a file of its own.")
+    starts = np.cumsum([0, *map(len, same)]).tolist()
+    columns = [
+        pa.concat_arrays(parts if len({part.type for part in parts}) == 1 else [cells.text(part) for part in parts])
+        for parts in zip(*(batch.columns for batch in same), strict=True)
+    ]
+    return replace(
+        first,
+        columns=columns,
+        row_numbers=np.concatenate([batch.row_numbers for batch in same]),
+        faults={start + at: why for start, b in zip(starts, same, strict=False) for at, why in b.faults.items()},
+        notes=[note for batch in batches for note in batch.notes] + [f"{b.name} was not read." for b in others],
+    )
+
+
+def read_batches(source: InputFile | pd.DataFrame, known: Known) -> Iterator[Sheet]:
+    """A table a piece at a time, at least one. Each worksheet that holds a table is a piece with its own name."""
+    rows = 0
+    for batch in _batches(source, known):
+        rows += len(batch)
+        check_size(batch.name, rows, len(batch.headers))
+        yield batch.without(_blank_rows(batch))
+
+
+def check_size(name: str, rows: int, columns: int = 0) -> None:
+    for count, limit, what in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise LimitError(f"{name} has more than the limit of {limit:,} {what}. Split it.")
+
+
+def _batches(source: InputFile | pd.DataFrame, known: Known) -> Iterator[Sheet]:
+    if not isinstance(source, InputFile):
+        yield from _frame_batches(source)
+        return
+    try:
+        with source.path.open("rb") as file:
+            start = file.read(4)
+        # Lab software often names its text exports .xls, so the content decides.
+        if start == b"PAR1" or source.name.lower().endswith(".parquet"):
+            yield from _parquet_batches(source)
+        elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            yield from _worksheets(source, known)
+        else:
+            _check_lines(source)
+            with source.path.open(encoding="utf-8-sig") as text:
+                yield from _text_batches(source.name, text, known)
+    except UnicodeError:
+        raise _not_utf8(source.name) from None
+    except (OSError, pa.ArrowException) as error:
+        raise _damaged(source.name, error) from None
+
+
+def _check_lines(source: InputFile) -> None:
+    """Refuse too long a file at once, and not after reading its first millions of rows."""
+    if (size := source.path.stat().st_size) > MAX_ROWS:
+        with source.path.open("rb") as file:
+            blocks = iter(lambda: file.read(2**20), b"")
+            first = next(blocks)
+            if first.count(b"\n") * size / len(first) > MAX_ROWS / 2:
+                check_size(source.name, first.count(b"\n") + sum(block.count(b"\n") for block in blocks) - HEADER_ROWS)
+
+
+def _not_utf8(name: str, problem: str = "is not UTF-8 text") -> InputError:
+    return InputError(f'{name} {problem}. Save it as "CSV UTF-8" or as an .xlsx workbook.')
+
+
+def _damaged(name: str, error: BaseException | str) -> InputError:
+    return InputError(f"{name} cannot be read as a table ({str(error)[:200].strip()}). Save or export it again.")
+
+
+def _blank_rows(sheet: Sheet) -> np.ndarray:
+    blank = np.arange(len(sheet))
+    for column in sheet.columns:
+        if blank.size:
+            blank = blank[~cells.filled(column if blank.size == len(sheet) else column.take(blank))]
+    return np.setdiff1d(blank, list(sheet.faults)) if sheet.faults else blank
+
+
+def _score(row: Sequence[Any], known: Known) -> int:
+    return sum(map(known, {cell.strip() for cell in row if isinstance(cell, str) and 0 < len(cell) < 200} - {""}))
+
+
+def _find_header(rows: Sequence[Sequence[Any]], known: Known) -> tuple[tuple[int, int], int]:
+    """How good the best header is (its known cells, then its filled ones), and its index."""
+    best, at = (0, 0), 0
+    for index, row in enumerate(rows):
+        size = sum(str(cell).strip() != "" for cell in row)
+        if size > best[0]:
+            score = _score(row, known)
+            if score > best[0] or (not best[0] and size > best[1]):
+                best, at = (score, size), index
+            if score >= 3 and score * 2 > max(map(len, rows)):
+                break
+    return best, at
+
+
+def _header_rows(rows: Sequence[Sequence[Any]], at: int, known: Known) -> tuple[list[str], int]:
+    """The headers and their last row. Where the ids' headers sit a row below the others, the two rows are joined."""
+    for last in (at, at + 1):
+        if 0 < last < len(rows) and rows[last - 1] and rows[last - 1][0] == "":
+            pairs = zip_longest(_headers(rows[last - 1]), _headers(rows[last]), fillvalue="")
+            joined = [f"{upper} {lower}".strip() for upper, lower in pairs]
+            if _score(joined, known) > _score(rows[at], known):
+                return joined, last
+    return _headers(rows[at]), at
+
+
+def _headers(row: Sequence[Any]) -> list[str]:
+    return [" ".join(_cell_text(cell).split()) for cell in row]
+
+
+def _text_batches(name: str, file: TextIO, known: Known) -> Iterator[Sheet]:
+    block = _next_block(name, file)
+    delimiters = ",;\t|"
+    if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', block, re.IGNORECASE):
+        delimiters, block = declared[1] if declared[1].isascii() else delimiters, block[declared.end() :]
+    # Python's csv module refuses long cells, such as an outline in WKT. No header is that long.
+    lines = [line[: 2**16] + "\n" for line in block.split("\n", HEADER_ROWS)[:HEADER_ROWS]]
+    present = [delimiter for delimiter in delimiters if any(delimiter in line for line in lines)] or delimiters[0]
+    tried = {delimiter: _records(lines, delimiter) for delimiter in present}
+    found = {delimiter: _find_header([row for row, _ in records], known) for delimiter, records in tried.items()}
+    delimiter = max(found, key=lambda one: (_is_whole(tried[one], *found[one], present, known), found[one][0]))
+    (_, size), at = found[delimiter]
+    if not size:
+        raise InputError(f"{name} is empty. It needs a header row, and a row for each record.")
+    headers, at = _header_rows([row for row, _ in tried[delimiter]], at, known)
+    header_lines = tried[delimiter][at][1]
+    check_size(name, 0, len(headers))
+    # Some exporters end every row but the header with a separator.
+    widths = Counter(len(row) for row, _ in tried[delimiter][at + 1 :] if len(row) >= len(headers) and not row[-1])
+    widths[len(headers)] = sum(len(row) == len(headers) for row, _ in tried[delimiter][at + 1 :])
+    width = max(widths, key=lambda width: (widths[width], -width))
+    check_size(name, 0, width)
+    block, next_row = "".join(block.split("\n", header_lines)[header_lines:]), at + 2
+    while True:
+        batch = _parse_block(Sheet(name, headers, [], np.empty(0, int)), block, delimiter, width, next_row)
+        next_row += len(batch)
+        yield batch
+        if not (block := _next_block(name, file)):
+            return
+
+
+def _is_whole(
+    records: list[tuple[list[str], int]], quality: tuple[int, int], at: int, delimiters: Sequence[str], known: Known
+) -> bool:
+    """Whether a header is cut at the right separator, unlike S1,CA;BR;RU,12.5, whose countries look like elements."""
+    if quality[0] < 2 or len(delimiters) == 1:
+        return False
+    ends = records[at][0][0], records[at][0][-1]
+    return not any(delimiter in cell and not known(cell.strip()) for cell in ends for delimiter in delimiters)
+
+
+def _records(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
+    """The first rows, each with the number of lines read by its end."""
+    reader, records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), []
+    try:
+        for row in reader:
+            records.append((row, reader.line_num))
+    except csv.Error:
+        pass  # a runaway quote, which `_check_quotes` reports with its row
+    return records
+
+
+def _next_block(name: str, file: TextIO) -> str:
+    """Some megabytes of text that end with a whole row."""
+    pieces = [file.read(BATCH_CHARACTERS), file.readline(MAX_LINE_CHARACTERS)]
+    if len(pieces[1]) == MAX_LINE_CHARACTERS:
+        raise LimitError(f"{name} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
+    quotes = sum(piece.count('"') for piece in pieces if '"' in piece)
+    while quotes % 2 and pieces[-1] and len(pieces) < 1000:
+        pieces.append(file.readline(MAX_LINE_CHARACTERS))
+        quotes += pieces[-1].count('"')
+    block = "".join(pieces)
+    if "\0" in block:
+        raise _not_utf8(name, "holds NUL bytes, so it is damaged or is not UTF-8 text")
+    return block.removesuffix("\x1a")
+
+
+def _parse_block(sheet: Sheet, block: str, delimiter: str, width: int, first_row: int) -> Sheet:
+    """Every row of a block as text, with a fault for each whose cells do not line up with the header."""
+    if '"' in block and f'{delimiter} "' in block:
+        block = re.sub(rf'("[^"]*")|(?<={re.escape(delimiter)}) +(?=")', r"\1", block)
+    data, ragged = block.encode(), {}
+    table = _arrow_table(data, delimiter, width, lambda row: ragged.update({row.number - 1: row.text}) or "skip")
+    count, named = table.num_rows + len(ragged), len(sheet.headers)
+    columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+    sizes = {at: width for column in columns[named:] for at in np.flatnonzero(cells.filled(column)).tolist()}
+    if ragged:
+        regular = np.delete(np.arange(count), list(ragged))
+        sizes = {int(regular[at]): size for at, size in sizes.items()}
+        rows = [_split(line, delimiter) for line in ragged.values()]
+        order = np.argsort(np.concatenate([regular, list(ragged)]))
+        for index, column in enumerate(columns):
+            added = pa.array([row[index] if index < len(row) else "" for row in rows], pa.string())
+            columns[index] = pa.concat_arrays([column, added]).take(order)
+        overflow = pa.array([delimiter.join(row[width:]) for row in rows], pa.string())
+        columns.append(pa.concat_arrays([pa.repeat("", len(regular)), overflow]).take(order))
+        last = max(index for index, header in enumerate(sheet.headers, 1) if header)
+        for at, row in zip(ragged, rows, strict=True):
+            if not last <= len(row) <= named and "".join(row).strip():
+                sizes[at] = len(row)
+    if '"' in block and block.count("\n") + (block[-1] != "\n") > count:
+        _check_quotes(sheet, columns, delimiter, first_row)
+    faults = {
+        at: f"The header has {named} cells but the row has {size}, so its values may sit in the wrong columns. "
+        f"Give it a cell for each column, and put quotes around any cell that holds {delimiter!r}."
+        for at, size in sorted(sizes.items())
+    }
+    numbers = np.arange(first_row, first_row + count)
+    return replace(sheet, columns=columns[:named], row_numbers=numbers, faults=faults, decimal_comma=delimiter == ";")
+
+
+def _arrow_table(data: bytes, delimiter: str, width: int, on_ragged: Callable[[Any], str] | None = None) -> pa.Table:
+    types = dict.fromkeys(map(str, range(width)), pa.string())
+    if not data:
+        return pa.schema(types).empty_table()
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False, invalid_row_handler=on_ragged),
+        pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[]),
+    )
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if '"' not in line:
+        return line.split(delimiter)
+    mark = re.escape(delimiter)
+    found = re.findall(rf'(?:^|{mark})(?:"((?:[^"]|"")*+)"?)?([^{mark}]*)', line)
+    return [quoted.replace('""', '"') + bare for quoted, bare in found]
+
+
+def _check_quotes(sheet: Sheet, columns: list[pa.Array], delimiter: str, first_row: int) -> None:
+    """Refuse a cell that holds a line break and a row's worth of separators: rows would vanish into it."""
+    for column in columns:
+        crowded = np.asarray(pc.count_substring(column, delimiter)) >= len(sheet.headers) - 1
+        swallowed = np.flatnonzero(crowded & cells.matches(column, r"\n.") & ~cells.matches(column, _WKT))
+        if swallowed.size:
+            raise InputError(
+                f'{sheet.name} row {first_row + swallowed[0]}: a quote (") opens a cell that runs on over the next '
+                "rows. Close the quote, or take the line breaks out of the cell."
+            )
+
+
+def _worksheets(source: InputFile, known: Known) -> Iterator[Sheet]:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        _check_workbook(source)
+        with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            tabs = [tab for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
+            shown = [tab.name for tab in tabs if tab.visible == SheetVisibleEnum.Visible]
+            merges = not source.name.lower().endswith(".ods")
+            grids = {title: _grid(book.get_sheet_by_name(title, load_merged_cells=merges), merges) for title in shown}
+    except (InputError, KeyboardInterrupt, MemoryError):
+        raise
+    except BaseException as error:  # on some damaged files calamine panics, which is no Exception
+        raise _damaged(source.name, error) from None
+    found = {title: _find_header(rows[:HEADER_ROWS], known) for title, rows in grids.items()}
+    best = max((quality for quality, _ in found.values()), default=(0, 0))
+    if not best[1]:
+        raise InputError(f"{source.name} is empty. It needs a header row, and a row for each record.")
+    tables = [title for title, (quality, _) in found.items() if quality[0] >= 2 or quality == best]
+    notes = [
+        f"{source.name}: worksheet {tab.name!r} was not read, because it is hidden or has no header that is recognised."
+        for tab in tabs
+        if tab.name not in tables and grids.get(tab.name, True)
+    ]
+    for title in tables:
+        rows = grids.pop(title)
+        headers, at = _header_rows(rows, found[title][1], known)
+        name = source.name if len(tables) == 1 else f"{source.name} [{title}]"
+        check_size(name, len(rows), len(rows[at]))
+        columns = [_column([row[index] for row in islice(rows, at + 1, None)]) for index in range(len(rows[at]))]
+        yield Sheet(name, headers, columns, np.arange(at + 2, len(rows) + 1), notes=notes)
+        notes = []
+
+
+def _grid(worksheet: Any, merges: bool) -> list[list[Any]]:
+    """A worksheet's rows. A cell merged down several rows, as a shipment's id often is, counts for each."""
+    rows = worksheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in worksheet.merged_cell_ranges if merges else []:
+        if left == right and top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return rows
+
+
+def _check_workbook(source: InputFile) -> None:
+    """A workbook is unpacked whole, each worksheet into a full rectangle, so look at their sizes first."""
+    if not zipfile.is_zipfile(source.path):
+        return
+    with zipfile.ZipFile(source.path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise LimitError(f"{source.name} unpacks past the limit of {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
+        for entry in archive.namelist():
+            if entry.startswith("xl/worksheets/"):
+                with archive.open(entry) as part:
+                    corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
+                width = sum((letter - 64) * 26**at for at, letter in enumerate(corner[1][::-1])) if corner else 0
+                if corner and width * int(corner[2]) > MAX_WORKSHEET_CELLS:
+                    raise LimitError(
+                        f"{source.name} has a worksheet that reaches cell {(corner[1] + corner[2]).decode()}, past "
+                        f"the limit of {MAX_WORKSHEET_CELLS:,} cells. Delete its unused rows and columns."
+                    )
+
+
+def _column(values: list[Any]) -> pa.Array:
+    """Python's cells as numbers if all are, and otherwise as text."""
+    if sum(type(cell) is float for cell in values) + values.count("") == len(values):
+        return pa.array([None if cell == "" else cell for cell in values], pa.float64())
+    return pa.array([cell if type(cell) is str else _cell_text(cell) for cell in values], pa.string())
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else str(cell)
+
+
+def _parquet_batches(source: InputFile) -> Iterator[Sheet]:
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(source.path) as file:
+        names = file.schema_arrow.names
+        check_size(source.name, file.metadata.num_rows, len(names))
+        empty = [pa.RecordBatch.from_pylist([], file.schema_arrow)]
+        start = 1
+        for batch in file.iter_batches(BATCH_ROWS) if file.metadata.num_rows else empty:
+            batch.validate(full=True)
+            yield Sheet(source.name, _headers(names), batch.columns, np.arange(start, start + len(batch)))
+            start += len(batch)
+        if start - 1 != file.metadata.num_rows:
+            raise _damaged(source.name, "some of its rows are missing")
+
+
+def _frame_batches(frame: pd.DataFrame) -> Iterator[Sheet]:
+    check_size("DataFrame", *frame.shape)
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    for start in range(0, max(len(frame), 1), BATCH_ROWS):
+        part = frame.iloc[start : start + BATCH_ROWS]
+        columns = [_series(series) for _, series in part.items()]
+        yield Sheet("DataFrame", _headers(list(frame.columns)), columns, np.arange(start, start + len(part)) + 1)
+
+
+def _series(series: pd.Series) -> pa.Array:
+    try:
+        column = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return _column(series.astype(object).where(series.notna(), None).tolist())
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column

@@ -1,0 +1,70 @@
+"""The whole main job on simulated data. Its input files stay as templates."""
+
+import json
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from timbercube.errors import InputError
+from timbercube.jobs.build import build
+from timbercube.jobs.screen.job import screen
+from timbercube.locations import Location, public_url
+from timbercube.reports.summaries import held_out_rates
+from timbercube.runs.result import Run
+from timbercube.storage import filesystem, read_bytes, store_errors, write_bytes
+from timbercube.training.origin import simulated_files as simulated
+from timbercube.training.origin.simulation import BOUNDS, GENERA, World
+
+SHIPMENTS, LYING, QUEUE = 3000, 0.04, 50
+_ABOUT = """Everything in this folder is simulated. Copy its input files as templates for your own.
+
+reference.csv   trees of known origin
+ranges/         a rough range for each genus
+samples.csv     samples of shipments, with their claims
+plots.geojson   the plots that they claim
+truth.csv       which shipments lie, and where their wood grew
+"""
+
+
+def demo(folder: Location, say: Callable[[str], None]) -> Run:
+    url, world, rng = public_url(folder), World(), np.random.default_rng(1)
+    reference, trade = simulated.reference(world, rng), simulated.trade(world, rng, SHIPMENTS, LYING)
+    # Real batches have faults: a slipped unit, a lost minus sign and a mistyped plot.
+    trade.samples.loc[10, "Sr"] *= 1000
+    trade.samples.loc[20, "d2H"] *= -1
+    trade.samples.loc[30, "claim"] = "P-0003l"
+    tables = {"reference.csv": reference, "samples.csv": trade.samples, "truth.csv": trade.truth}
+    files = {name: table.rename(columns=simulated.HEADERS).to_csv(index=False) for name, table in tables.items()}
+    files |= {f"ranges/{genus}.geojson": json.dumps(shape.__geo_interface__) for genus, (shape, _) in GENERA.items()}
+    _write_inputs(url, files | {"plots.geojson": json.dumps(trade.plots), "README.txt": _ABOUT})
+    say(f"Simulated {len(reference)} reference trees and {SHIPMENTS:,} shipments in {url}. Building the cube...")
+    ranges = {genus: f"{url}/ranges/{genus}.geojson" for genus in GENERA}
+    cube = build(f"{url}/reference.csv", f"{url}/cube.zarr", bounds=BOUNDS, ranges=ranges)
+    for genus, about in cube.attributes["summary"].items():
+        say(f"  {genus}, {about['sites']} sites. {held_out_rates(about)}")
+    run = screen(cube, f"{url}/samples.csv", f"{url}/run", plots=f"{url}/plots.geojson", watch=simulated.WATCHED)
+    say(_outcome(run.shipments.merge(trade.truth, on="shipment_id")))
+    say(f"Open the report: {run.url}/report.html")
+    return run
+
+
+def _write_inputs(url: str, files: dict[str, str]) -> None:
+    fs, root = filesystem(url)
+    with store_errors(url):
+        for name, content in files.items():
+            if fs.exists(f"{root}/{name}") and read_bytes(f"{url}/{name}") != content.encode():
+                raise InputError(f"{url}/{name} is not the demo's own, and is kept. Give the demo a new folder.")
+    for name, content in files.items():
+        write_bytes(f"{url}/{name}", content.encode())
+
+
+def _outcome(queue: pd.DataFrame) -> str:
+    rejected, lies, honest = queue["verdict"] == "rejected", queue["lies"], ~queue["lies"]
+    return (
+        f"Screened {len(queue):,} simulated shipments, of which {lies.sum()} lie about their origin.\n"
+        f"  Caught: {(rejected & lies).sum()} of {lies.sum()} false claims ({rejected[lies].mean():.0%})\n"
+        f"  Wrongly rejected: {rejected[honest].sum()} of {honest.sum():,} honest ({rejected[honest].mean():.1%})\n"
+        f"  Not assessed, for data faults or lack of reference: {(queue['verdict'] == 'not_assessed').sum()}\n"
+        f"  Liars among the first {QUEUE} of the review queue: {lies[:QUEUE].sum()}"
+    )

@@ -1,0 +1,54 @@
+"""Check each row of a manifest against its specimen's photographs."""
+
+import posixpath
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from timbercube.inference.wood.declared import DeclaredEvidence, Finding
+from timbercube.inference.wood.model import Model
+from timbercube.inference.wood.names import Names, words
+from timbercube.jobs.wood.judging import ImageFindings
+
+
+def check_declared(manifest: pd.DataFrame, findings: ImageFindings, model: Model, alpha: float) -> pd.DataFrame:
+    """A row for each of the manifest's, in order."""
+    evidence = DeclaredEvidence.of(findings.judged, model.classifier.calibrations)
+    meaning_of = cache(Names(model.classes, model.merges).meaning)
+    specimens = findings.images["specimen"].iloc[findings.readable]
+    images_of = specimens.groupby(specimens).indices
+    top_of = dict(zip(findings.specimens["specimen"], findings.specimens["top1"].fillna(""), strict=True))
+    by_file_name, rows = _by_file_name(findings), []
+    for sample_id, declared, fault in manifest.itertuples(index=False):
+        specimen = sample_id if sample_id in top_of else by_file_name.get(sample_id, "")
+        meaning = meaning_of(declared)
+        if fault or not sample_id or not words(declared):
+            finding = Finding("not_assessed", fault or "The row lacks a sample id or a declared wood. Fill it in.")
+        else:
+            finding = evidence.assess(meaning, images_of.get(specimen, np.empty(0, int)), alpha)
+        rows.append(
+            {
+                "sample_id": sample_id,
+                "declared": declared,
+                "verdict": finding.verdict,
+                "p_value": finding.p_value,
+                "level": "" if np.isnan(finding.p_value) else meaning.level,
+                "genus_contradicted": finding.genus_contradicted,
+                "top1": top_of.get(specimen, ""),
+                "plausible": ";".join(model.classes[wood] for wood in finding.plausible),
+                "reason": finding.reason,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _by_file_name(findings: ImageFindings) -> dict[str, str]:
+    """A photograph without a specimen also answers to its file's name, bare or not, unless another shares it."""
+    found: dict[str, str] = {}
+    for photo in findings.photos:
+        if not photo.specimen:
+            name = posixpath.basename(photo.path)
+            for key in (name, posixpath.splitext(name)[0]):
+                found[key] = photo.path if found.get(key, photo.path) == photo.path else ""
+    return found

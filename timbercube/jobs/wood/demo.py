@@ -1,0 +1,77 @@
+"""`wood demo`: train, evaluate and identify on simulated end grain, with nothing to download."""
+
+import io
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from timbercube.jobs.wood.evaluate import evaluate
+from timbercube.jobs.wood.identify import identify
+from timbercube.jobs.wood.models import StoredModel
+from timbercube.jobs.wood.runs import Identification, WoodEvaluation
+from timbercube.jobs.wood.train import train
+from timbercube.locations import Location
+from timbercube.reports.tables import write_csv
+from timbercube.runs.folder import RunFolder
+from timbercube.storage import write_bytes
+from timbercube.training.wood.drawing import WOODS, draw_specimen
+
+SIDE = 256
+*LEARNED, UNLEARNED = WOODS
+# Each sample's true wood and its declared one.
+SHIPMENT = {
+    **{f"S-{number}": (wood, wood) for number, wood in enumerate(LEARNED, 1)},
+    "S-6": ("Fictia fasciata", "Simulia porosa"),
+    "S-7": ("Simulia minuta", "Simulia porosa"),
+    "S-8": ("Fictia alata", "Fictia spp."),
+    "S-9": (UNLEARNED, "Simulia minuta"),
+    "S-10": (UNLEARNED, UNLEARNED),
+}
+
+
+@dataclass(frozen=True)
+class Demo:
+    model: StoredModel
+    evaluation: WoodEvaluation
+    identification: Identification
+
+
+def demo(out: Location = "wood-demo", *, overwrite: bool = False) -> Demo:
+    """Draw a reference collection, a test collection and a shipment with two false declarations, and run them all."""
+    outputs = ["simulated", "model", "evaluation", "run"]
+    run = RunFolder(out, "wood demo", options={}, inputs={}, outputs=outputs, overwrite=overwrite)
+    reference, test, shipment, manifest = (
+        run.file(f"simulated/{name}") for name in ("reference", "test", "shipment", "declared.csv")
+    )
+    if not run.finished:
+        run.start()
+        for folder, wood, images in _specimens(reference, test, shipment):
+            write_specimen(folder, wood, images, SIDE)
+        write_bytes(f"{shipment}/S-1/broken.jpg", b"A simulated file that is not a photograph.")
+        declared = [(sample_id, wood) for sample_id, (_, wood) in SHIPMENT.items()]
+        write_csv(manifest, pd.DataFrame(declared, columns=["sample_id", "species"]))
+    model = train(reference, run.file("model"), backbone="tiny", simulated=True, specimen_folders=True, overwrite=True)
+    evaluation = evaluate(test, run.file("evaluation"), model=model, specimen_folders=True, overwrite=True)
+    identified = identify(model, shipment, run.file("run"), declared=manifest, specimen_folders=True, overwrite=True)
+    if not run.finished:
+        run.finish(simulated=True)
+    return Demo(model, evaluation, identified)
+
+
+def _specimens(reference: str, test: str, shipment: str) -> Iterator[tuple[str, str, int]]:
+    for number, wood in enumerate(LEARNED * 12):
+        yield f"{reference if number < 10 * len(LEARNED) else test}/{wood}/X-{number + 1}", wood, 2
+    for sample_id, (wood, _) in SHIPMENT.items():
+        yield f"{shipment}/{sample_id}", wood, 3
+
+
+def write_specimen(folder: str, wood: str, images: int, side: int) -> None:
+    """Simulated photographs of one block. The folder's own name seeds them."""
+    rng = np.random.default_rng(zlib.crc32(folder.rpartition("/")[2].encode()))
+    for number, picture in enumerate(draw_specimen(WOODS[wood], images, side, rng), 1):
+        file = io.BytesIO()
+        picture.save(file, "JPEG", quality=90, comment="Simulated end grain")
+        write_bytes(f"{folder}/simulated-{number}.jpg", file.getbuffer())

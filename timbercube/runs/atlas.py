@@ -1,0 +1,108 @@
+"""A stored cube as the models, cells and ground that inference works on."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from threading import RLock
+
+import numpy as np
+import shapely
+
+from timbercube.cube.footprints import native_ground, outline, share_within
+from timbercube.cube.reading import Cube, Expectations
+from timbercube.errors import StoreError
+from timbercube.inference.origin.likelihood import Surface
+from timbercube.inference.origin.locating import MappedCells
+from timbercube.inference.origin.model import GenusModel
+from timbercube.inference.origin.panel import Cells, Panels
+from timbercube.inputs.regions import countries
+from timbercube.locations import Location
+from timbercube.storage import concurrently
+
+
+class GenusMap:
+    """`columns` are the positions of the genus's analytes among the cube's. Layers are flat, by cell id."""
+
+    def __init__(self, cube: Cube, index: int) -> None:
+        self.cube, self.index, self.genus = cube, index, cube.genera[index]
+        self.summary = cube.attributes["summary"][self.genus]
+        self.analytes: list[str] = self.summary["analytes"]
+        self.columns = np.array([cube.analytes.index(name) for name in self.analytes])
+        arrays = cube.model_arrays(index)
+        self.model = GenusModel.from_arrays(arrays)
+        self.range = shapely.from_wkb(arrays["range_wkb"].tobytes()) if "range_wkb" in arrays else None
+        self.panels = Panels(self.model)
+        self.prior, self.zone, self.distance_km = (
+            layer.ravel() for layer in cube.layers(["prior", "zone", "distance_km"], index)
+        )
+        self.within_reach = self.zone >= 0
+        self._expectations = Expectations(cube, index, self.columns)
+
+    def cells(self, ids: np.ndarray) -> Cells:
+        """Cells within reach."""
+        return Cells(ids, Surface(*self._expectations.at(ids), self.zone[ids]), self.distance_km[ids], self.prior[ids])
+
+    @cached_property
+    def ground(self) -> MappedCells:
+        return MappedCells(self.cube.grid, self.cells(np.flatnonzero(self.prior)), self.model.anchors.cell)
+
+    @cached_property
+    def anchor_countries(self) -> list[str]:
+        world = countries()
+        found = world.at(*self.cube.grid.centres(self.model.anchors.cell))
+        return [world.names[index] if index >= 0 else "" for index in found]
+
+    @cached_property
+    def reach(self) -> shapely.Geometry:
+        return outline(self.cube.grid, self.within_reach)
+
+    def covered(self, region: shapely.Geometry) -> float:
+        """The share of a region's ground within the genus range that is within reach."""
+        return share_within(native_ground(np.array([region], object), self.range)[0], self.reach)
+
+
+class Atlas:
+    """A cube's genera, each loaded when first needed. It pickles as the cube's address and id."""
+
+    def __init__(self, cube: Cube) -> None:
+        self.cube = cube
+        self._maps: dict[int, GenusMap] = {}
+        self._locks = [RLock() for _ in cube.genera]
+
+    @staticmethod
+    def open(cube: Location) -> "Atlas":
+        """The last few atlases are kept, so that calls on one cube share its chunks and calibrations."""
+        opened = cube if isinstance(cube, Cube) else Cube(cube)
+        slot = _slot(opened.url, opened.id)
+        return slot.setdefault("atlas", Atlas(opened))
+
+    @property
+    def record(self) -> dict[str, str]:
+        """How a run's record names the cube."""
+        return {"url": self.cube.url, "id": self.cube.id}
+
+    def load(self, genera: Sequence[int]) -> None:
+        """Load genera together, so that their waits for a bucket overlap."""
+        concurrently(self.__getitem__, genera, self.cube.url)
+
+    def __getitem__(self, genus: int) -> GenusMap:
+        with self._locks[genus]:
+            if genus not in self._maps:
+                self._maps[genus] = GenusMap(self.cube, int(genus))
+            return self._maps[genus]
+
+    def __reduce__(self) -> tuple[object, tuple[str, str]]:
+        return _reopen, (self.cube.url, self.cube.id)
+
+
+@lru_cache(4)
+def _slot(url: str, content_id: str) -> dict[str, Atlas]:
+    return {}
+
+
+def _reopen(url: str, content_id: str) -> Atlas:
+    atlas = _slot(url, content_id).get("atlas") or Atlas.open(url)
+    if atlas.cube.id != content_id:
+        raise StoreError(
+            f"{url} is now cube {atlas.cube.id}, not {content_id}. Give the cube that the work began with."
+        )
+    return atlas

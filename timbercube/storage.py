@@ -1,0 +1,238 @@
+"""Paths and URLs: find, read, write and remove files on any fsspec store. No name is ever taken as a pattern."""
+
+import hashlib
+import os
+import posixpath
+import re
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import fsspec
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+
+from timbercube.errors import NotFoundError, StoreError
+from timbercube.locations import REQUESTS_AT_ONCE, Location, public_url, without_secrets
+
+Download = tempfile.TemporaryDirectory[str]
+T = TypeVar("T")
+
+DRAFT = ".draft-"
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """One input on local disk. `name` is what users call it: its path below the folder they gave."""
+
+    name: str
+    url: str
+    path: Path
+    sha256: str
+    download: Download | None = field(default=None, repr=False, compare=False)
+
+
+def filesystem(location: Location) -> tuple[AbstractFileSystem, str]:
+    """The store that holds a path or URL, and the path within it."""
+    text = os.fspath(location)
+    if "://" not in text:
+        return LocalFileSystem(), public_url(text)
+    if text.startswith(("s3://", "s3a://")):
+        from timbercube.buckets import buckets
+
+        if "?versionId=" in text:
+            raise StoreError(
+                f"{public_url(text)}: object versions are not read. Copy that version to a key of its own."
+            )
+        if path := public_url(text).partition("://")[2]:
+            return buckets(), path
+        raise StoreError("s3:// names no bucket. Give a URL such as s3://bucket/key.")
+    try:
+        return fsspec.core.url_to_fs(text)
+    except (ValueError, ImportError) as error:
+        reason = without_secrets(str(error))
+        raise StoreError(f"{public_url(text)}: {reason}. Give a path or a URL such as s3://bucket/key.") from None
+
+
+@contextmanager
+def store_errors(location: Location) -> Iterator[None]:
+    """Turn a store's failures into messages that name the location."""
+    try:
+        yield
+    except Exception as error:
+        # Asking by name spares a local run the import of these libraries.
+        if not isinstance(error, OSError) and not type(error).__module__.startswith(("aiohttp", "botocore")):
+            raise
+        reason = without_secrets(str(getattr(error, "strerror", None) or error))
+        remedy = "Check the path, its permissions and the free space"
+        # The cause would carry the whole URL into a traceback.
+        raise StoreError(f"{public_url(location)}: {reason}. {remedy}.") from None
+
+
+def concurrently(call: Callable[[Any], T], items: Iterable[Any], location: Location) -> list[T]:
+    """`call` on each item, in order; many at a time if `location` is remote, so that their waits overlap."""
+    with store_errors(location):
+        if not filesystem(location)[0].async_impl:
+            return list(map(call, items))
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(call, items))
+
+
+def list_files(location: Location, suffixes: Collection[str]) -> dict[str, str]:
+    """Name and store path of a file, or of the files with these lower-case suffixes below a folder, sorted."""
+    (fs, root), url = filesystem(location), public_url(location)
+    with store_errors(location):
+        # Whichever is likelier is asked first, which saves a bucket a request or two.
+        below = [] if posixpath.splitext(url)[1] or not suffixes else _below(fs, root)
+        if not below:
+            try:
+                if fs.info(root)["type"] != "directory":
+                    return {posixpath.basename(url): root}
+            except (FileNotFoundError, NotADirectoryError):
+                raise NotFoundError(f"{url} does not exist. Check the path.") from None
+            below = _below(fs, root)
+    names = {posixpath.relpath(path, root): path for path in below}
+    # Hidden files, archive debris and Office's lock files are never data.
+    debris = re.compile(r"(^|/)(\.|__MACOSX/|~\$)")
+    found = {n: path for n, path in names.items() if n.lower().endswith(tuple(suffixes)) and not debris.search(n)}
+    if not found:
+        raise NotFoundError(f"{url} holds no {', '.join(sorted(suffixes))} files. Check the path.")
+    return found
+
+
+def _below(fs: AbstractFileSystem, root: str) -> list[str]:
+    # An object whose key ends in a slash is a console's picture of a folder.
+    return sorted(path for path in fs.find(root) if path != root and not path.endswith("/"))
+
+
+def files_below(location: Location) -> set[str]:
+    """The path of every file below a folder, from that folder."""
+    fs, root = filesystem(location)
+    with store_errors(location):
+        return {posixpath.relpath(path, root) for path in _below(fs, root)}
+
+
+def names_in(location: Location) -> set[str]:
+    """A folder's files and sub-folders. A file has its own name, and what does not exist has none."""
+    fs, root = filesystem(location)
+    with store_errors(location), suppress(FileNotFoundError):
+        return {posixpath.basename(entry) for entry in fs.ls(root, detail=False)} - {""}
+    return set()
+
+
+def holds_files(location: Location) -> bool:
+    """Whether anything but drafts, placeholders and empty folders is there. Some stores list an emptied folder."""
+    fs, root = filesystem(location)
+    with store_errors(location):
+        for _, _, files in fs.walk(root, detail=True):
+            names = (posixpath.basename(file["name"]) for file in files.values())
+            if any(
+                name and not name.startswith((DRAFT, ".DS_Store", ".gitkeep", ".gitignore", ".keep")) for name in names
+            ):
+                return True
+    return False
+
+
+def localise(location: Location, found: dict[str, str]) -> tuple[list[Path], Download | None]:
+    """Local paths of what `list_files` found. Remote files are downloaded, and last as long as the `Download`."""
+    fs, _ = filesystem(location)
+    if isinstance(fs, LocalFileSystem):
+        return [Path(path) for path in found.values()], None
+    with store_errors(location):
+        download = tempfile.TemporaryDirectory(prefix="timbercube-")
+        paths = [Path(download.name, os.path.normpath(f"/{name}").lstrip("/")) for name in found]
+        for folder in {path.parent for path in paths}:
+            folder.mkdir(parents=True, exist_ok=True)
+    concurrently(lambda pair: fs.get_file(*pair), zip(found.values(), map(str, paths), strict=True), location)
+    return paths, download
+
+
+def fetch(location: Location, suffixes: Collection[str]) -> list[InputFile]:
+    """The files of `list_files`, on local disk and checksummed."""
+    url, root = public_url(location), filesystem(location)[1]
+    found = list_files(location, suffixes)
+    paths, download = localise(location, found)
+    with store_errors(location):
+        return [
+            InputFile(name, url if source == root else f"{url}/{name}", path, _sha256(path), download)
+            for (name, source), path in zip(found.items(), paths, strict=True)
+        ]
+
+
+def checksums(files: Iterable[InputFile]) -> list[dict[str, str]]:
+    """How a record lists input files."""
+    return [{"name": file.name, "url": file.url, "sha256": file.sha256} for file in files]
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_bytes(location: Location) -> bytes:
+    data = read_if_there(location)
+    if data is None:
+        raise StoreError(f"{public_url(location)} does not exist. Check the path.")
+    return data
+
+
+def read_if_there(location: Location) -> bytes | None:
+    fs, path = filesystem(location)
+    with store_errors(location), suppress(FileNotFoundError, NotADirectoryError):
+        return fs.cat_file(path)
+    return None
+
+
+def write_bytes(location: Location, data: bytes | memoryview) -> None:
+    """Write a file whole or not at all."""
+    fs, path = filesystem(location)
+    if fs.async_impl:
+        with store_errors(location):
+            fs.pipe_file(path, bytes(data))
+    else:
+        with writing(location) as draft:
+            draft.write_bytes(data)
+
+
+@contextmanager
+def writing(location: Location) -> Iterator[Path]:
+    """A local path to write; it becomes `location`, whole, only if the block succeeds."""
+    fs, path = filesystem(location)
+    with store_errors(location):
+        if isinstance(fs, LocalFileSystem):
+            target = Path(path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = target.with_name(f"{DRAFT}{uuid4().hex}{target.suffix}")
+            try:
+                yield draft
+                # Unflushed, a power cut could leave the name without its data, and a full disk could go unreported.
+                with draft.open("rb+") as file:
+                    os.fsync(file)
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+        else:
+            with tempfile.TemporaryDirectory(prefix="timbercube-") as folder:
+                draft = Path(folder, posixpath.basename(path))
+                yield draft
+                fs.put_file(str(draft), path)
+
+
+def remove(folder: Location, files: Iterable[str] = (), trees: Iterable[str] = ()) -> None:
+    """Remove files of a folder, and `trees` with all that they hold. What is already gone is no error."""
+    fs, root = filesystem(folder)
+
+    def remove_one(path: str) -> None:
+        with suppress(FileNotFoundError):
+            fs.rm(path, recursive=True) if isinstance(fs, LocalFileSystem) else fs.rm_file(path)
+
+    paths = [f"{root}/{name}" for name in trees]
+    if not isinstance(fs, LocalFileSystem):
+        # `rm` would expand a `[` in the path, and ignores objects that S3 refuses to delete.
+        paths = [path for found in concurrently(fs.find, paths, folder) for path in found]
+    concurrently(remove_one, [*paths, *(f"{root}/{name}" for name in files)], folder)

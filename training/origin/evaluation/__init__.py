@@ -1,0 +1,1 @@
+"""Cross-validating the origin test."""

@@ -1,0 +1,142 @@
+"""Lay a grid over a reference and fit each genus on it. `build` stores the result; `evaluate` tests it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import shapely
+import torch
+from threadpoolctl import threadpool_limits
+
+from timbercube.cube.covariates import read_covariate
+from timbercube.cube.footprints import cells_of
+from timbercube.cube.grid import Bounds, Grid
+from timbercube.cube.sphere import nearest_km, to_xyz
+from timbercube.errors import InputError
+from timbercube.inference.origin.likelihood import Surface
+from timbercube.inference.origin.model import GenusModel
+from timbercube.inputs.regions import countries
+from timbercube.runs.scheduling import run_tasks
+from timbercube.storage import InputFile
+from timbercube.training.origin.genus import choose_anchors, fit_genus, tapered
+from timbercube.training.origin.isoscape import Isoscape, TrainingSet
+from timbercube.training.origin.reference import GenusReference
+from timbercube.training.origin.trends import MOST_DONORS, THIN_SITES, Donor, Trends
+
+METHODS = ("calibrated", "published")
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "calibrated"
+    resolution: float = 0.2
+    bounds: Bounds | None = None
+    reach_km: float = 300
+    ranges: Mapping[str, shapely.Geometry] = field(default_factory=dict)
+    covariates: Sequence[InputFile] = ()
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"The method is {self.method!r}. Choose {' or '.join(METHODS)}.")
+        if not 1e-4 <= self.resolution <= 10:
+            raise InputError(f"The resolution is {self.resolution}. Give degrees between 0.0001 and 10.")
+        if not 0 < self.reach_km < math.inf:
+            raise InputError(f"The reach is {self.reach_km} km. Give a distance above zero.")
+        if self.covariates and self.method == "published":
+            raise InputError("The published method has a constant mean. Leave out --covariate, or --method.")
+
+    def grid(self, genera: Sequence[GenusReference]) -> Grid:
+        if self.bounds:
+            return Grid.covering(self.bounds, self.resolution)
+        lon, lat = np.hstack([(genus.samples.lon, genus.samples.lat) for genus in genera])
+        return Grid.around(lon, lat, self.reach_km, self.resolution)
+
+
+@dataclass(frozen=True)
+class FittedGenus:
+    """`distance_km`, `within_reach` and `prior` have an entry for every cell of the grid."""
+
+    reference: GenusReference
+    model: GenusModel
+    isoscape: Isoscape
+    trends: Trends
+    distance_km: np.ndarray
+    within_reach: np.ndarray
+    prior: np.ndarray
+
+    def surface(self, cells: np.ndarray) -> Surface:
+        return self.isoscape.surface(self.trends.places(*self.trends.grid.centres(cells)))
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Fits run side by side, so each takes one core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def fit_genera(genera: Sequence[GenusReference], grid: Grid, settings: Settings, notes: list[str]) -> list[FittedGenus]:
+    """Fit each genus that has ground on the grid; the others get a note."""
+    published, xyz = settings.method == "published", to_xyz(*grid.centres(np.arange(grid.size)))
+    land = _mask(grid, shapely.multipolygons(shapely.get_parts(countries().geometries)))
+    sampled = np.concatenate([grid.cell_at(genus.samples.lon, genus.samples.lat) for genus in genera])
+    covariates = {file.name: read_covariate(file, grid, sampled[sampled >= 0]) for file in settings.covariates}
+    fitted: list[FittedGenus] = []
+    for genus in sorted(genera, key=lambda genus: -genus.sites):
+        lon, lat = genus.samples.lon, genus.samples.lat
+        distance = nearest_km(xyz, to_xyz(lon, lat)).astype(np.float32)
+        ground = within_reach = distance <= settings.reach_km
+        if genus.genus in settings.ranges:
+            ground = ground & _mask(grid, settings.ranges[genus.genus])
+        if not ground.any():
+            notes.append(f"{genus.genus} is left out: no cell is within reach. Check --bounds, --reach-km and --range.")
+            continue
+        if (at_sea := ~land[grid.cell_at(lon, lat)] & (grid.cell_at(lon, lat) >= 0)).any():
+            first = genus.rows.sample_id.iloc[at_sea.argmax()]
+            notes.append(f"{genus.genus}: {at_sea.sum()} samples lie at sea, first {first}. Check their coordinates.")
+        ground = ground & land if (ground & land).any() else ground
+        prior = ground * (
+            1.0 if published else grid.area_km2(np.arange(grid.size)) * tapered(distance, to_xyz(lon, lat))
+        )
+        prior = (prior / prior.sum()).astype(np.float32)
+        trends = Trends(grid, len(genus.analytes), covariates, {} if published else _donors(genus, fitted))
+        anchors = choose_anchors(grid, prior, distance)
+        with one_torch_thread():
+            places, cells = trends.places(lon, lat, sampled=True), trends.places(*grid.snap(lon, lat), sampled=True)
+            samples = TrainingSet(places, cells, genus.samples.site, genus.samples.values, genus.logged, trends.sets)
+            anchor_places = trends.places(*grid.centres(anchors.cell))
+            run = partial(_run, f"Fitting {genus.genus}")
+            model, isoscape = fit_genus(samples, genus.plausible, anchors, anchor_places, published, run)
+        fitted.append(FittedGenus(genus, model, isoscape, trends, distance, within_reach, prior))
+    if not fitted:
+        raise InputError(notes[-1])
+    return sorted(fitted, key=lambda each: each.reference.genus)
+
+
+def _run(label: str, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+    return run_tasks(tasks, None, label, len(tasks))
+
+
+def _mask(grid: Grid, shape: shapely.Geometry) -> np.ndarray:
+    mask = np.zeros(grid.size, bool)
+    mask[cells_of(grid, shape)] = True
+    return mask
+
+
+def _donors(genus: GenusReference, fitted: Sequence[FittedGenus]) -> dict[str, Donor]:
+    donors = {}
+    for other in fitted[:MOST_DONORS] if genus.sites < THIN_SITES else ():
+        theirs = other.reference.analytes
+        if other.reference.sites >= 2 * genus.sites:
+            columns = np.array([theirs.index(name) if name in theirs else -1 for name in genus.analytes])
+            donors[other.reference.genus] = Donor(other.isoscape, other.trends, columns)
+    return donors
