@@ -1,7 +1,7 @@
 """Make a samples table ready for a cube: what is left out of each row, and why."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from timbercube.cube.ragged import Ragged, groups
 from timbercube.inference.origin.plausibility import implausible
 from timbercube.inputs.analytes import label
-from timbercube.inputs.lab import read_samples
+from timbercube.inputs.lab import LabTable, read_samples
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.inputs.sources import Gathered
 from timbercube.reports.phrases import codes, filled, phrase, rounded, text
@@ -49,18 +49,32 @@ class Samples:
         return {f"value:{name}": column for name, column in zip(analytes, self.values.T.copy(), strict=True)}
 
 
-def prepare(
-    atlas: Atlas, samples: Gathered, manifest: Gathered, comparable_labs: bool
-) -> tuple[Samples, dict[str, Any]]:
-    """Read samples for a cube. Also returns what the run's record says of the columns."""
-    cube = atlas.cube
-    table = read_samples(samples.source, cube.analytes, cube.units, manifest.source)
+@dataclass(frozen=True)
+class Labs:
+    """What a run knows of labs other than the reference's. `comparable` says that their figures agree with it."""
+
+    comparable: bool = False
+
+
+@overload
+def prepare(atlas: Atlas, table: LabTable, labs: Labs, /) -> Samples: ...
+@overload
+def prepare(atlas: Atlas, table: Gathered, labs: Gathered, comparable: bool, /) -> tuple[Samples, dict[str, Any]]: ...
+def prepare(atlas: Atlas, table: Any, labs: Any, comparable: bool = False, /) -> Any:
+    """Make rows ready for a cube. They may be any part of a batch that holds whole shipments."""
+    if isinstance(labs, Labs):
+        return _prepare(atlas, table, labs)
+    table = read_samples(table.source, atlas.cube.analytes, atlas.cube.units, labs.source)
     about = {"columns": {"used": table.columns_used, "ignored": table.columns_ignored}, "notes": table.notes}
-    rows = pa.Table.from_pandas(table.rows, preserve_index=False).replace_schema_metadata().combine_chunks()
+    return _prepare(atlas, table, Labs(comparable)), about
+
+
+def _prepare(atlas: Atlas, table: LabTable, labs: Labs) -> Samples:
+    cube = atlas.cube
+    rows = pa.table(table.rows).replace_schema_metadata().combine_chunks()
     genus = pc.index_in(rows["genus"], text(cube.genera)).fill_null(-1).to_numpy().astype(np.int16)
-    values = np.clip(table.values, -1e38, 1e38, out=table.values).astype(np.float32)
+    values = np.clip(table.values, -1e38, 1e38).astype(np.float32)
     ready = Samples(rows, values, genus, np.arange(len(genus)))
-    del table
     notes, faults, untested = Remarks(), Remarks(), Remarks()
     for name, remarks in (("note", notes), ("fault", faults)):
         given = np.flatnonzero(filled(rows[name]))
@@ -74,7 +88,7 @@ def prepare(
     atlas.load([index for index, _ in by_genus])
     for index, mine in by_genus:
         for some in np.array_split(mine, -(-len(mine) // 100_000)):
-            _leave_out(ready, some, atlas[index], comparable_labs, notes, faults)
+            _leave_out(ready, some, atlas[index], labs.comparable, notes, faults)
     _average_replicates(ready, atlas, filled(faults.column(len(ready))), notes)
     empty = np.flatnonzero(np.isnan(ready.values).all(axis=1) & ~unknown & ~filled(rows["fault"]))
     faults.add(empty, "None of the analytes that the cube has for this genus is usable. Check the sheet's columns.")
@@ -82,7 +96,7 @@ def prepare(
     for name, remarks in (("note", notes), ("fault", faults), ("untested", untested)):
         rows = rows.append_column(name, remarks.column(len(ready)))
     ready.rows = rows
-    return ready, about
+    return ready
 
 
 def digits(genus: GenusMap) -> np.ndarray:
@@ -123,7 +137,10 @@ def _leave_out(
 
 def _average_replicates(samples: Samples, atlas: Atlas, faulty: np.ndarray, notes: Remarks) -> None:
     identity = codes(samples.rows["sample_id"])
-    shared = np.flatnonzero(np.bincount(identity)[identity] > 1) if len(identity) else identity
+    is_shared = np.bincount(identity)[identity] > 1
+    if "id_is_shared" in samples.rows.column_names:
+        is_shared |= samples.rows["id_is_shared"].to_numpy()
+    shared = np.flatnonzero(is_shared)
     if not len(shared):
         return
     rows = samples.rows.take(shared)
