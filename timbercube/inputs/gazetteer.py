@@ -5,7 +5,8 @@ import shapely
 
 from timbercube.errors import InputError
 from timbercube.inputs.plots import PlotSource
-from timbercube.inputs.plots.reading import survey
+from timbercube.inputs.plots.sources import read_source
+from timbercube.inputs.plots.surveys import surveys
 from timbercube.inputs.regions import Regions, countries
 from timbercube.inputs.sources import Gathered
 
@@ -44,20 +45,19 @@ def read_regions(source: PlotSource) -> Regions:
 
     A region is also found by its id, its code (such as ISO 3166-2) and "name, country".
     """
-    found = survey(source)
-    ids = found.ids().to_pylist()
-    names, codes, owners = (found.text(field).to_pylist() for field in ("region_name", "region_code", "country"))
-    members: dict[tuple[str, str, str], list[int]] = {}
-    for row, fault in enumerate(found.faults):
-        name = names[row] or ids[row]
-        if fault:
-            place = "" if found.whole_file[row] else f"{found.files[found.file_of[row]]}, region {name}: "
-            raise InputError(place + fault)
-        members.setdefault((name, owners[row], codes[row]), []).append(row)
-    shapes = shapely.from_wkb(found.wkb.to_numpy())
-    geometries = [shapely.union_all(shapes[rows]) if rows[1:] else shapes[rows[0]] for rows in members.values()]
-    given = found.text("plot_id").to_pylist()
-    aliases = [[*_other_names(*key), *(given[row] for row in rows)] for key, rows in members.items()]
+    members: dict[tuple[str, str, str], list[tuple[str, shapely.Geometry]]] = {}
+    for found in surveys(read_source(source)):
+        ids, shapes = found.ids().to_pylist(), shapely.from_wkb(found.wkb.to_numpy())
+        fields = ("region_name", "region_code", "country", "plot_id")
+        names, codes, owners, given = (found.text(field).to_pylist() for field in fields)
+        for row, fault in enumerate(found.faults):
+            name = names[row] or ids[row]
+            if fault:
+                place = "" if found.whole_file[row] else f"{found.files[found.file_of[row]]}, region {name}: "
+                raise InputError(place + fault)
+            members.setdefault((name, owners[row], codes[row]), []).append((given[row], shapes[row]))
+    geometries = [shapely.union_all([s for _, s in parts]) if parts[1:] else parts[0][1] for parts in members.values()]
+    aliases = [[*_other_names(*key), *(plot_id for plot_id, _ in parts)] for key, parts in members.items()]
     return Regions([name for name, _, _ in members], [""] * len(members), np.array(geometries, object), aliases)
 
 

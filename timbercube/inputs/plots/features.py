@@ -1,8 +1,8 @@
 """What every format's reader returns: geometries as unchecked WKB, and the attributes that we know by name."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ _OTHER_IDS = ("plot", "plotno", "plotnumber", "plotcode", "plotname", "placemark
 # Each field's headers, best first. A shapefile cuts them to ten characters.
 FIELDS = {
     "plot_id": ("plotid", "id", "featureid", "name", "productionplace", "production", *_OTHER_IDS),
+    "alias": ("productionplace", "production"),
     "shipment_id": ("shipmentid", "shipmenti", "shipment"),
     "country": ("producercountry", "producerco", "country", "countrycode", "isoa2", "isoa3"),
     "area": ("area", "areaha", "areahectares", "areainha", "areainhectares", "hectares"),
@@ -42,6 +43,17 @@ class Features:
 
     def __len__(self) -> int:
         return len(self.wkb)
+
+    def split(self) -> Iterator["Features"]:
+        """The same features, in batches of at most `BATCH_ROWS`."""
+        for start in range(0, len(self), BATCH_ROWS):
+            rows = slice(start, start + BATCH_ROWS)
+            notes, faults = (
+                {at - start: remark for at, remark in remarks.items() if start <= at < rows.stop}
+                for remarks in (self.notes, self.faults)
+            )
+            text = {name: column[rows] for name, column in self.text.items()}
+            yield replace(self, wkb=self.wkb[rows], text=text, area_ha=self.area_ha[rows], notes=notes, faults=faults)
 
 
 @lru_cache(4096)

@@ -17,9 +17,9 @@ _SLIPS = (
 )
 
 
-def misplaced(lon: np.ndarray, lat: np.ndarray, declared: pa.ChunkedArray) -> list[tuple[np.ndarray, str, bool]]:
+def misplaced(lon: np.ndarray, lat: np.ndarray, declared: pa.Array) -> list[tuple[np.ndarray, str, bool]]:
     """Rows far outside their country, what to say of them, and whether a slip of the pen explains it."""
-    encoded = declared.combine_chunks().dictionary_encode()
+    encoded = declared.dictionary_encode()
     names, name_of = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
     meanings = [tuple(countries().find(name)) if name else () for name in names]
     distinct = {meaning: number for number, meaning in enumerate(dict.fromkeys([(), *meanings]))}

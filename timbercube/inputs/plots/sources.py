@@ -1,6 +1,7 @@
 """From files, archives and Python objects to each format's reader."""
 
 import lzma
+import math
 import posixpath
 import shutil
 import tempfile
@@ -38,6 +39,8 @@ _FORMATS = (".geojson", ".json", ".kml", ".kmz", ".zip", ".gpkg", ".geoparquet",
 _REFUSED = (".gpx", ".gml", ".fgb", ".topojson", ".geojsonl", ".mif", ".dxf", ".rar", ".7z")
 PLOT_SUFFIXES = (*_FORMATS, *SIDE_CARS, *_TABLES, *_REFUSED)
 _IN_MEMORY = "plots"
+# A group of this size takes about a second to read, which repays the cost of a task.
+_GROUP_BYTES, _GROUP_FILES = 2**25, 2000
 
 
 def fetch_plots(location: Location) -> list[InputFile]:
@@ -53,35 +56,41 @@ def fetch_plots(location: Location) -> list[InputFile]:
     return files
 
 
-def read_source(source: PlotSource) -> Iterator[tuple[str, list[Features] | InputError]]:
-    """Each file's name with its features, or with the reason that it cannot be read."""
-    readers: Iterator[tuple[str, Iterator[Features]]]
+def plot_groups(files: Sequence[InputFile]) -> list[list[InputFile]]:
+    """Consecutive groups of files that can be read apart. A shapefile stays with its side-cars."""
+    groups: list[list[InputFile]] = []
+    fullness = math.inf
+    for unit in _with_side_cars(files):
+        share = sum(file.path.stat().st_size for file in unit) / _GROUP_BYTES + 1 / _GROUP_FILES
+        if fullness + share > 1:
+            groups.append([])
+            fullness = 0
+        groups[-1] += unit
+        fullness += share
+    return groups or [list(files)]
+
+
+def read_source(source: PlotSource) -> list[tuple[str, Iterator[Features]]]:
+    """Each file's name, with a reader of its features that raises `InputError` where it cannot go on."""
     if isinstance(source, pd.DataFrame | dict):
-        readers = iter([(_IN_MEMORY, _in_memory(source))])
-    else:
-        readers = _files(source, None, 0)
-    for name, reader in readers:
-        try:
-            yield name, _collect(name, reader)
-        except InputError as error:
-            yield name, error
+        return [(_IN_MEMORY, _checked(_IN_MEMORY, _in_memory(source)))]
+    return _files(source, None, 0)
 
 
-def _collect(name: str, reader: Iterator[Features]) -> list[Features]:
-    batches, count = [], 0
+def _checked(name: str, reader: Iterator[Features]) -> Iterator[Features]:
+    count = 0
     try:
         for batch in filter(len, reader):
             limits.check_plots(name, count := count + len(batch))
             vertices = wkb.layout(batch.wkb)[2].max() // wkb.VERTEX_BYTES
             limits.check(name, vertices, limits.VERTICES, "vertices in one plot", "Simplify the outline.")
-            batches.append(batch)
+            yield from batch.split()
     except RecursionError:
         raise limits.too_deep(name) from None
     except UnicodeError:
         raise InputError(f"{name} holds text that is not UTF-8. Save it again as UTF-8.") from None
     except (OSError, pa.ArrowException, msgspec.DecodeError) as error:
         raise InputError(f"{name} cannot be read ({str(error)[:200].strip()}). Export it again.") from None
-    return batches
 
 
 def _in_memory(source: pd.DataFrame | dict[str, Any]) -> Iterator[Features]:
@@ -98,17 +107,26 @@ class _Unpacking:
 
 def _files(
     files: Sequence[InputFile], unpacking: _Unpacking | None, depth: int
-) -> Iterator[tuple[str, Iterator[Features]]]:
-    groups: dict[str, dict[str, Path]] = {}
-    for file in files:
-        stem, suffix = posixpath.splitext(file.url.lower())
-        groups.setdefault(stem, {})[suffix] = file.path
-    for file in files:
-        stem, suffix = posixpath.splitext(file.url.lower())
-        # Side-cars belong to their .shp. Without one, the .shx speaks up for the plots that are missing.
-        if suffix not in SIDE_CARS or len(files) == 1 or (suffix == ".shx" and ".shp" not in groups[stem]):
-            side_cars = {suffix: path for suffix, path in groups[stem].items() if suffix in SIDE_CARS}
-            yield file.name, _read(file, side_cars, unpacking or _Unpacking(), depth)
+) -> list[tuple[str, Iterator[Features]]]:
+    readers = []
+    for file, *others in _with_side_cars(files):
+        side_cars = {posixpath.splitext(other.url.lower())[1]: other.path for other in others}
+        readers.append((file.name, _checked(file.name, _read(file, side_cars, unpacking or _Unpacking(), depth))))
+    return readers
+
+
+def _with_side_cars(files: Sequence[InputFile]) -> Iterator[list[InputFile]]:
+    """Each file that is read in its own right, followed by the side-cars that belong to it."""
+    named = [(file, *posixpath.splitext(file.url.lower())) for file in files]
+    by_stem: dict[str, dict[str, InputFile]] = {}
+    for file, stem, suffix in named:
+        by_stem.setdefault(stem, {})[suffix] = file
+    for file, stem, suffix in named:
+        if suffix == ".shp":
+            yield [file, *(by_stem[stem][side_car] for side_car in SIDE_CARS if side_car in by_stem[stem])]
+        # Without its .shp, the .shx speaks up for the plots that are missing.
+        elif suffix not in SIDE_CARS or len(files) == 1 or (suffix == ".shx" and ".shp" not in by_stem[stem]):
+            yield [file]
 
 
 def _read(file: InputFile, side_cars: dict[str, Path], unpacking: _Unpacking, depth: int) -> Iterator[Features]:
@@ -144,10 +162,10 @@ def _read(file: InputFile, side_cars: dict[str, Path], unpacking: _Unpacking, de
 def _read_archive(file: InputFile, unpacking: _Unpacking, depth: int) -> Iterator[Features]:
     limits.check(file.name, depth + 1, limits.ARCHIVE_NESTING, "levels of archives", "Unpack it.")
     with tempfile.TemporaryDirectory(prefix="timbercube-") as folder:
-        members = list(_files(_unpack(file, Path(folder), unpacking), unpacking, depth + 1))
+        members = _files(_unpack(file, Path(folder), unpacking), unpacking, depth + 1)
         for name, reader in members:
             try:
-                batches = _collect(name, reader) or [stand_in(name, None)]
+                batches = list(reader) or [stand_in(name, None)]
             except InputError as error:
                 if len(members) == 1 or isinstance(error, LimitError):
                     raise

@@ -76,7 +76,7 @@ def _holds_shapes(column: pd.Series) -> bool:
 def read_parquet(file: InputFile) -> Iterator[Features]:
     import pyarrow.parquet
 
-    with pyarrow.parquet.ParquetFile(file.path) as parquet:
+    with pyarrow.parquet.ParquetFile(file.path, buffer_size=2**20, pre_buffer=False) as parquet:
         limits.check_plots(file.name, parquet.metadata.num_rows)
         if b"geo" not in (metadata := parquet.metadata.metadata or {}):
             yield from read_table(file)
