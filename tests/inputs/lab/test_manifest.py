@@ -31,7 +31,7 @@ def test_ids_that_repeat_between_sheets_never_take_each_others_claim(samples):
     assert rows[["claim", "fault"]].values.tolist() == [["PL", ""], ["FI", ""], ["", ""]]
 
 
-def test_a_manifest_row_that_matches_nothing_stays_with_a_fault(samples):
+def test_a_manifest_row_that_matches_nothing_stays(samples):
     table = samples("sample_id,shipment_id,Sr\na,A,5\n", "shipment_id,sample_id,claim\nA,,PL\nB,,FI\nC,z,SE\n,,RU\n")
     assert table.rows[["sample_id", "shipment_id", "claim", "file", "row"]].values.tolist() == [
         ["a", "A", "PL", "sheet.csv", 2],
@@ -40,7 +40,9 @@ def test_a_manifest_row_that_matches_nothing_stays_with_a_fault(samples):
         ["manifest.csv row 5", "", "RU", "manifest.csv", 5],
     ]
     assert np.isnan(table.values[1:]).all()
-    for fault, cause in zip(table.rows.fault[1:], ["shipment B", "sample z", "neither"], strict=True):
+    for fault, cause in zip(
+        (table.rows.note + table.rows.fault)[1:], ["shipment B", "sample z", "neither"], strict=True
+    ):
         assert cause in fault
 
 

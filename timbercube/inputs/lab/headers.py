@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from timbercube.errors import InputError
 from timbercube.inputs.analytes import Heading, read_unit, recognise
+from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
 
 # Where a table has several of a role's names, the earliest wins.
 _NAMES = {
@@ -17,6 +18,7 @@ _NAMES = {
     "supplier": "supplier suppliername supplierid",
     "replicate": "replicate replicateno replicateid rep repeat",
     "lab": "lab laboratory labname",
+    "material": "material",
     "site": "site siteid sitecode sitename",
     "country": "country countrycode countryname",
     "lon": "lon longitude long lng decimallongitude x",
@@ -40,8 +42,10 @@ class Layout:
     notes: list[str] = field(default_factory=list)
 
 
-def is_known(header: str, wanted: tuple[str, ...] | None) -> bool:
+def is_known(header: str, wanted: tuple[str, ...] | None, columns: ColumnMap = NO_COLUMNS) -> bool:
     """Whether a cell would be a header. A manifest wants no analytes: there, CA and BR are countries."""
+    if columns.meaning(header):
+        return True
     return _role(header) is not None or (wanted != () and _analyte(header, wanted or ()) is not None)
 
 

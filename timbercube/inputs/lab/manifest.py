@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.inputs.lab.remarks import Remarks, empty_text
-from timbercube.inputs.lab.table import Draft, Part
+from timbercube.inputs.lab.table import LabTable
 
 MANIFEST_ROLES = ("sample_id", "shipment_id", "claim", "supplier", "genus")
 _GIVES = ("shipment_id", "claim", "supplier", "genus")
@@ -16,38 +16,41 @@ _GIVES = ("shipment_id", "claim", "supplier", "genus")
 _BREAK = "\0"
 
 
-def join_manifest(samples: Draft, manifest: Draft, notes: list[str]) -> dict[str, pa.Array]:
-    """The samples' columns, completed. Manifest rows that match nothing are added to `samples`, with a fault."""
-    own = {role: samples.pop_text(role) for role in MANIFEST_ROLES}
-    entries = {role: manifest.pop_text(role) for role in MANIFEST_ROLES}
-    entries["place"] = _places(manifest)
-    faults = manifest.faults.column(len(manifest))
-    entries["fault"] = pc.if_else(_given(faults), _join(entries["place"], ": ", faults), "")
+def join_manifest(samples: LabTable, manifest: pa.Table, notes: list[str]) -> LabTable:
+    """The samples, completed. Manifest rows that match nothing are added at the end."""
+    own = {role: samples.rows[role].combine_chunks() for role in MANIFEST_ROLES}
+    entries = {role: manifest[role].combine_chunks() for role in MANIFEST_ROLES}
+    faults = manifest["fault"].combine_chunks()
+    entries["fault"] = pc.if_else(_given(faults), _join(_places(manifest), ": ", faults), "")
     own["fault"] = empty_text(len(samples))
 
-    stems = samples.each_row([_stem(part) for part in samples.parts])
+    stems = _stems(samples.rows["file"].combine_chunks())
     by_file = np.asarray(pc.is_in(stems, entries["shipment_id"])) & ~_given(own["shipment_id"])
     own["shipment_id"] = pc.if_else(by_file, stems, own["shipment_id"])
 
-    join = _Join(samples, own, entries)
+    join = _Join(own, entries)
     named = _given(entries["sample_id"])
     # Labs reuse ids such as 1, so an id counts first together with its shipment.
     join.on(("shipment_id", "sample_id"), named & _given(entries["shipment_id"]), np.ones(len(samples), bool))
     join.on(("sample_id",), named & ~join.matched, ~join.listed)
     join.on(("shipment_id",), ~named, np.ones(len(samples), bool))
 
-    samples.row_notes.add(np.flatnonzero(~join.listed), "The manifest does not list this sample or its shipment.")
+    join.notes.add(np.flatnonzero(~join.listed), "The manifest does not list this sample or its shipment.")
     doubted = _given(own["fault"])
-    samples.faults.add(np.flatnonzero(doubted), own.pop("fault").filter(doubted))
-    return _add_unmatched(samples, manifest, own, entries, np.flatnonzero(~join.matched), notes)
+    join.faults.add(np.flatnonzero(doubted), own["fault"].filter(doubted))
+    own["note"], own["fault"] = join.notes.after(samples.rows["note"]), join.faults.after(samples.rows["fault"])
+    rows = pa.table({name: own.get(name, samples.rows[name]) for name in samples.rows.column_names})
+    table = LabTable(rows, samples.analytes, samples.values, samples.censored)
+    return table if join.matched.all() else _with_unsampled(table, manifest.filter(~join.matched), notes)
 
 
 class _Join:
     """The samples' columns as the manifest fills them, and which rows of each side have found the other."""
 
-    def __init__(self, samples: Draft, own: dict[str, pa.Array], entries: dict[str, pa.Array]) -> None:
-        self.samples, self.own, self.entries = samples, own, entries
-        self.listed = np.zeros(len(samples), bool)
+    def __init__(self, own: dict[str, pa.Array], entries: dict[str, pa.Array]) -> None:
+        self.own, self.entries = own, entries
+        self.notes, self.faults = Remarks(), Remarks()
+        self.listed = np.zeros(len(own["claim"]), bool)
         self.matched = np.zeros(len(entries["claim"]), bool)
 
     def on(self, key: tuple[str, ...], entry_mask: np.ndarray, sample_mask: np.ndarray) -> None:
@@ -80,7 +83,7 @@ class _Join:
             )
             filled = pc.replace_with_mask(filled, unclear, values)
             # Two spellings of a supplier's name cast no doubt on the test.
-            remarks = self.samples.row_notes if role == "supplier" else self.samples.faults
+            remarks = self.notes if role == "supplier" else self.faults
             remarks.add(np.flatnonzero(unclear)[_given(problems)], problems.filter(_given(problems)))
         self.own[role] = filled
 
@@ -116,44 +119,38 @@ def _gather(values: pa.Array, groups: np.ndarray, size: int) -> pa.Array:
     return gathered.column(size, between=_BREAK)
 
 
-def _add_unmatched(
-    samples: Draft,
-    manifest: Draft,
-    own: dict[str, pa.Array],
-    entries: dict[str, pa.Array],
-    rows: np.ndarray,
-    notes: list[str],
-) -> dict[str, pa.Array]:
-    if not rows.size:
-        return own
-    lost = {role: column.take(rows) for role, column in entries.items()}
-    named = _given(lost["sample_id"])
-    what = pc.if_else(named, _join("sample ", lost["sample_id"]), _join("shipment ", lost["shipment_id"]))
-    faults = pc.if_else(
-        named | _given(lost["shipment_id"]),
-        _join("The manifest lists ", what, ", but no lab sheet does. Check the id, or add the sheet."),
-        "The manifest row has neither a sample_id nor a shipment_id. Give it one.",
+def _with_unsampled(samples: LabTable, lost: pa.Table, notes: list[str]) -> LabTable:
+    """The samples, and then the manifest rows that match none. Those are no fault, unless they name nothing."""
+    sample_id, shipment_id, places = lost["sample_id"], lost["shipment_id"], _places(lost)
+    named, listed = _given(sample_id), _given(sample_id) | _given(shipment_id)
+    what = pc.if_else(named, _join("sample ", sample_id), _join("shipment ", shipment_id))
+    unnamed = "The manifest row has neither a sample_id nor a shipment_id. Give it one."
+    added = dict(zip(lost.column_names, lost.columns, strict=True)) | {
+        "sample_id": pc.if_else(named, sample_id, places),
+        "note": pc.if_else(listed, _join("The manifest lists ", what, ", but no lab sheet does."), ""),
+        "fault": pc.if_else(listed, lost["fault"], unnamed),
+        "unsampled": listed,
+    }
+    more = pa.table({name: added.get(name, empty_text(len(lost))) for name in samples.rows.column_names})
+    notes.append(f"Manifest rows that match no sample: {len(lost):,}. The first is {places[0]}.")
+    padding = ((0, len(lost)), (0, 0))
+    return LabTable(
+        pa.concat_tables([samples.rows, more]).combine_chunks(),
+        samples.analytes,
+        np.pad(samples.values, padding, constant_values=np.nan),
+        np.pad(samples.censored, padding),
     )
-    lost["sample_id"] = pc.if_else(named, lost["sample_id"], lost["place"])
-    samples.faults.add(np.arange(rows.size) + len(samples), faults)
-    start = 0
-    for part in manifest.parts:
-        samples.append(
-            Part(part.file, part.row_numbers[rows[(rows >= start) & (rows < start + len(part))] - start], {})
-        )
-        start += len(part)
-    notes.append(f"Manifest rows that match no sample: {rows.size:,}. The first is {lost['place'][0]}.")
-    return {role: pa.concat_arrays([column, lost[role]]) for role, column in own.items()}
 
 
-def _stem(part: Part) -> str:
-    """The shipment that a sheet with no shipment_id may be named after."""
-    return posixpath.splitext(posixpath.basename(re.sub(r" \[[^\[]*\]$", "", part.file)))[0]
+def _stems(files: pa.Array) -> pa.Array:
+    """The shipments that sheets with no shipment_id may be named after."""
+    encoded = files.dictionary_encode()
+    names = (posixpath.basename(re.sub(r" \[[^\[]*\]$", "", name)) for name in encoded.dictionary.to_pylist())
+    return pa.array([posixpath.splitext(name)[0] for name in names], pa.large_string()).take(encoded.indices)
 
 
-def _places(manifest: Draft) -> pa.Array:
-    numbers = pa.array(np.concatenate([part.row_numbers for part in manifest.parts])).cast(pa.large_string())
-    return _join(manifest.each_row([part.file for part in manifest.parts]), " row ", numbers)
+def _places(rows: pa.Table) -> pa.Array:
+    return _join(rows["file"], " row ", rows["row"].cast(pa.large_string())).combine_chunks()
 
 
 def _given(column: pa.Array) -> np.ndarray:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from timbercube.inputs import cells
 from timbercube.inputs.analytes import conversion, kind, label
 from timbercube.inputs.lab.headers import Layout
-from timbercube.inputs.lab.table import Part
+from timbercube.inputs.lab.table import ABOVE_LIMIT, BELOW_LIMIT, Part
 from timbercube.inputs.sheets import Sheet
 
 _MISSING = (
@@ -19,10 +19,10 @@ _MISSING = (
     r"not (detected|determined|measured|analy[sz]ed|available)|below .*limit|"
     r"(<|≤|below)? *(l\.?o\.?[dqr]\.?|b?\.?d\.?l\.?|bd|bl[dq]|blo[dq]|mdl|r\.?l\.?|ld|lq)|<)$"
 )
-# A number inside other text: <0.01, <LOD (0.01), 12.5 ± 0.3 or -25.1‰.
+# A number inside other text: <0.01, >900, <LOD (0.01), 12.5 ± 0.3 or -25.1‰.
 _DRESSED = (
     r"(?i)^(?:(?:<=?|≤|＜) *(?:lo[dq] *[(:=]? *)?(?P<limit>[^()]+)\)?"
-    r"|(?P<central>[^±]+?) *(?:±|\+/-) *[\d.,]+|(?P<delta>.+?) *‰)$"
+    r"|(?:>=?|≥|＞) *(?P<ceiling>.+)|(?P<central>[^±]+?) *(?:±|\+/-) *[\d.,]+|(?P<delta>.+?) *‰)$"
 )
 # A δ value cannot be this low, so it is a code for "missing".
 _NO_DELTA = -999
@@ -35,8 +35,9 @@ def read_measurements(sheet: Sheet, layout: Layout, units: Mapping[str, str], pa
     numbers = cells.read_numbers([sheet.columns[index] for _, index, _ in columns], sheet.decimal_comma)
     values = numbers.values
     _drop_impossible(values, names, part)
+    censored = np.zeros(values.shape, np.int8)
     if numbers.unread.size:
-        _read_words(numbers, names, part, sheet.decimal_comma)
+        _read_words(numbers, censored, names, part, sheet.decimal_comma)
     for (name, index, unit), column in zip(columns, values, strict=True):
         factor = conversion(unit, units.get(name, ""))
         if factor is None:
@@ -49,7 +50,12 @@ def read_measurements(sheet: Sheet, layout: Layout, units: Mapping[str, str], pa
             column *= np.nan if factor is None else factor
     for name, found in layout.analytes.items():
         first = names.index(name)
-        part.numbers[name] = values[first] if len(found) == 1 else _merge(name, values[first:][: len(found)], part)
+        value, signs = values[first], censored[first]
+        if len(found) > 1:
+            value, signs = _merge(name, values[first:][: len(found)], censored[first:][: len(found)], part)
+        part.numbers[name] = value
+        if signs.any():
+            part.censored[name] = np.where(np.isnan(value), np.int8(0), signs)
 
 
 def unreadable(what: str, cell: str, remedy: str) -> str:
@@ -76,26 +82,30 @@ def _drop_impossible(values: np.ndarray, names: tuple[str, ...], part: Part) -> 
         values[index, rows] = np.nan
 
 
-def _read_words(numbers: cells.Numbers, names: tuple[str, ...], part: Part, decimal_comma: bool) -> None:
+def _read_words(
+    numbers: cells.Numbers, censored: np.ndarray, names: tuple[str, ...], part: Part, decimal_comma: bool
+) -> None:
     """Read the cells that are not plain numbers. Each distinct text is looked at once."""
     encoded = numbers.written.dictionary_encode()
     words, which = encoded.dictionary, encoded.indices.to_numpy()
     columns, rows = np.divmod(numbers.unread, numbers.values.shape[1])
-    limit, central, delta = pc.extract_regex(words, _DRESSED).flatten()
-    inner = _join(limit, central, delta)
-    is_limit, is_delta = cells.filled(limit)[which], cells.filled(delta)[which]
-    read = cells.numbers(inner, decimal_comma)[which] * np.where(is_limit, 0.5, 1)
+    limit, ceiling, central, delta = pc.extract_regex(words, _DRESSED).flatten()
+    inner = _join(limit, ceiling, central, delta)
+    sign = (cells.filled(limit) * BELOW_LIMIT + cells.filled(ceiling) * ABOVE_LIMIT)[which]
+    is_limit, is_delta = sign != 0, cells.filled(delta)[which]
+    read = cells.numbers(inner, decimal_comma)[which]
 
     floors = _floors(names)[columns]
     is_isotope = np.array([kind(name) == "isotope" for name in names])[columns]
     read[np.where(is_isotope, is_limit, is_delta)] = np.nan
     missing = cells.matches(words, _MISSING)[which] | (read <= floors)
     read[missing] = np.nan
-    numbers.values[columns, rows] = read
+    numbers.values[columns, rows], censored[columns, rows] = read, np.where(np.isnan(read), 0, sign)
 
     labels = pa.array(list(map(label, names)))
     noted = np.flatnonzero(missing | (~np.isnan(read) & ~is_delta))
     outcome = pa.array(read[noted], from_pandas=True).cast(pa.string()).fill_null("missing")
+    outcome = pc.if_else(censored[columns[noted], rows[noted]] != 0, "a limit", outcome)
     notes = _join(labels.take(columns[noted]), ": ", words.take(which[noted]), " read as ", outcome, ".")
     part.row_notes.add(rows[noted], notes)
 
@@ -107,19 +117,20 @@ def _read_words(numbers: cells.Numbers, names: tuple[str, ...], part: Part, deci
 
 
 def _why_unread(cell: str) -> str:
-    if cell.startswith((">", "≥")):
-        return f" is {cell[:40]}, above what the lab could measure. Have it measured again, or leave the cell empty."
     return unreadable("", cell, "Correct it, or leave the cell empty.")
 
 
-def _merge(name: str, columns: np.ndarray, part: Part) -> np.ndarray:
+def _merge(name: str, columns: np.ndarray, signs: np.ndarray, part: Part) -> tuple[np.ndarray, np.ndarray]:
     """Several columns of one analyte: any may be empty, but they must not disagree."""
+    # A measurement in one column says more than a limit in another.
+    limits = (signs != 0) & ~(~np.isnan(columns) & (signs == 0)).any(axis=0)
+    columns = np.where((signs != 0) & ~limits, np.nan, columns)
     low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
     rows = np.flatnonzero(high - low > 1e-9 * np.abs(high))
     one, other = (pa.array(column[rows]).cast(pa.string()) for column in (low, high))
     part.faults.add(rows, _join(f"Two columns give {label(name)}, as ", one, " and ", other, ". Keep one of them."))
     low[rows] = np.nan
-    return low
+    return low, np.sign((signs * limits).sum(axis=0)).astype(np.int8)
 
 
 def _join(*pieces: str | pa.Array) -> pa.Array:

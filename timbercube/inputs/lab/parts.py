@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from timbercube.errors import InputError
 from timbercube.inputs import cells
 from timbercube.inputs.analytes import conversion, kind, label
+from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
 from timbercube.inputs.lab.coordinates import read_coordinates
 from timbercube.inputs.lab.headers import Layout, is_known, lay_out
 from timbercube.inputs.lab.margins import take_units_row, without_margins
@@ -40,13 +41,14 @@ class Reader:
     wanted: tuple[str, ...] | None = None  # None takes every analyte that is recognised
     units: dict[str, str] = field(default_factory=dict)  # what to convert to
     learns_units: bool = False  # the first unit stated for an analyte becomes the one to convert to
+    columns: ColumnMap = NO_COLUMNS
     used: dict[str, str] = field(default_factory=dict)
     ignored: dict[str, None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def parts(self, source: InputFile | pd.DataFrame) -> Iterator[Part]:
         """The file's rows. Raises InputError if it has none that can be used."""
-        batches = read_batches(source, partial(is_known, wanted=self.wanted))
+        batches = read_batches(source, partial(is_known, wanted=self.wanted, columns=self.columns))
         if isinstance(source, InputFile) and source.path.stat().st_size > _LARGE_BYTES:
             batches = _read_ahead(batches)
         layouts: dict[str, Layout] = {}

@@ -40,3 +40,13 @@ class Remarks:
         starts = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=size))])
         lists = pa.LargeListArray.from_arrays(starts, sentences.take(np.argsort(rows, kind="stable")))
         return pc.binary_join(lists, pa.scalar(between, pa.large_string()))
+
+    def after(self, earlier: pa.Array | pa.ChunkedArray) -> pa.Array:
+        """A column of sentences, with these added to its rows."""
+        earlier = earlier.combine_chunks() if isinstance(earlier, pa.ChunkedArray) else earlier
+        if not self._rows:
+            return earlier
+        both, given = Remarks(), np.flatnonzero(pc.binary_length(earlier))
+        both.add(given, earlier.take(given))
+        both.extend(self, 0)
+        return both.column(len(earlier))

@@ -2,36 +2,82 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from timbercube.inputs.lab.remarks import Remarks, empty_text
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-TEXT_COLUMNS = ("sample_id", "genus", "claim", "shipment_id", "supplier", "replicate", "lab", "site", "country")
+TEXT_COLUMNS = (
+    *("sample_id", "genus", "claim", "shipment_id", "supplier", "replicate", "lab", "site", "country", "material"),
+    *("reference", "date"),
+)
+BELOW_LIMIT, ABOVE_LIMIT = -1, 1
 
 
 @dataclass
 class LabTable:
-    """One row for each data row of the input, in order.
+    """One row for each sample of the input, in order.
 
-    `rows` has the `TEXT_COLUMNS`, `file`, `note` and `fault` ("" where absent), `row` as the user's editor numbers it
-    (0 for a file that could not be read), and for a reference `lon` and `lat`. A note is harmless. A fault says that
-    something on the row is suspect: that value is NaN, and the others can be trusted.
+    `rows` has these columns. Text is `large_string`, and "" where absent.
+
+    - The `TEXT_COLUMNS`. `genus` lists several declared genera as `Betula;Pinus`. `reference` and `date` are those of
+      the shipment's statement.
+    - `material:NAME`, only where a header states the material of one analyte. Where not "", it overrides `material`.
+    - `file`, and `row` as the user's editor numbers it, or 0 for a file that could not be read.
+    - `note`, which is harmless, and `fault`, which says that something on the row is suspect. That value is NaN, and
+      the others can be trusted.
+    - For samples, `volume` (the shipment's, in m³, or null) and `unsampled` (a manifest row that no sample matches).
+    - For a reference, `lon` and `lat`.
     """
 
-    rows: pd.DataFrame
+    rows: pa.Table
     analytes: list[str]
     values: np.ndarray  # float64 (rows, analytes), NaN where missing
-    units: dict[str, str]  # only those stated
-    columns_used: dict[str, str]  # header as written -> what it was read as
-    columns_ignored: list[str]
-    notes: list[str]  # about the whole input
+    censored: np.ndarray  # int8 (rows, analytes): BELOW_LIMIT or ABOVE_LIMIT where the value is a limit, and else 0
+    units: dict[str, str] = field(default_factory=dict)  # only those stated
+    columns_used: dict[str, str] = field(default_factory=dict)  # header as written -> what it was read as
+    columns_ignored: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # about the whole input
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray | slice) -> LabTable:
+        """Some rows, chosen by positions, a mask or a slice."""
+        chosen = self.rows[rows] if isinstance(rows, slice) else self.rows.take(np.arange(len(self))[rows])
+        return replace(self, rows=chosen, values=self.values[rows], censored=self.censored[rows])
+
+    def to_arrow(self) -> pa.Table:
+        """All that is per row, as one flat table.
+
+        Columns about an analyte are named by its position, as in `value:0`, because DuckDB takes Co and CO for one
+        name. `censored:N` and `material:N` are there only where needed, so concatenate such tables by name.
+        """
+        by_position = {f"material:{name}": f"material:{index}" for index, name in enumerate(self.analytes)}
+        columns = {by_position.get(name, name): self.rows[name] for name in self.rows.column_names}
+        columns |= {f"value:{index}": column for index, column in enumerate(self.values.T)}
+        columns |= {f"censored:{index}": self.censored[:, index] for index in np.flatnonzero(self.censored.any(axis=0))}
+        return pa.table(columns)
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table, analytes: Sequence[str], units: Mapping[str, str] | None = None) -> LabTable:
+        """The reverse of `to_arrow`, for the same `analytes`. Columns added since then stay in `rows`."""
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        values, censored = np.empty((len(analytes), len(table))), np.zeros((len(table), len(analytes)), np.int8)
+        materials = {}
+        for index, name in enumerate(analytes):
+            values[index] = columns.pop(f"value:{index}").to_numpy()
+            if f"censored:{index}" in columns:
+                censored[:, index] = columns.pop(f"censored:{index}").fill_null(0).to_numpy()
+            if f"material:{index}" in columns:
+                materials[f"material:{name}"] = columns.pop(f"material:{index}")
+        columns |= materials
+        for name in columns.keys() & {*TEXT_COLUMNS, "file", "note", "fault", *materials}:
+            columns[name] = columns[name].cast(pa.large_string()).fill_null("")
+        return cls(pa.table(columns).combine_chunks(), list(analytes), values.T.copy(), censored, dict(units or {}))
 
 
 @dataclass
@@ -40,8 +86,9 @@ class Part:
 
     file: str
     row_numbers: np.ndarray
-    text: dict[str, pa.Array]  # those of `TEXT_COLUMNS` that the file has
-    numbers: dict[str, np.ndarray] = field(default_factory=dict)  # by analyte, and `lon` and `lat`
+    text: dict[str, pa.Array]  # those of `TEXT_COLUMNS` that the file has, and any `material:NAME`
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)  # by analyte, and `lon`, `lat` or `volume`
+    censored: dict[str, np.ndarray] = field(default_factory=dict)  # for the analytes that have a limit in some cell
     row_notes: Remarks = field(default_factory=Remarks)
     faults: Remarks = field(default_factory=Remarks)
 
@@ -52,7 +99,7 @@ class Part:
 class Draft:
     """Parts laid end to end. Their numbers move into one growing array, so that they are never held twice."""
 
-    def __init__(self, names: list[str]) -> None:
+    def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
         self.values = np.empty((0, len(names)))
         self.row_notes, self.faults = Remarks(), Remarks()
@@ -73,28 +120,26 @@ class Draft:
         self.row_notes.extend(part.row_notes, start)
         self.faults.extend(part.faults, start)
         text = {role: column.cast(pa.large_string()) for role, column in part.text.items()}
-        self.parts.append(Part(part.file, part.row_numbers, text))
+        self.parts.append(Part(part.file, part.row_numbers, text, censored=part.censored))
 
-    def pop_text(self, role: str) -> pa.Array:
-        """A whole column, "" where a file lacks it. The parts let go of their pieces."""
+    def table(self) -> LabTable:
+        """The finished table. The draft lets go of its text."""
+        materials = sorted({name for part in self.parts for name in part.text if name.startswith("material:")})
+        columns = {role: self._pop_text(role) for role in (*TEXT_COLUMNS, *materials)}
+        sizes = list(map(len, self.parts))
+        files = pa.array([part.file for part in self.parts], pa.large_string())
+        columns["file"] = files.take(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
+        columns["note"], columns["fault"] = self.row_notes.column(len(self)), self.faults.column(len(self))
+        columns["row"] = np.concatenate([part.row_numbers for part in self.parts]).astype(np.int64, copy=False)
+        censored = np.zeros(self.values.shape, np.int8)
+        for part, end in zip(self.parts, np.cumsum(sizes), strict=True):
+            for name, signs in part.censored.items():
+                censored[end - len(part) : end, self.names.index(name)] = signs
+        return LabTable(pa.table(columns), self.names, self.values, censored)
+
+    def _pop_text(self, role: str) -> pa.Array:
+        """A whole column, "" where a file lacks it."""
         empty = empty_text(len(self))
         if not any(role in part.text for part in self.parts):
             return empty
         return pa.concat_arrays([part.text.pop(role, empty[: len(part)]) for part in self.parts])
-
-    def each_row(self, by_part: list[str]) -> pa.Array:
-        """One text for each part, repeated on its rows."""
-        which = np.repeat(np.arange(len(self.parts), dtype=np.int32), list(map(len, self.parts)))
-        return pa.array(by_part, pa.large_string()).take(which)
-
-    def frame(self, text: dict[str, pa.Array]) -> pd.DataFrame:
-        import pandas as pd
-
-        columns = text | {
-            "file": self.each_row([part.file for part in self.parts]),
-            "note": self.row_notes.column(len(self)),
-            "fault": self.faults.column(len(self)),
-        }
-        frame = pd.DataFrame({name: pd.array(column, dtype="str") for name, column in columns.items()}, copy=False)
-        frame["row"] = np.concatenate([part.row_numbers for part in self.parts]).astype(np.int64, copy=False)
-        return frame

@@ -1,0 +1,49 @@
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from timbercube.inputs import sheets
+from timbercube.inputs.lab import LabTable, groups, independent_groups, reading, stream_samples
+from timbercube.inputs.lab.reading import read_samples
+
+
+def _sheet(start, stop):
+    return "sample_id,Sr\n" + "".join(f"s{n},{'<' * (n % 7 == 0)}{n}\n" for n in range(start, stop))
+
+
+def test_streamed_tables_are_small_and_hold_every_row_in_order(files, monkeypatch):
+    monkeypatch.setattr(reading, "STREAMED_ROWS", 50)
+    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 150)
+    tables = list(stream_samples(files({"a.csv": _sheet(1, 200), "b.csv": _sheet(200, 300)}), ["Sr"], {}))
+    assert max(map(len, tables)) <= 50
+    assert np.concatenate([table.values[:, 0] for table in tables]).tolist() == list(range(1, 300))
+    assert np.concatenate([table.censored[:, 0] for table in tables]).tolist() == [-(n % 7 == 0) for n in range(1, 300)]
+
+
+def test_flat_tables_survive_a_union_by_name_in_duckdb(files):
+    analytes = ["Co", "CO"]
+    one = read_samples(files("sample_id,Co\na,<5\n"), ["Co", "Sr"], {})
+    two = read_samples(files("sample_id,Sr\nb,7\n"), ["Co", "Sr"], {})
+    one.analytes = two.analytes = analytes
+    one.rows = one.rows.append_column("material:CO", pa.array(["cellulose"]))
+    connection = duckdb.connect()
+    connection.register("one", one.to_arrow())
+    connection.register("two", two.to_arrow())
+    joined = pa.table(connection.sql("select *, 1 as extra from (from one union all by name from two) order by 1"))
+    table = LabTable.from_arrow(joined, analytes)
+    np.testing.assert_array_equal(table.values, [[5, np.nan], [np.nan, 7]])
+    assert table.censored.tolist() == [[-1, 0], [0, 0]]
+    assert table.rows.select(["material:CO", "extra"]).to_pydict() == {
+        "material:CO": ["cellulose", ""],
+        "extra": [1, 1],
+    }
+
+
+def test_only_files_with_the_same_headers_and_no_manifest_are_read_apart(files, monkeypatch):
+    monkeypatch.setattr(groups, "GROUP_BYTES", 1)
+    alike = files({"a.csv": _sheet(1, 3), "b.parquet": b"PAR1", "c.csv": _sheet(3, 5)})
+    assert independent_groups(alike) == [[file] for file in alike]
+    assert independent_groups(alike, manifest=alike[:1]) == [alike]
+    assert len(independent_groups(files({"a.csv": _sheet(1, 3), "b.csv": "sample_id,d18O\ns1,20\n"}))) == 1
+    (stub,) = stream_samples(alike[1:2], ["Sr"], {}, one_of_several=True)
+    assert "cannot be read" in stub.rows["fault"][0].as_py()

@@ -1,0 +1,57 @@
+"""Which lab files can be read apart from each other."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from timbercube.errors import InputError
+from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
+from timbercube.inputs.lab.headers import is_known
+from timbercube.inputs.sheets import WORKBOOK_SUFFIXES, read_batches
+from timbercube.storage import InputFile
+
+# Less than this is read in under a tenth of a second, which is no job for a task of its own.
+GROUP_BYTES = 2**22
+
+
+def independent_groups(
+    files: Sequence[InputFile], manifest: object = None, analytes: Sequence[str] = (), columns: ColumnMap | None = None
+) -> list[list[InputFile]]:
+    """Runs of consecutive files that give the same rows whether they are read apart or together.
+
+    There is one group if a `manifest` must be joined, or if the files' headers differ, since one sample may then be
+    split over them. Read each of several groups with `one_of_several=True`.
+    """
+    groups: list[list[InputFile]] = []
+    size = GROUP_BYTES
+    for file in files:
+        if size >= GROUP_BYTES:
+            groups.append([])
+            size = 0
+        groups[-1].append(file)
+        size += file.path.stat().st_size
+    return groups if len(groups) > 1 and manifest is None and are_alike(files, analytes, columns) else [list(files)]
+
+
+def are_alike(files: Sequence[InputFile], analytes: Sequence[str], columns: ColumnMap | None) -> bool:
+    """Whether all the files that can be read have the same headers, and there is such a file."""
+    if any(file.name.lower().endswith(WORKBOOK_SUFFIXES) for file in files):
+        return False
+    if len(files) == 1:
+        return True
+    known = partial(is_known, wanted=tuple(analytes) or None, columns=columns or NO_COLUMNS)
+    found, header_lines = set(), set()
+    for file in files:
+        with file.path.open("rb") as content:
+            first_line = content.readline(2**16)
+        if first_line in header_lines:
+            continue
+        try:
+            sheet = next(read_batches(file, known))
+        except InputError:
+            continue
+        found.add(frozenset(sheet.headers))
+        if len(found) > 1:
+            return False
+        if len(sheet) and sheet.row_numbers[0] == 2:
+            header_lines.add(first_line)
+    return bool(found)
