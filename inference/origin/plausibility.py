@@ -1,4 +1,4 @@
-"""Values that no wood in the reference comes near: slipped units and lost signs, not distant forests."""
+"""Values that no wood in the reference comes near: slipped units, lost signs and codes for a missing value."""
 
 from collections.abc import Sequence
 
@@ -6,24 +6,44 @@ import numpy as np
 
 # How far beyond any one region's range real wood can lie, in the isotope's own units.
 _WORLDWIDE_MARGIN = {"d2H": 70, "d13C": 10, "d15N": 15, "d18O": 14, "d34S": 25, "87Sr/86Sr": 0.08}
+# What people and programs write where a value is missing: runs of one digit (99, 999.9, 8888), and limits of a type.
+_RUNS = [int(digit * length) / 10**decimals for digit in "789" for length in range(1, 11) for decimals in range(length)]
+_SIZES = [0, 1, *_RUNS, 32767, 32768, 65535, 2**31, 1e20, 1e30, 9.96921e36, 1e38]
+_CODES = np.unique(np.array([_SIZES, np.negative(_SIZES)], np.float32))
+# A large code that the reference repeats this often, far above its other values, is no coincidence.
+_REPEATS_OF_A_CODE, _LARGE_CODE, _FAR_ABOVE = 3, 99, 1.5
 
 
 def plausible_range(values: np.ndarray, analytes: Sequence[str], logged: np.ndarray) -> np.ndarray:
     """Rows of low and high limits, from a reference that may itself hold slips.
 
-    The limits grow from the central values, and take in every value that is near one already taken.
+    The limits grow from the central values, and take in every value that is near one already taken. They never take in
+    a code for a missing value that the reference repeats, however much of the column it fills.
     """
     limits = np.empty((2, len(analytes)))
     for index, analyte in enumerate(analytes):
         column = values[~np.isnan(values[:, index]), index]
-        low, high = np.quantile(column, [0.1, 0.9], method="nearest")
-        taken = 0
-        while len(near := column[(column >= low) & (column <= high)]) > taken:
-            taken = len(near)
-            wider = _by_factor(near) if logged[index] else _by_difference(near, analyte)
-            low, high = min(low, wider[0]), max(high, wider[1])
+        is_code = _is_code(column)
+        low, high = _grown(column if is_code.all() else column[~is_code], analyte, logged[index])
+        if logged[index] and not is_code.all():
+            # An element's limits are wide enough to hold a code such as 9999 that no wood here comes near.
+            highest = column[~is_code & (column <= high)].max()
+            codes, counts = np.unique(column[is_code], return_counts=True)
+            repeated = codes[(counts >= _REPEATS_OF_A_CODE) & (codes >= max(_LARGE_CODE, _FAR_ABOVE * highest))]
+            high = min([high, *(0.999 * repeated)])
         limits[:, index] = low, high
     return limits
+
+
+def _grown(column: np.ndarray, analyte: str, logged: bool) -> tuple[float, float]:
+    # Each distinct value counts once, so that a much repeated one is not central for that alone.
+    low, high = np.quantile(np.unique(column), [0.1, 0.9], method="nearest")
+    taken = 0
+    while len(near := column[(column >= low) & (column <= high)]) > taken:
+        taken = len(near)
+        wider = _by_factor(near) if logged else _by_difference(near, analyte)
+        low, high = min(low, wider[0]), max(high, wider[1])
+    return low, high
 
 
 def _by_factor(values: np.ndarray) -> tuple[float, float]:
@@ -44,3 +64,20 @@ def _by_difference(values: np.ndarray, analyte: str) -> tuple[float, float]:
 
 def implausible(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
     return (values < limits[0]) | (values > limits[1])
+
+
+def missing_codes(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Which values stand for "missing": those written like a code, where no wood comes near them.
+
+    `values` are over (sample, analyte), and `limits` are from `plausible_range`. The result has the shape of `values`.
+
+    >>> missing_codes(np.array([[-99.9, 99999], [-999, 41200]]), np.array([[-190, 0.1], [-20, 600]])).tolist()
+    [[False, True], [True, False]]
+    """
+    found = implausible(values, limits)
+    found[found] = _is_code(values[found])
+    return found
+
+
+def _is_code(values: np.ndarray) -> np.ndarray:
+    return np.isin(np.clip(values, -1e38, 1e38).astype(np.float32), _CODES)
