@@ -27,11 +27,16 @@ class Gathered:
     record: list[dict[str, str]]
 
 
-def gather_table(given: TableInput | None) -> Gathered:
+def gather_table(given: TableInput | None, suffixes: Sequence[str] = TABLE_SUFFIXES) -> Gathered:
     if given is None or isinstance(given, pd.DataFrame):
         return _in_memory(given)
-    files = fetch(given, TABLE_SUFFIXES)
+    files = fetch(given, suffixes)
     return Gathered(files, checksums(files))
+
+
+def gather_manifest(given: TableInput | None) -> Gathered:
+    """Tables, or TRACES statements."""
+    return gather_table(given, (*TABLE_SUFFIXES, ".xml"))
 
 
 def gather_plots(given: PlotInput | None) -> Gathered:

@@ -24,6 +24,7 @@ PLOT_SCHEMA = pa.schema(
         ("file", _TEXT),
         ("plot_id", _TEXT),
         ("alias", _TEXT),  # its ProductionPlace, which a claim may use in place of the id
+        ("reference", _TEXT),  # of the TRACES statement that holds it
         ("kind", _TEXT),  # plot; country, where only that is known; or file, for one that was not read
         ("shipment_id", _TEXT),
         ("country", _TEXT),
@@ -78,6 +79,7 @@ def _tabulate(found: Survey) -> pa.Table:
         "file": pa.array(found.files, _TEXT).take(found.file_of),
         "plot_id": ids,
         "alias": found.text("alias"),
+        "reference": found.text("reference"),
         "kind": pa.array(["plot", "file"], _TEXT).take(found.whole_file.astype(np.int8)),
         "shipment_id": found.text("shipment_id"),
         "country": country,

@@ -1,0 +1,134 @@
+"""Due-diligence statements and simplified declarations, as the EU's TRACES system sends and receives them in XML.
+
+Versions 1 to 3 differ in their namespaces and in a few names, so elements are found by their local names.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import pyarrow as pa
+
+from timbercube.errors import InputError
+from timbercube.inputs.xml_files import elements
+from timbercube.storage import InputFile
+
+STATEMENT_TAGS = re.compile(r"tracesnt/certificate/eudr|<(\w+:)?(commodities|geometryGeojson)[\s>]")
+_LINKS = ("associateStatement", "associatedStatement", "associatedStatements", "groupedDeclarations")
+_CUBIC_METRES = "MTQ"
+
+
+@dataclass(frozen=True)
+class Producer:
+    country: str  # "" if the statement names none
+    geojson: str  # in base64; "" if it is withheld, or an address or a cadastral number takes its place
+    has_address: bool
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Text is "" where the statement does not say. Submissions and version 3 carry only the internal reference."""
+
+    reference: str
+    internal_reference: str
+    date: str
+    operator: str
+    species: list[str]
+    volume_m3: str
+    net_weight_kg: str
+    producers: list[Producer]  # a commodity that names none has one, with nothing known
+    linked: list[str]  # the references of earlier statements that hold more of its plots
+
+
+def is_statement(path: Path) -> bool:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = file.read(2**16)
+    return start.lstrip().startswith("<") and STATEMENT_TAGS.search(start) is not None
+
+
+def read_statements(file: InputFile) -> list[Statement]:
+    """The statements in a file. Whatever element lists commodities is one."""
+    found = [
+        _statement(element)
+        for root in elements(file.name, file.path, ())
+        for element in root.iter()
+        if element.find("commodities") is not None
+    ]
+    if not found:
+        raise InputError(
+            f"{file.name} holds no TRACES statement with commodities. "
+            "Retrieve the whole statement, by its reference and verification numbers."
+        )
+    return found
+
+
+def manifest_rows(file: InputFile) -> pa.Table:
+    """A row of text for each statement. Its `claim` is the name by which its plots are found."""
+    rows = [
+        {
+            "reference": each.reference,
+            "internal_reference": each.internal_reference,
+            "claim": each.reference or file.name,
+            "species": ";".join(each.species),
+            "countries": ";".join(_distinct(producer.country for producer in each.producers)),
+            "volume_m3": each.volume_m3,
+            "net_weight_kg": each.net_weight_kg,
+            "date": each.date,
+            "operator": each.operator,
+        }
+        for each in read_statements(file)
+    ]
+    return pa.Table.from_pylist(rows)
+
+
+def _statement(element: Element) -> Statement:
+    commodities, internal = element.findall("commodities"), _text(element, "internalReferenceNumber")
+    links = (part.text for tag in _LINKS for link in element.findall(tag) for part in link.iter() if _is_link(part))
+    return Statement(
+        reference=_text(element, "referenceNumber") or internal,
+        internal_reference=internal,
+        date=_text(element, "status/date", "date")[:10],
+        operator=_text(element, "operator//name", ".//operatorName"),
+        species=_distinct(_text(each, "scientificName", "commonName") for each in element.iter("speciesInfo")),
+        volume_m3=_total(map(_volume, commodities)),
+        net_weight_kg=_total(_text(commodity, ".//netWeight") for commodity in commodities),
+        producers=[producer for commodity in commodities for producer in _producers(commodity)],
+        linked=_distinct((reference or "").strip() for reference in links),
+    )
+
+
+def _is_link(element: Element) -> bool:
+    return element.tag in ("referenceNumber", "groupedDeclaration", *_LINKS)
+
+
+def _producers(commodity: Element) -> Iterator[Producer]:
+    for producer in commodity.findall("producers") or [commodity]:
+        addresses = producer.findall(".//postalAddress") + producer.findall(".//cadastralIdentifier")
+        country = _text(producer, "country", "producerCountry")
+        for geojson in [(each.text or "").strip() for each in producer.iter("geometryGeojson")] or [""]:
+            yield Producer(country, geojson, bool(addresses))
+
+
+def _volume(commodity: Element) -> str:
+    """Version 1 has a volume. Later ones give it as a supplementary unit."""
+    in_cubic_metres = _text(commodity, ".//supplementaryUnitQualifier").upper() == _CUBIC_METRES
+    return _text(commodity, ".//volume", *[".//supplementaryUnit"] * in_cubic_metres)
+
+
+def _total(amounts: Iterable[str]) -> str:
+    """A sum is given only if every commodity has its part."""
+    written = list(amounts)
+    if not all(re.fullmatch(r"\d{1,15}(\.\d{1,15})?", amount) for amount in written):
+        return ""
+    return f"{sum(map(Decimal, written), Decimal()).normalize():f}"
+
+
+def _text(element: Element, *paths: str) -> str:
+    return next((text for path in paths if (text := element.findtext(path, "").strip())), "")
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, texts)))

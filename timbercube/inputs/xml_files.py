@@ -1,0 +1,52 @@
+"""XML that people send, an element at a time. Nothing that a file names or links to is opened."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from timbercube.errors import InputError, LimitError
+
+MAX_NESTING = 64
+_BLOCK_CHARACTERS = 2**18
+
+
+def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[Element]:
+    """Each element with one of these tags, once it is complete, or the root if `tags` is empty.
+
+    Tags lose their namespace prefixes, which exporters vary and often forget to declare.
+    """
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    complete: list[Element] = []
+    depth = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth
+        if (depth := depth + 1) > MAX_NESTING:
+            raise LimitError(f"{name} is nested past the limit of {MAX_NESTING} levels. Export it as a flat list.")
+        builder.start(tag.rpartition(":")[2], attributes)
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        element = builder.end(tag.rpartition(":")[2])
+        if element.tag in tags or not (tags or depth):
+            complete.append(element)
+
+    def refuse(*_: object) -> None:
+        raise InputError(f"{name} has a DOCTYPE, which can name other files. Remove it.")
+
+    parser.StartElementHandler, parser.EndElementHandler, parser.StartDoctypeDeclHandler = start, end, refuse
+    parser.CharacterDataHandler, parser.buffer_text = builder.data, True
+    with path.open(encoding="utf-8-sig") as file:
+        block, more = file.read(_BLOCK_CHARACTERS).lstrip(), True
+        while more:
+            try:
+                parser.Parse(block, not (more := bool(block)))
+            except expat.ExpatError as error:
+                raise InputError(f"{name} is not well-formed XML ({error}). Export it again.") from None
+            for element in complete:
+                yield element
+                element.clear()
+            complete.clear()
+            block = file.read(_BLOCK_CHARACTERS)
