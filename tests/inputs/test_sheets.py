@@ -99,10 +99,30 @@ def test_batches_join_up_without_changing_anything(read, monkeypatch):
     assert list(sheet.faults) == list(range(1, 60, 3))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_other_encodings_are_told_how_to_save(read, encoding):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_text_as_windows_saves_it_gives_the_clean_cells(read, encoding):
+    assert contents(read(CLEAN.encode(encoding))) == CELLS
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_an_accent_far_down_a_file_decides_its_encoding(read, encoding):
+    content = "id,name,size\n" + f"a,{'b' * 1000},1\n" * 3000 + "z,Pärnu ‰,2\n"
+    assert contents(read(content.encode(encoding)))["name"][-1] == "Pärnu ‰"
+
+
+@pytest.mark.parametrize("content", [CLEAN.encode("utf-16-le"), b"id,name\n\x81\x8d,1\n"])
+def test_other_encodings_are_told_how_to_save(read, content):
     with pytest.raises(InputError, match='Save it as "CSV UTF-8"'):
-        read(CLEAN.encode(encoding))
+        read(content)
+
+
+def test_lists_in_a_data_frame_are_joined_and_other_objects_become_text():
+    frame = pd.DataFrame({"id": [["P1", "P2"], None], "name": [["P1", "P2"], "P3"], "size": [{"a": 1}, [[1.5]]]})
+    assert contents(sheets.read_sheet(frame, known)) == {
+        "id": ["P1;P2", ""],
+        "name": ["P1;P2", "P3"],
+        "size": ["{'a': 1}", "[[1.5]]"],
+    }
 
 
 def test_a_workbook_is_searched_for_its_table(tmp_path):
@@ -155,10 +175,11 @@ def test_a_stray_cell_in_the_far_corner_is_refused_before_it_fills_memory(tmp_pa
         load(tmp_path / "t.xlsx")
 
 
-def test_too_many_lines_are_refused_before_any_is_parsed(read, monkeypatch):
+@pytest.mark.parametrize("line_end", [b"\n", b"\r"])
+def test_one_line_too_many_is_refused_before_any_is_parsed(read, monkeypatch, line_end):
     monkeypatch.setattr(sheets, "MAX_ROWS", 1000)
     with pytest.raises(LimitError, match="1,000 rows"):
-        read(b"\xff not even text\n" * 2000)
+        read((b"\x81 not even text" + line_end) * 1002)
 
 
 def test_an_endless_line_is_refused(read, monkeypatch):

@@ -26,10 +26,12 @@ class Numbers:
 
 
 def text(column: pa.Array) -> pa.Array:
-    """Trimmed text, "" where a cell is empty. The number 7.0 is "7", and the text 007 stays "007"."""
+    """Trimmed text, "" where a cell is empty. The number 7.0 is "7", the text 007 stays "007", and a list is "a;b"."""
     if pa.types.is_dictionary(column.type):
         return text(column.dictionary_decode())
-    if pa.types.is_floating(column.type):
+    if _is_list_of_names(column.type):
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), ";")
+    elif pa.types.is_floating(column.type):
         values = column.to_numpy(zero_copy_only=False).astype(np.float64)
         whole = (np.abs(values) < 2.0**63) & (values == np.trunc(values))
         integers = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
@@ -92,6 +94,12 @@ def is_ambiguous(cell: str) -> bool:
     return (
         re.match(_EITHER, cell) is not None and re.match(_PLAIN, re.sub(_MINUS, "", cell).replace(",", ".")) is not None
     )
+
+
+def _is_list_of_names(kind: pa.DataType) -> bool:
+    if not (pa.types.is_list(kind) or pa.types.is_large_list(kind)):
+        return False
+    return kind.value_type in (pa.string(), pa.large_string(), pa.int64(), pa.null())
 
 
 def _parse(cells: pa.Array, decimal_comma: bool) -> tuple[np.ndarray, np.ndarray, pa.Array]:

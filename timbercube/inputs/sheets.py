@@ -8,7 +8,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
@@ -18,6 +18,7 @@ import pyarrow.csv
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inputs import cells
+from timbercube.inputs.encodings import encoding_of
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ HEADER_ROWS = 100
 BATCH_CHARACTERS = 2**22
 BATCH_ROWS = 2**15
 
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _WKT = r"^[A-Za-z\s]+\([-+.,()\w\s]*\)\s*$"
 
 Known = Callable[[str], bool]
@@ -105,6 +107,32 @@ def check_size(name: str, rows: int, columns: int = 0) -> None:
             raise LimitError(f"{name} has more than the limit of {limit:,} {what}. Split it.")
 
 
+def check_rows(files: Sequence[InputFile]) -> None:
+    """Refuse too many rows at once, and not after reading the first millions. Rows are counted without parsing."""
+    sizes = [file.path.stat().st_size for file in files]
+    # Text takes at least a byte for a row, but Parquet can take far less.
+    counted = [file for file in files if sum(sizes) > MAX_ROWS or file.name.lower().endswith(".parquet")]
+    check_size(files[0].name if len(files) == 1 else "The input", sum(map(_count_rows, counted)))
+
+
+def _count_rows(source: InputFile) -> int:
+    """The rows of a Parquet file, or the lines of text after the first. 0 for a workbook or a damaged file."""
+    with source.path.open("rb") as file:
+        first = file.read(2**20)
+        if first.startswith(b"PAR1"):
+            from pyarrow.parquet import read_metadata
+
+            try:
+                return read_metadata(source.path).num_rows
+            except (OSError, ValueError, pa.ArrowException):
+                return 0
+        if first.startswith(_WORKBOOK_STARTS):
+            return 0
+        line_end = ord("\n" if b"\n" in first else "\r")
+        blocks = chain([first], iter(lambda: file.read(2**20), b""))
+        return max(sum(int(np.count_nonzero(np.frombuffer(block, np.uint8) == line_end)) for block in blocks) - 1, 0)
+
+
 def _batches(source: InputFile | pd.DataFrame, known: Known) -> Iterator[Sheet]:
     if not isinstance(source, InputFile):
         yield from _frame_batches(source)
@@ -115,11 +143,11 @@ def _batches(source: InputFile | pd.DataFrame, known: Known) -> Iterator[Sheet]:
         # Lab software often names its text exports .xls, so the content decides.
         if start == b"PAR1" or source.name.lower().endswith(".parquet"):
             yield from _parquet_batches(source)
-        elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        elif start in _WORKBOOK_STARTS:
             yield from _worksheets(source, known)
         else:
-            _check_lines(source)
-            with source.path.open(encoding="utf-8-sig") as text:
+            check_rows([source])
+            with source.path.open(encoding=encoding_of(source.path)) as text:
                 yield from _text_batches(source.name, text, known)
     except UnicodeError:
         raise _not_utf8(source.name) from None
@@ -127,17 +155,7 @@ def _batches(source: InputFile | pd.DataFrame, known: Known) -> Iterator[Sheet]:
         raise _damaged(source.name, error) from None
 
 
-def _check_lines(source: InputFile) -> None:
-    """Refuse too long a file at once, and not after reading its first millions of rows."""
-    if (size := source.path.stat().st_size) > MAX_ROWS:
-        with source.path.open("rb") as file:
-            blocks = iter(lambda: file.read(2**20), b"")
-            first = next(blocks)
-            if first.count(b"\n") * size / len(first) > MAX_ROWS / 2:
-                check_size(source.name, first.count(b"\n") + sum(block.count(b"\n") for block in blocks) - HEADER_ROWS)
-
-
-def _not_utf8(name: str, problem: str = "is not UTF-8 text") -> InputError:
+def _not_utf8(name: str, problem: str = "is not text in UTF-8, UTF-16 or Windows-1252") -> InputError:
     return InputError(f'{name} {problem}. Save it as "CSV UTF-8" or as an .xlsx workbook.')
 
 
@@ -392,6 +410,8 @@ def _column(values: list[Any]) -> pa.Array:
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
+    if isinstance(cell, list | tuple | np.ndarray) and all(isinstance(each, str) for each in cell):
+        return ";".join(cell)
     return "" if cell is None else str(cell)
 
 

@@ -1,18 +1,15 @@
 """Where each reference tree stood."""
 
-import re
-
 import numpy as np
 
 from timbercube.inputs import cells
+from timbercube.inputs.degrees import to_degrees
 from timbercube.inputs.lab.headers import Layout
 from timbercube.inputs.lab.measurements import unreadable
 from timbercube.inputs.lab.table import Part
 from timbercube.inputs.sheets import Sheet
 
 _AXES = {"lon": ("Longitude", 180, "EW"), "lat": ("Latitude", 90, "NS")}
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
-_SEXAGESIMAL = re.compile(rf"([-−+]?){_NUMBER} *[°º]?(?:(?<=[°º ]) *{_NUMBER} *['′’](?: *{_NUMBER} *(?:[\"″”]|''))?)?")
 
 
 def read_coordinates(sheet: Sheet, layout: Layout, part: Part) -> None:
@@ -22,7 +19,7 @@ def read_coordinates(sheet: Sheet, layout: Layout, part: Part) -> None:
         degrees = cells.numbers(column, decimal_comma=True)
         odd = np.flatnonzero(~(np.abs(degrees) <= limit))
         for row, cell in zip(odd.tolist(), cells.text(column.take(odd)).to_pylist(), strict=True):
-            degrees[row] = _degrees(cell, hemispheres)
+            degrees[row] = to_degrees(cell, hemispheres)
             if not abs(degrees[row]) <= limit and row not in sheet.faults:
                 part.faults.add([row], _fault(what, limit, cell, degrees[row]))
                 degrees[row] = np.nan
@@ -32,18 +29,6 @@ def read_coordinates(sheet: Sheet, layout: Layout, part: Part) -> None:
     part.faults.add(np.flatnonzero(placeholder), "The position is 0, 0, which is at sea. Give the tree's own.")
     unusable = placeholder | np.isnan(lon + lat)
     lon[unusable] = lat[unusable] = np.nan
-
-
-def _degrees(cell: str, hemispheres: str) -> float:
-    """Degrees from 52,500 (no coordinate has thousands), 52.5°, 52.5 N or 52°30'00"N; NaN from anything else."""
-    bare = cell.upper().strip(hemispheres + " ")
-    letters = cell.upper().replace(bare, "", 1).replace(" ", "")
-    match = _SEXAGESIMAL.fullmatch(bare)
-    if not match or len(letters) + len(match[1]) > 1:
-        return np.nan
-    degrees, minutes, seconds = (float((piece or "0").replace(",", ".")) for piece in match.groups()[1:])
-    sign = -1 if match[1] in ("-", "−") or letters == hemispheres[1] else 1
-    return sign * (degrees + minutes / 60 + seconds / 3600) if minutes < 60 and seconds < 60 else np.nan
 
 
 def _fault(what: str, limit: int, cell: str, degrees: float) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 from timbercube.errors import InputError
 from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
 from timbercube.inputs.lab.headers import is_known
-from timbercube.inputs.sheets import WORKBOOK_SUFFIXES, read_batches
+from timbercube.inputs.sheets import WORKBOOK_SUFFIXES, check_rows, read_batches
 from timbercube.storage import InputFile
 
 # Less than this is read in under a tenth of a second, which is no job for a task of its own.
@@ -21,6 +21,8 @@ def independent_groups(
     There is one group if a `manifest` must be joined, or if the files' headers differ, since one sample may then be
     split over them. Read each of several groups with `one_of_several=True`.
     """
+    if len(files) > 1:
+        check_rows(files)
     groups: list[list[InputFile]] = []
     size = GROUP_BYTES
     for file in files:

@@ -9,12 +9,12 @@ from timbercube.inputs.lab import reading
 from timbercube.inputs.lab.table import LabTable
 
 
-def read_reference(*arguments: Any) -> LabTable:
-    return _with_pandas(reading.read_reference(*arguments))
+def read_reference(*arguments: Any, **options: Any) -> LabTable:
+    return _with_pandas(reading.read_reference(*arguments, **options))
 
 
-def read_samples(*arguments: Any) -> LabTable:
-    return _with_pandas(reading.read_samples(*arguments))
+def read_samples(*arguments: Any, **options: Any) -> LabTable:
+    return _with_pandas(reading.read_samples(*arguments, **options))
 
 
 def _with_pandas(table: LabTable) -> LabTable:

@@ -16,7 +16,7 @@ from timbercube.inputs.lab.headers import canonical
 from timbercube.inputs.lab.manifest import MANIFEST_ROLES, join_manifest
 from timbercube.inputs.lab.parts import Reader
 from timbercube.inputs.lab.table import Draft, LabTable, Part
-from timbercube.inputs.sheets import check_size
+from timbercube.inputs.sheets import check_rows, check_size
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -102,6 +102,8 @@ def stream_samples(
         if waiting and size + len(part) > STREAMED_ROWS:
             yield from _slices(_described(_sample_table(waiting, analytes), reader))
             waiting, size = [], 0
+    if isinstance(source, Sequence) and len(source) > 1:
+        check_rows(source)
         waiting.append(part)
         size += len(part)
     yield from _slices(_described(_sample_table(waiting, analytes), reader))
@@ -128,6 +130,8 @@ def _each(source: Source) -> Sequence[InputFile | pd.DataFrame]:
 def _parts(source: Source, reader: Reader, one_of_several: bool = False) -> Iterator[Part]:
     """A file that cannot be read becomes one row with a fault, unless no file can be."""
     files, errors, rows = _each(source), [], 0
+    if isinstance(source, Sequence) and len(source) > 1:
+        check_rows(source)
     for file in files:
         try:
             for part in reader.parts(file):
