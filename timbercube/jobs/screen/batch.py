@@ -1,6 +1,7 @@
 """What only the whole batch shows: a lab's drift on an analyte, and one measurement filed under several shipments."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,25 @@ _SUPPLIERS_CHECKED = 60
 _SAMPLES_A_SUPPLIER = 5
 _LABS_CHECKED = 20
 FEWEST_IDENTICAL = 3
+
+
+@dataclass(frozen=True)
+class Drifts:
+    """For each lab that has drifted, a mask of the analytes, and in `record` their names."""
+
+    masks: dict[str, np.ndarray]
+    record: dict[str, list[str]]
+
+
+NO_DRIFTS = Drifts({}, {})
+
+
+def find_drifts(block: Block) -> Drifts:
+    def part(rows: np.ndarray) -> Block:
+        return replace(block, rows=block.rows[rows], samples=block.samples.take(rows), claims=block.claims.take(rows))
+
+    masks, analytes = drifting_analytes(block.samples, part), np.array(block.test.atlas.cube.analytes)
+    return Drifts(masks, {lab: analytes[mask].tolist() for lab, mask in masks.items()})
 
 
 def shipment_keys(samples: Samples) -> np.ndarray:

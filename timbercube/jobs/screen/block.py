@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.claims import Claims, Findings, assess
-from timbercube.jobs.screen.claims import Resolved
 from timbercube.jobs.screen.grounds import ClaimedPlaces
 from timbercube.jobs.screen.watch import WatchOnMap
 from timbercube.runs.atlas import Atlas
@@ -36,7 +36,7 @@ class Block:
     ground_ids: np.ndarray
 
     @classmethod
-    def of(cls, test: Test, samples: Samples, claims: Resolved, grounds: ClaimedPlaces, rows: np.ndarray) -> "Block":
+    def of(cls, test: Test, samples: Samples, claims: Any, grounds: Any, rows: np.ndarray) -> "Block":
         claimed = claims.grounds(rows)
         ids, position = np.unique(claimed.values, return_inverse=True)
         return cls(test, rows, samples.take(rows), Ragged(claimed.offsets, position), grounds.take(ids), ids)

@@ -11,6 +11,7 @@ from timbercube.inference.origin.verdicts import NOT_ASSESSED, REGION_COVER, REJ
 from timbercube.inputs.analytes import kind, label
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.jobs.screen import species
+from timbercube.jobs.screen.batch import Drifts
 from timbercube.jobs.screen.block import Block
 from timbercube.jobs.screen.grounds import BOUNDS, columns, extent_km
 from timbercube.jobs.screen.watch import watch_columns
@@ -28,7 +29,8 @@ STRAY_FACTOR = 5
 class Decisions:
     """Arrays are by sample, or by check: one sample with one claimed ground."""
 
-    def __init__(self, block: Block, drifts: dict[str, np.ndarray]) -> None:
+    def __init__(self, block: Block, drifts: Drifts | dict[str, np.ndarray]) -> None:
+        drifts = drifts.masks if isinstance(drifts, Drifts) else drifts
         self.block, self.samples, self.claims, self.cube = block, block.samples, block.claims, block.test.atlas.cube
         self.found, self.cover, self.alpha = block.measure(), block.cover(), block.test.alpha
         self.is_region = self._of_checks("kind", "region")
