@@ -102,8 +102,6 @@ def stream_samples(
         if waiting and size + len(part) > STREAMED_ROWS:
             yield from _slices(_described(_sample_table(waiting, analytes), reader))
             waiting, size = [], 0
-    if isinstance(source, Sequence) and len(source) > 1:
-        check_rows(source)
         waiting.append(part)
         size += len(part)
     yield from _slices(_described(_sample_table(waiting, analytes), reader))
