@@ -2,15 +2,17 @@
 
 A missing value, the constant mean and a trend are all columns of one design matrix: a missing value is a
 coefficient with a flat prior that absorbs its row. So analytes with different gaps share one eigendecomposition.
+An analyte with very many gaps is quicker to solve on its own rows alone, which gives the same answer.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from timbercube.cube.ragged import groups
-from timbercube.training.origin.kernels import Kernel, Places, Spectrum
+from timbercube.training.origin.kernels import EXACT_UP_TO, Kernel, Places, Spectrum
 
 NOISE_RATIOS = np.geomspace(0.01, 100, 21)
 # A trend must lower an analyte's -2 log likelihood by this much, unless it helps most analytes.
@@ -21,10 +23,11 @@ _FEW_GAPS = 12
 
 
 class _Design:
-    """An analyte's design matrix with its values as the last column, in a spectrum's basis."""
+    """An analyte's design matrix with its values as the last column, in the basis of the spectrum of `rows`."""
 
-    def __init__(self, spectrum: Spectrum, values: np.ndarray, trends: np.ndarray) -> None:
-        self.spectrum = spectrum
+    def __init__(self, spectrum: Spectrum, rows: np.ndarray, values: np.ndarray, trends: np.ndarray) -> None:
+        self.spectrum, self.rows = spectrum, rows
+        values, trends = values[rows], trends[rows]
         self.missing = np.flatnonzero(np.isnan(values))
         self.measured = len(values) - len(self.missing)
         self.dense = np.column_stack([np.ones(len(values)), trends, values])
@@ -93,8 +96,8 @@ class Process:
         spatial = np.maximum(1 - squared @ self._inverse + doubt, 0)
         return mean, self.variance * (spatial + self.spectrum.kernel.site_share + self.noise)
 
-    def left_out(self, sites: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Each sample's residual and its variance when its whole site is left out. `sites` are (site, tree) rows."""
+    def left_out(self, site: np.ndarray) -> np.ndarray:
+        """Each sample's residual, and its variance, when its whole site is left out."""
         design, vectors = self._design, self.spectrum.vectors
         shrink, gaps = self._shrink[0], len(design.missing)
         weighed = vectors @ (design.rotated * shrink[:, None])
@@ -104,13 +107,30 @@ class Process:
         absorbed = weighed[:, :-1] @ self._whitener
         is_missing = np.isin(np.arange(len(vectors)), design.missing)
         residual, variance = np.empty((2, len(vectors)))
-        for rows in sites:
+        for rows in _sites_by_size(site[design.rows]):
             block = (vectors[rows] * shrink) @ vectors[rows].mT - absorbed[rows] @ absorbed[rows].mT
             block += np.eye(rows.shape[1]) * (1 / self.noise + is_missing[rows])[:, None]
             covariance = np.linalg.inv(block)
             residual[rows] = (covariance @ weights[rows][..., None])[..., 0]
             variance[rows] = self.variance * np.diagonal(covariance, axis1=1, axis2=2)
-        return np.where(is_missing, np.nan, residual), variance
+        found = np.full((2, len(site)), np.nan)
+        found[:, design.rows] = np.where(is_missing, np.nan, residual), variance
+        return found
+
+
+def _sites_by_size(site: np.ndarray) -> list[np.ndarray]:
+    """For each size of site, its rows over (site, tree)."""
+    members = groups(site)
+    return [np.stack([members[index] for index in same]) for same in groups(np.array(list(map(len, members))))]
+
+
+def _shared_rows(places: Places, values: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows of each spectrum that is needed, with the analytes that use it."""
+    measured = ~np.isnan(values.T)
+    rank = min(len(np.unique(places.degrees, axis=0)), EXACT_UP_TO)
+    on_its_own = ((~measured).sum(axis=1) > rank / 2) & measured.any(axis=1)
+    used = measured | ~on_its_own[:, None]
+    return [(np.flatnonzero(used[analytes[0]]), analytes) for analytes in groups(used)]
 
 
 @dataclass(frozen=True)
@@ -136,14 +156,14 @@ class Processes:
         trends = [(), *trend_sets]
         deviances = np.full((values.shape[1], len(trends)), np.inf)
         best: dict[tuple[int, int], tuple[_Design, float, Sequence[int]]] = {}
-        for kernel in kernels:
-            spectrum = Spectrum.of(kernel, places, site)
+        for kernel, (rows, analytes) in product(kernels, _shared_rows(places, values)):
+            spectrum = Spectrum.of(kernel, places[rows], site[rows])
             shrink = _shrink(spectrum, NOISE_RATIOS)
-            volume = np.log1p(spectrum.values / NOISE_RATIOS[:, None]).sum(axis=1) + len(site) * np.log(NOISE_RATIOS)
+            volume = np.log1p(spectrum.values / NOISE_RATIOS[:, None]).sum(axis=1) + len(rows) * np.log(NOISE_RATIOS)
             volume += caution * np.minimum(np.log(NOISE_RATIOS), 0) ** 2
-            for analyte, column in enumerate(values.T):
+            for analyte in analytes.tolist():
                 for index, trend in enumerate(trends):
-                    design = _Design(spectrum, column, places.trends[:, analyte, list(trend)])
+                    design = _Design(spectrum, rows, values[:, analyte], places.trends[:, analyte, list(trend)])
                     noise, deviance = design.likeliest_noise(shrink, volume)
                     if deviance < deviances[analyte, index]:
                         deviances[analyte, index], best[analyte, index] = deviance, (design, noise, trend)
@@ -155,13 +175,14 @@ class Processes:
         mean, variance = np.empty((2, len(places), len(self.each)))
         for start in range(0, len(places), _PLACES_AT_ONCE):
             some = slice(start, start + _PLACES_AT_ONCE)
-            covariances: dict[int, np.ndarray] = {}
+            covariances: dict[tuple[int, bytes], np.ndarray] = {}
             for analytes in groups(np.array([id(process.spectrum) for process in self.each])):
                 spectrum = self.each[analytes[0]].spectrum
                 # Kernels that differ only in their site share have one module.
-                if (module := id(spectrum.kernel.module)) not in covariances:
-                    covariances[module] = spectrum.kernel(places[some], spectrum.centres)
-                projected = covariances[module] @ spectrum.projection
+                key = id(spectrum.kernel.module), spectrum.centres.degrees.tobytes()
+                if key not in covariances:
+                    covariances[key] = spectrum.kernel(places[some], spectrum.centres)
+                projected = covariances[key] @ spectrum.projection
                 squared = projected**2
                 for index in analytes:
                     prediction = self.each[index].predict(projected, squared, places.trends[some, index])
@@ -170,7 +191,5 @@ class Processes:
 
     def left_out(self, site: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Leave-site-out residuals and their variances, over (sample, analyte)."""
-        members = groups(site)
-        by_size = [np.stack([members[i] for i in same]) for same in groups(np.array([len(m) for m in members]))]
-        residual, variance = np.array([process.left_out(by_size) for process in self.each]).transpose(1, 2, 0)
+        residual, variance = np.array([process.left_out(site) for process in self.each]).transpose(1, 2, 0)
         return residual, variance

@@ -13,7 +13,7 @@ from timbercube.inference.origin.likelihood import Surface
 from timbercube.inference.origin.model import Fit
 from timbercube.training.origin.folds import span_km
 from timbercube.training.origin.gaussian_process import Processes
-from timbercube.training.origin.kernels import EXACT_UP_TO, Places, two_range_kernels
+from timbercube.training.origin.kernels import Places, two_range_kernels
 from timbercube.training.origin.published import PublishedProcess, starting_kernels
 from timbercube.training.origin.residuals import Spread, StudentT
 
@@ -63,7 +63,7 @@ class Isoscape:
             self._dof, self._scatter = np.inf, np.eye(modelled.shape[1])[None]
             return
         span = span_km(places.xyz)
-        shares_sites = 1.3 * len(np.unique(site)) < len(site) <= EXACT_UP_TO
+        shares_sites = 1.3 * len(np.unique(site)) < len(site)
         kernels = two_range_kernels(span, (0.05, 0.5) if shares_sites else (0,))
         caution = NOISE_CAUTION * (len(np.unique(site)) < FEW_SITES)
         self.processes = Processes.fit(kernels, places, site, modelled, samples.trend_sets, caution)

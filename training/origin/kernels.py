@@ -12,9 +12,11 @@ from timbercube.cube.sphere import spread_out, to_xyz
 
 SHORT_RANGE_RATIO = 1 / 6
 SHORT_RANGE_SHARE = 0.3
-# Above EXACT_UP_TO samples, the kernel is represented by RANK inducing points, so that cost grows linearly.
+# Above EXACT_UP_TO distinct places, cost is kept linear: the kernel is represented by RANK inducing points, and only
+# the MOST_SITE_TERMS largest sites get a term of their own. A small site's term is hard to tell from noise anyway.
 EXACT_UP_TO = 1200
 RANK = 800
+MOST_SITE_TERMS = 400
 
 
 @dataclass(frozen=True)
@@ -112,14 +114,35 @@ class Spectrum:
 
     @classmethod
     def of(cls, kernel: Kernel, places: Places, site: np.ndarray) -> Self:
-        if len(places) <= EXACT_UP_TO:
-            values, vectors = np.linalg.eigh(kernel(places, places) + kernel.site_share * (site[:, None] == site))
-            return cls(kernel, np.maximum(values, 0), vectors, places, vectors)
-        centres = places[spread_out(places.xyz, RANK)]
-        root = np.linalg.cholesky(kernel(centres, centres) + 1e-6 * np.eye(len(centres)))
-        whitener = np.linalg.inv(root).T
-        features = kernel(places, centres) @ whitener
-        values, rotation = np.linalg.eigh(features.T @ features)
-        values, rotation = values[values > 1e-8], rotation[:, values > 1e-8]
-        size = np.sqrt(values)
-        return cls(kernel, values, features @ rotation / size, centres, whitener @ rotation * size)
+        """Samples at one place share a row of the kernel matrix, so only distinct places are decomposed."""
+        _, first, place, count = np.unique(
+            np.column_stack([places.degrees, site]), axis=0, return_index=True, return_inverse=True, return_counts=True
+        )
+        decompose = _exact if len(first) <= EXACT_UP_TO else _low_rank
+        weight = np.sqrt(count)[:, None]
+        values, vectors, centres, projection = decompose(kernel, places[first], site[first], weight)
+        return cls(kernel, values, (vectors / weight)[place], centres, projection)
+
+
+_Decomposition = tuple[np.ndarray, np.ndarray, Places, np.ndarray]
+
+
+def _exact(kernel: Kernel, places: Places, site: np.ndarray, weight: np.ndarray) -> _Decomposition:
+    matrix = kernel(places, places) + kernel.site_share * (site[:, None] == site)
+    values, vectors = np.linalg.eigh(weight * matrix * weight.T)
+    return np.maximum(values, 0), vectors, places, weight * vectors
+
+
+def _low_rank(kernel: Kernel, places: Places, site: np.ndarray, weight: np.ndarray) -> _Decomposition:
+    centres = places[spread_out(places.xyz, RANK)]
+    root = np.linalg.cholesky(kernel(centres, centres) + 1e-6 * np.eye(len(centres)))
+    whitener = np.linalg.inv(root).T
+    samples = np.bincount(site, weight[:, 0] ** 2)
+    largest = np.argsort(-samples, kind="stable")[: MOST_SITE_TERMS if kernel.site_share else 0]
+    site_terms = np.sqrt(kernel.site_share) * (site[:, None] == largest)
+    features = weight * np.hstack([kernel(places, centres) @ whitener, site_terms])
+    values, rotation = np.linalg.eigh(features.T @ features)
+    values, rotation = values[values > 1e-8], rotation[:, values > 1e-8]
+    size = np.sqrt(values)
+    # A new place is at a new site, so it has no part in the site terms.
+    return values, features @ rotation / size, centres, whitener @ rotation[: len(centres)] * size
