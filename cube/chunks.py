@@ -9,7 +9,7 @@ import numpy as np
 from timbercube.errors import StoreError
 from timbercube.storage import concurrently, read_if_there, write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKSUMS = "checksums.json"
 UNFINISHED = "unfinished.json"
 # An unfinished run's marker has the same name, but holds its record.

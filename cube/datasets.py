@@ -47,6 +47,8 @@ def zarr_objects(dataset: xr.Dataset, arrays: Mapping[str, np.ndarray] | None = 
     dataset.to_zarr(store, zarr_format=2, compute=False, consolidated=False, write_empty_chunks=True)
     for name, array in (arrays or {}).items():
         options: dict[str, Any] = {"chunks": array.shape, "fill_value": None, "config": {"write_empty_chunks": True}}
+        # xarray.open_datatree needs a name for each dimension. Arrays differ in size, so each gets its own.
+        options["attributes"] = {"_ARRAY_DIMENSIONS": [f"{name.split('/')[-1]}_{axis}" for axis in range(array.ndim)]}
         zarr.create_array(store, name=name, data=array.copy("C"), compressors=CODEC, zarr_format=2, **options)
     zarr.consolidate_metadata(store, zarr_format=2)
     return {key: buffer.to_bytes() for key, buffer in objects.items()}

@@ -9,6 +9,10 @@ import numpy as np
 from timbercube.cube.transform import Transform
 from timbercube.inference.origin.likelihood import Surface
 
+FEWEST_RANKED_SITES, FEWEST_RANKED_SAMPLES = 10, 60
+# What a cube of format 1 lacks, as the values that give the p-values it always gave.
+_FORMAT_1 = {"ranking/reach_km": np.array(np.inf), "ranking/most_per_site": np.array(np.inf)}
+
 
 @dataclass(frozen=True)
 class Anchors:
@@ -59,6 +63,25 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class Ranking:
+    """Which held-out samples a p-value is a rank among, and how many independent samples one site counts as at most."""
+
+    reach_km: np.ndarray
+    most_per_site: np.ndarray
+
+    def counted(self, distance_km: np.ndarray, site: np.ndarray) -> np.ndarray:
+        """Marks the held-out samples within reach of their fold's, and the next nearest where those are too few.
+
+        Beyond reach no claim is tested. The map says little there, so nothing fits it badly, and ranks among such
+        samples would make honest wood beside a reference site look rare.
+        """
+        order = np.argsort(distance_km)
+        first_of_each_site = np.sort(np.unique(site[order], return_index=True)[1])
+        last = max(first_of_each_site[:FEWEST_RANKED_SITES][-1], min(FEWEST_RANKED_SAMPLES, len(order)) - 1)
+        return distance_km <= max(self.reach_km, distance_km[order[last]])
+
+
+@dataclass(frozen=True)
 class GenusModel:
     """`folds` is a `Fit` whose arrays have a leading axis of folds. `plausible` is (low, high) for each analyte."""
 
@@ -71,6 +94,7 @@ class GenusModel:
     folds: Fit
     held_out: HeldOut
     reference: Reference
+    ranking: Ranking
 
     @property
     def published(self) -> bool:
@@ -87,7 +111,7 @@ class GenusModel:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return unflatten(cls, arrays)
+        return unflatten(cls, {**_FORMAT_1, **arrays})
 
 
 def flatten(record: Any, prefix: str = "") -> dict[str, np.ndarray]:

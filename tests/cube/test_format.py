@@ -51,6 +51,14 @@ def test_plain_xarray_reads_the_values_and_the_crs_without_timbercube(cube):
     assert value == cube.chunks([MEAN])[0][0, cube.analytes.index("Sr"), 20, 20]
 
 
+def test_xarray_opens_the_whole_cube_as_a_tree(cube):
+    import xarray
+
+    tree = xarray.open_datatree(cube.url, engine="zarr")
+    assert tree["mean"].dims == ("genus", "analyte", "y", "x")
+    np.testing.assert_array_equal(tree["model/1/reference/values"], cube.model_arrays(1)["reference/values"])
+
+
 def test_gdal_reads_a_layer_with_its_crs_and_place(cube):
     with rasterio.open(f'ZARR:"{cube.url}":/mean:1:2') as layer:
         assert layer.crs.to_epsg() == 4326

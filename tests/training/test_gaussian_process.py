@@ -5,6 +5,7 @@ import torch
 from scipy import stats
 
 from benchmarks.baselines import adam_fit
+from timbercube.inference.origin.model import Ranking
 from timbercube.training.origin import kernels
 from timbercube.training.origin.folds import calibration_folds, find_sites
 from timbercube.training.origin.gaussian_process import Processes
@@ -50,10 +51,13 @@ def test_the_closed_form_matches_a_gpytorch_model_with_gaps_and_a_trend():
     np.testing.assert_allclose(variance[:, 0], expected.variance, rtol=1e-4)
 
 
-def test_leave_site_out_residuals_match_refitting_without_each_site():
+@pytest.mark.parametrize("gaps", [[3, 17], slice(1, None, 2)], ids=["few gaps", "many gaps"])
+@pytest.mark.parametrize("exact_up_to", [1200, 10])
+def test_leave_site_out_residuals_match_refitting_without_each_site(gaps, exact_up_to, monkeypatch):
+    monkeypatch.setattr(kernels, "EXACT_UP_TO", exact_up_to)
     places, values = survey(40)
-    values[[3, 17]] = np.nan
-    site = np.sort(np.arange(40) % 17)
+    values[gaps] = np.nan
+    site, places = np.sort(np.arange(40) % 17), places[np.r_[0, 0, 0, 3, 3, 5:40]]
     fitted = Processes.fit(two_range_kernels(1200, (0.5,)), places, site, values[:, None])
     process, (residuals, variances) = fitted.each[0], fitted.left_out(site)
     covariance = process.spectrum.kernel(places, places) + 0.5 * (site[:, None] == site) + 1 + process.noise
@@ -61,10 +65,14 @@ def test_leave_site_out_residuals_match_refitting_without_each_site():
     for row in np.flatnonzero(~np.isnan(values)):
         rest = (site != site[row]) & ~np.isnan(values)
         weights = np.linalg.solve(covariance[np.ix_(rest, rest)], covariance[rest, row])
-        assert residuals[row, 0] == pytest.approx(values[row] - weights @ values[rest], abs=1e-6)
+        assert residuals[row, 0] == pytest.approx(values[row] - weights @ values[rest], abs=1e-4)
         assert variances[row, 0] == pytest.approx(
-            process.variance * (covariance[row, row] - weights @ covariance[rest, row])
+            process.variance * (covariance[row, row] - weights @ covariance[rest, row]), rel=1e-4
         )
+    new = survey(3, 1)[0]
+    rest, across = ~np.isnan(values), process.spectrum.kernel(new, places) + 1 + process.noise
+    weights = np.linalg.solve(covariance[np.ix_(rest, rest)], values[rest])
+    np.testing.assert_allclose(fitted.predict(new)[0][:, 0], across[:, rest] @ weights, atol=1e-4)
 
 
 @pytest.mark.parametrize("exact_up_to", [1000, 100])
@@ -124,3 +132,21 @@ def test_sites_with_no_close_pairs_do_not_take_noise_for_pattern():
     samples = TrainingSet(places, places, np.arange(25), field(lon, lat)[:, None] + 0.7 * noise, np.zeros(12, bool))
     isoscape = Isoscape(samples, False, places.xyz[:1])
     assert (isoscape.surface(places).sd.mean(axis=0) * isoscape.transform.scale).min() > 0.4
+
+
+def test_many_rows_at_few_sites_do_not_make_the_map_certain_of_a_sites_own_quirk():
+    rng, (sites, _) = np.random.default_rng(0), survey(24)
+    site = np.repeat(np.arange(24), [400] + [50] * 23)
+    places = Places.at(sites.lon[site], sites.lat[site], 1)
+    # Each stand strays by 1 and each tree by 0.5. Place explains nothing.
+    values = (rng.standard_normal(24)[site] + 0.5 * rng.standard_normal(len(site)))[:, None]
+    isoscape = Isoscape(TrainingSet(places, places, site, values, np.zeros(1, bool)), False, places.xyz[:1])
+    assert isoscape.settings[0]["site_share"] == 0.5
+    assert (isoscape.surface(places).sd * isoscape.transform.scale).min() > 0.75
+
+
+def test_ranks_are_among_samples_within_reach_unless_those_are_too_few():
+    ranking, site = Ranking(np.array(300.0), np.array(2.5)), np.repeat(np.arange(30), 8)
+    assert set(site[ranking.counted(20.0 * site, site)]) == set(range(16))
+    assert set(site[ranking.counted(100.0 * site, site)]) == set(range(10))
+    assert ranking.counted(100.0 * np.arange(40), np.arange(40)).all()

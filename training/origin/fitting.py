@@ -115,7 +115,9 @@ def fit_genera(genera: Sequence[GenusReference], grid: Grid, settings: Settings,
             samples = TrainingSet(places, cells, genus.samples.site, genus.samples.values, genus.logged, trends.sets)
             anchor_places = trends.places(*grid.centres(anchors.cell))
             run = partial(_run, f"Fitting {genus.genus}")
-            model, isoscape = fit_genus(samples, genus.plausible, anchors, anchor_places, published, run)
+            model, isoscape = fit_genus(
+                samples, genus.plausible, anchors, anchor_places, published, settings.reach_km, run
+            )
         fitted.append(FittedGenus(genus, model, isoscape, trends, distance, within_reach, prior))
     if not fitted:
         raise InputError(notes[-1])

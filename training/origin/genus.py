@@ -11,7 +11,7 @@ from scipy.cluster.vq import kmeans2
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import compact_order, nearest_km, spread_out, to_xyz
 from timbercube.inference.origin import calibration
-from timbercube.inference.origin.model import Anchors, Fit, GenusModel, HeldOut, Reference, flatten, unflatten
+from timbercube.inference.origin.model import Anchors, Fit, GenusModel, HeldOut, Ranking, Reference, flatten, unflatten
 from timbercube.training.origin.folds import BLOCK_SHARE_OF_SPAN, calibration_folds, span_km
 from timbercube.training.origin.isoscape import Isoscape, Runner, TrainingSet, one_by_one
 from timbercube.training.origin.kernels import Places
@@ -21,6 +21,9 @@ ANCHORS = 1024
 ZONES = 48
 FAR_PRIOR = 0.1
 SHARPNESSES = (1.0, 0.85, 0.7, 0.55)
+# However many trees a site has, and however independent they look, it counts as no more samples than this. With few
+# sites, one unusual stand more or less moves the false-alarm rate by several points, and the ranks cannot show that.
+MOST_PER_SITE = 2.5
 
 
 def tapered(distance_km: np.ndarray, xyz: np.ndarray) -> np.ndarray:
@@ -49,6 +52,7 @@ def fit_genus(
     anchors: Anchors,
     anchor_places: Places,
     published: bool,
+    reach_km: float,
     run: Runner = one_by_one,
 ) -> tuple[GenusModel, Isoscape]:
     """The model to store, and the isoscape that gives its rasters."""
@@ -71,6 +75,7 @@ def fit_genus(
         folds=_joined([fit for fit, _ in folds], np.stack),
         held_out=held_out,
         reference=Reference(samples.places.lon, samples.places.lat, samples.site, samples.values),
+        ranking=Ranking(np.array(float(reach_km)), np.array(MOST_PER_SITE)),
     )
     return model if published else _tempered(model), isoscape
 

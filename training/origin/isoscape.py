@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from timbercube.cube.ragged import groups
 from timbercube.cube.transform import Transform
 from timbercube.inference.origin.likelihood import Surface
 from timbercube.inference.origin.model import Fit
@@ -22,6 +23,8 @@ Runner = Callable[[Sequence[Callable[[], Any]]], list[Any]]
 # Few sites may have no close pairs to show the noise. A fit that then takes it for pattern is overconfident beside each
 # site, where no held-out sample can reveal that, and rejects honest neighbours.
 FEW_SITES, NOISE_CAUTION = 200, 2
+# More samples than this say nothing new of a site, and the cost of leaving a site out grows with their cube.
+MOST_FITTED_OF_A_SITE = 300
 
 
 def one_by_one(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
@@ -47,11 +50,17 @@ class TrainingSet:
             self, places=self.places[rows], cells=self.cells[rows], site=self.site[rows], values=self.values[rows]
         )
 
+    def thinned(self, most_of_a_site: int) -> "TrainingSet":
+        """A random choice of the samples of each site that has more."""
+        rng = np.random.default_rng(0)
+        return self[np.sort(np.concatenate([rng.permutation(rows)[:most_of_a_site] for rows in groups(self.site)]))]
+
 
 class Isoscape:
     """`zones` are the centres of the zones that each get a scatter; the published method has a single one."""
 
     def __init__(self, samples: TrainingSet, published: bool, zones: np.ndarray) -> None:
+        samples = samples if published else samples.thinned(MOST_FITTED_OF_A_SITE)
         places, site = samples.places, samples.site
         self.transform = Transform.fit(samples.values, samples.logged, with_power=not published)
         self.samples, self._zones = samples, KDTree(zones)
