@@ -21,6 +21,10 @@ class StoreError(TimbercubeError):
     """A disk or object store refused, failed or returned damaged data."""
 
 
+class BusyError(StoreError):
+    """Another running command is writing to the same folder."""
+
+
 class ClusterError(TimbercubeError):
     """A Dask cluster was lost, or its workers cannot do the work."""
 

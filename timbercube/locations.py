@@ -12,9 +12,14 @@ _QUERY = re.compile(r"(https?://[^?\s]*)\?\S*|\?[\w-]+=\S*")
 
 
 def public_url(location: Location) -> str:
-    """An absolute path or URL that is safe to record: no password and no signed query."""
+    """An absolute path or URL that is safe to record: no password and no signed query.
+
+    Its separator is `/` on Windows too, as in `C:/lab/run`, so that all locations are joined and split in one way.
+    """
     text = os.fspath(location)
-    return without_secrets(text).rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text))
+    if "://" in text:
+        return without_secrets(text).rstrip("/")
+    return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
 
 
 def without_secrets(text: str) -> str:

@@ -1,29 +1,43 @@
 """Paths and URLs: find, read, write and remove files on any fsspec store. No name is ever taken as a pattern."""
 
 import hashlib
+import json
 import os
 import posixpath
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 from uuid import uuid4
 
 import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from timbercube.errors import NotFoundError, StoreError
+from timbercube.errors import InputError, NotFoundError, StoreError
 from timbercube.locations import REQUESTS_AT_ONCE, Location, public_url, without_secrets
 
 Download = tempfile.TemporaryDirectory[str]
+# Which of a folder's files to take: lower-case suffixes, or a test of each name.
+Wanted = Collection[str] | Callable[[str], bool]
 T = TypeVar("T")
 
+# The names of a file that is being written, and of a running command's hold on a folder, begin with these.
 DRAFT = ".draft-"
+LEASE = ".lease-"
+_PLACEHOLDERS = (DRAFT, LEASE, ".DS_Store", ".gitkeep", ".gitignore", ".keep", "Thumbs.db", "desktop.ini")
+# Hidden files, archive debris and Office's lock files are never data.
+_DEBRIS = re.compile(r"(^|/)(\.|__MACOSX/|~\$)")
+# One of these files marks a folder as a run or a cube.
+_RECORDS = ("run.json", "unfinished.json", "checksums.json")
+_SIGNATURE_WITHIN_BYTES = 4096
+# The extra that installs the library for each kind of URL.
+_EXTRAS = {"gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,10 @@ def filesystem(location: Location) -> tuple[AbstractFileSystem, str]:
     try:
         return fsspec.core.url_to_fs(text)
     except (ValueError, ImportError) as error:
+        scheme = text.partition("://")[0]
+        if isinstance(error, ImportError) and scheme in _EXTRAS:
+            remedy = f'Run: pip install "timbercube[{_EXTRAS[scheme]}]"'
+            raise StoreError(f"{public_url(text)}: {scheme}:// needs a library that is missing. {remedy}") from None
         reason = without_secrets(str(error))
         raise StoreError(f"{public_url(text)}: {reason}. Give a path or a URL such as s3://bucket/key.") from None
 
@@ -70,6 +88,9 @@ def store_errors(location: Location) -> Iterator[None]:
             raise
         reason = without_secrets(str(getattr(error, "strerror", None) or error))
         remedy = "Check the path, its permissions and the free space"
+        if isinstance(error, PermissionError):
+            # Windows refuses to replace a file that Excel or QGIS has open.
+            remedy = "Check its permissions, and close any program that has it open"
         # The cause would carry the whole URL into a traceback.
         raise StoreError(f"{public_url(location)}: {reason}. {remedy}.") from None
 
@@ -83,8 +104,11 @@ def concurrently(call: Callable[[Any], T], items: Iterable[Any], location: Locat
             return list(pool.map(call, items))
 
 
-def list_files(location: Location, suffixes: Collection[str]) -> dict[str, str]:
-    """Name and store path of a file, or of the files with these lower-case suffixes below a folder, sorted."""
+def list_files(location: Location, suffixes: Wanted) -> dict[str, str]:
+    """Name and store path of a file, or of the wanted files below a folder, sorted.
+
+    Runs and cubes that lie in the folder are passed over: they are results, not inputs.
+    """
     (fs, root), url = filesystem(location), public_url(location)
     with store_errors(location):
         # Whichever is likelier is asked first, which saves a bucket a request or two.
@@ -96,13 +120,44 @@ def list_files(location: Location, suffixes: Collection[str]) -> dict[str, str]:
             except (FileNotFoundError, NotADirectoryError):
                 raise NotFoundError(f"{url} does not exist. Check the path.") from None
             below = _below(fs, root)
-    names = {posixpath.relpath(path, root): path for path in below}
-    # Hidden files, archive debris and Office's lock files are never data.
-    debris = re.compile(r"(^|/)(\.|__MACOSX/|~\$)")
-    found = {n: path for n, path in names.items() if n.lower().endswith(tuple(suffixes)) and not debris.search(n)}
+        paths = {_name_below(root, path): path for path in below}
+        results = tuple(_results_among(fs, paths))
+    wanted = suffixes if callable(suffixes) else lambda name: name.lower().endswith(tuple(suffixes))
+    found = {
+        name: path
+        for name, path in paths.items()
+        if wanted(name) and not _DEBRIS.search(name) and not f"{name}/".startswith(results)
+    }
     if not found:
-        raise NotFoundError(f"{url} holds no {', '.join(sorted(suffixes))} files. Check the path.")
+        besides = " besides Timbercube's own results" if results else ""
+        kinds = "files that can be read" if callable(suffixes) else f"{', '.join(sorted(suffixes))} files"
+        raise NotFoundError(f"{url} holds no {kinds}{besides}. Check the path.")
     return found
+
+
+def _results_among(fs: AbstractFileSystem, paths: dict[str, str]) -> Iterator[str]:
+    """The files and folders that Timbercube wrote, each with a closing slash."""
+    for name, path in paths.items():
+        folder, file = posixpath.split(name)
+        if file not in _RECORDS:
+            continue
+        try:
+            record = json.loads(fs.cat_file(path))
+        except (ValueError, RecursionError, FileNotFoundError):
+            continue
+        if not isinstance(record, dict):
+            continue
+        is_run = record.keys() >= {"format_version", "key", "job", "outputs"}
+        is_cube = ".zmetadata" in record or (file == "unfinished.json" and not record)
+        if folder and (is_run or is_cube):
+            yield f"{folder}/"
+        elif is_run:
+            # The user named this very folder, so what they added to it is wanted.
+            yield from (f"{output}/" for output in (file, "parts", *record["outputs"]))
+
+
+def _name_below(root: str, path: str) -> str:
+    return path.removeprefix(root.rstrip("/") + "/")
 
 
 def _below(fs: AbstractFileSystem, root: str) -> list[str]:
@@ -114,7 +169,7 @@ def files_below(location: Location) -> set[str]:
     """The path of every file below a folder, from that folder."""
     fs, root = filesystem(location)
     with store_errors(location):
-        return {posixpath.relpath(path, root) for path in _below(fs, root)}
+        return {_name_below(root, path) for path in _below(fs, root)}
 
 
 def names_in(location: Location) -> set[str]:
@@ -130,10 +185,26 @@ def holds_files(location: Location) -> bool:
     fs, root = filesystem(location)
     with store_errors(location):
         for _, _, files in fs.walk(root, detail=True):
-            names = (posixpath.basename(file["name"]) for file in files.values())
-            if any(
-                name and not name.startswith((DRAFT, ".DS_Store", ".gitkeep", ".gitignore", ".keep")) for name in names
-            ):
+            if not all(is_placeholder(file["name"]) for file in files.values()):
+                return True
+    return False
+
+
+def is_placeholder(path: str) -> bool:
+    """Whether a file holds nothing of anybody's: a draft, a lease, or what a file browser or git leaves."""
+    name = posixpath.basename(path)
+    return not name or name.startswith(_PLACEHOLDERS)
+
+
+def lies_within(location: Location, place: Location) -> bool:
+    """Whether a location is this file or folder, or lies below it, by whatever link or spelling."""
+    (fs, path), (other_fs, other) = filesystem(location), filesystem(place)
+    if not (isinstance(fs, LocalFileSystem) and isinstance(other_fs, LocalFileSystem)):
+        return fs.protocol == other_fs.protocol and f"{path}/".startswith(f"{other}/")
+    given, real = Path(path), Path(os.path.realpath(path))
+    for each in (given, *given.parents, *real.parents):
+        with suppress(OSError):
+            if each.samefile(other):
                 return True
     return False
 
@@ -145,14 +216,20 @@ def localise(location: Location, found: dict[str, str]) -> tuple[list[Path], Dow
         return [Path(path) for path in found.values()], None
     with store_errors(location):
         download = tempfile.TemporaryDirectory(prefix="timbercube-")
-        paths = [Path(download.name, os.path.normpath(f"/{name}").lstrip("/")) for name in found]
+        paths = [Path(download.name, _local_name(name)) for name in found]
         for folder in {path.parent for path in paths}:
             folder.mkdir(parents=True, exist_ok=True)
     concurrently(lambda pair: fs.get_file(*pair), zip(found.values(), map(str, paths), strict=True), location)
     return paths, download
 
 
-def fetch(location: Location, suffixes: Collection[str]) -> list[InputFile]:
+def _local_name(name: str) -> str:
+    """An object's key as a path that stays inside its folder, and that Windows allows."""
+    inside = posixpath.normpath(f"/{name}").lstrip("/")
+    return re.sub(r'[\\:*?"<>|]', lambda found: quote(found[0]), inside)
+
+
+def fetch(location: Location, suffixes: Wanted) -> list[InputFile]:
     """The files of `list_files`, on local disk and checksummed."""
     url, root = public_url(location), filesystem(location)[1]
     found = list_files(location, suffixes)
@@ -188,6 +265,27 @@ def read_if_there(location: Location) -> bytes | None:
     return None
 
 
+def check_output_file(location: Location, what: str, suffixes: Sequence[str], signature: bytes) -> None:
+    """Refuse an `--out` file whose name promises another format, or whose content would be lost. Call it first.
+
+    `what` names the output, and `suffixes` are those of its format. `signature` is text that only this output holds
+    within its first 4,096 bytes: a file that has it is an earlier output of the same command, and may be replaced.
+
+        check_output_file("S-104.html", "an evidence page", [".html", ".htm"], b"<title>Origin evidence")
+    """
+    (fs, path), url = filesystem(location), public_url(location)
+    suffix = posixpath.splitext(url)[1].lower()
+    if suffix and suffix not in suffixes:
+        raise InputError(f"{url} ends in {suffix}, but {what} is a {suffixes[0]} file. End --out in {suffixes[0]}.")
+    with store_errors(location), suppress(FileNotFoundError):
+        found = fs.info(path)
+        if found["type"] == "file" and (
+            not found["size"] or signature in fs.cat_file(path, start=0, end=_SIGNATURE_WITHIN_BYTES)
+        ):
+            return
+        raise InputError(f"{url} exists and is not {what}, so it is kept. Choose another --out.")
+
+
 def write_bytes(location: Location, data: bytes | memoryview) -> None:
     """Write a file whole or not at all."""
     fs, path = filesystem(location)
@@ -221,6 +319,13 @@ def writing(location: Location) -> Iterator[Path]:
                 draft = Path(folder, posixpath.basename(path))
                 yield draft
                 fs.put_file(str(draft), path)
+
+
+def copy(source: Location, target: Location) -> None:
+    """Copy a file within one store."""
+    fs, path = filesystem(source)
+    with store_errors(target):
+        fs.cp_file(path, filesystem(target)[1])
 
 
 def remove(folder: Location, files: Iterable[str] = (), trees: Iterable[str] = ()) -> None:

@@ -11,6 +11,7 @@ import pytest
 import timbercube
 from infra.services import HOST, free_port
 from tests.cloud.site import contents, upload
+from tests.fixtures.race import race
 from timbercube import storage
 from timbercube.errors import InputError, NotFoundError, StoreError
 from timbercube.runs.folder import RunFolder
@@ -184,6 +185,28 @@ def test_empty_folders_in_a_bucket_are_nobodys_files(prefix, store):
     folder.finish()
     assert folder_at(prefix).finished
     assert json.loads(storage.read_bytes(f"{prefix}/run.json"))["job"] == "toy"
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_of_runs_that_race_for_a_prefix_one_wins_whole(overwrite, prefix):
+    race(prefix, overwrite)
+
+
+def test_an_object_that_was_edited_is_noticed_and_kept(prefix):
+    for _ in range(2):
+        with folder_at(prefix) as folder:
+            assert not folder.finished
+            folder.start()
+            storage.write_bytes(folder.file("a.csv"), b"1")
+            folder.finish()
+        assert folder_at(prefix).finished
+        storage.write_bytes(f"{prefix}/a.csv", b"2")
+    assert storage.read_bytes(f"{prefix}/a.edited-1.csv") == b"2"
+    with pytest.raises(InputError, match="is an input"):
+        RunFolder(prefix, "toy", options={}, inputs={"url": f"{prefix}/a.csv"}, outputs=["a.csv"])
+    storage.check_output_file(f"{prefix}/new.csv", "a report", [".csv"], b"1")
+    with pytest.raises(InputError, match="is not a report"):
+        storage.check_output_file(f"{prefix}/a.csv", "a report", [".csv"], b"1")
 
 
 def test_a_chunk_lost_from_the_bucket_is_an_error(site, prefix, study, cli):

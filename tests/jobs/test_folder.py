@@ -15,10 +15,11 @@ import pyarrow as pa
 import pytest
 
 import timbercube
+from tests.fixtures.race import race
 from timbercube.errors import ClusterError, InputError, NotFoundError, StoreError
 from timbercube.runs.folder import PARTS, RunFolder, read_record
 from timbercube.runs.parts import part_name, write_part
-from timbercube.storage import files_below, write_bytes, writing
+from timbercube.storage import files_below, read_bytes, write_bytes, writing
 
 NAMES = [part_name(table, block) for block in range(2) for table in ("checks", "samples")]
 
@@ -149,14 +150,86 @@ def test_a_disk_that_fills_at_any_step_of_an_overwrite_leaves_no_false_record(fa
 
 def test_a_folder_that_vanished_under_a_run_is_not_finished_or_used_by_a_worker(tmp_path):
     begin(folder := toy(tmp_path / "run"))
-    assert pickle.loads(pickle.dumps(folder)).url == folder.url
+    pickle.loads(pickle.dumps(folder)).check()
     shutil.rmtree(tmp_path / "run")
+    on_worker = pickle.loads(pickle.dumps(folder))
     with pytest.raises(ClusterError, match="A worker cannot see"):
-        pickle.loads(pickle.dumps(folder))
+        on_worker.check()
     with pytest.raises(StoreError, match="was emptied"):
         folder.finish()
     with pytest.raises(NotFoundError, match="not a finished run"):
         read_record(tmp_path / "run")
+
+
+@pytest.mark.parametrize("read", ["run", "run/a.csv", "run/parts/deep/b.csv", "link/a.csv", "run/../run/run.json"])
+def test_an_input_is_never_replaced(read, tmp_path):
+    complete(toy(out := tmp_path / "run"))
+    (tmp_path / "link").symlink_to(out)
+    with pytest.raises(InputError, match="is an input"):
+        toy(out, alpha=0.1, url=str(tmp_path / read), overwrite=True)
+
+
+def test_an_input_beside_the_outputs_is_allowed(tmp_path):
+    complete(toy(tmp_path))
+    (tmp_path / "a.csv.new").write_text("theirs")
+    complete(toy(tmp_path, alpha=0.1, url=str(tmp_path / "a.csv.new"), overwrite=True))
+    assert (tmp_path / "a.csv.new").read_text() == "theirs"
+
+
+def test_a_folder_is_not_named_like_a_file(tmp_path):
+    with pytest.raises(InputError, match="named like a file"):
+        toy(tmp_path / "results.xlsx")
+
+
+def test_an_edited_output_is_written_again_and_the_edit_is_kept(tmp_path):
+    complete(toy(tmp_path))
+    for number, edit in enumerate(["{'alpha': 0.06}", "checked"], 1):
+        (tmp_path / "a.csv").write_text(edit)
+        assert not toy(tmp_path).finished
+        complete(toy(tmp_path))
+        assert (tmp_path / "a.csv").read_text() == "{'alpha': 0.05}"
+        assert (tmp_path / f"a.edited-{number}.csv").read_text() == edit
+        assert f"a.edited-{number}.csv" in read_record(tmp_path).notes[0]
+    assert toy(shutil.copytree(tmp_path, tmp_path / "copy", copy_function=shutil.copy)).finished
+
+
+def test_a_run_that_lost_a_part_is_not_finished(tmp_path):
+    complete(folder := toy(tmp_path))
+    os.remove(folder.part(NAMES[0]))
+    assert not toy(tmp_path).finished
+
+
+def test_a_run_that_finished_since_the_first_look_is_not_replaced_without_leave(tmp_path):
+    late = toy(tmp_path, alpha=0.2)
+    complete(toy(tmp_path))
+    with late, pytest.raises(InputError, match="holds a different run"):
+        late.start()
+    assert toy(tmp_path).finished
+
+
+def test_a_task_of_a_replaced_run_stops(tmp_path):
+    with toy(tmp_path) as killed:
+        killed.start()
+    with toy(tmp_path, alpha=0.2, overwrite=True) as later:
+        later.start()
+        with pytest.raises(StoreError, match="taken over"):
+            killed.check()
+
+
+def test_of_runs_that_race_for_a_folder_one_wins_whole(tmp_path):
+    for trial in range(5):
+        race(tmp_path / str(trial), overwrite=bool(trial % 2))
+
+
+def test_deleted_posteriors_come_back(study, cube, tmp_path):
+    def posteriors():
+        timbercube.locate(cube, study.folder / "samples.csv", tmp_path, maps=True)
+        return {name: read_bytes(tmp_path / name) for name in files_below(tmp_path) if ".zarr" in name}
+
+    first = posteriors()
+    shutil.rmtree(tmp_path / "posteriors.zarr")
+    same = posteriors() == first
+    assert same
 
 
 def test_a_screen_that_ran_out_of_room_redoes_only_broken_blocks_and_gives_the_same_files(

@@ -48,6 +48,12 @@ def deliver(
     if folder.finished:
         return {name: pd.read_parquet(io.BytesIO(read_bytes(folder.part(f"{name}.parquet")))) for name in tables}
     results = work()
+    with folder:
+        _write(folder, results)
+    return results.tables
+
+
+def _write(folder: RunFolder, results: Results) -> None:
     folder.start()
     for name, table in results.tables.items():
         write_parquet(folder.part(f"{name}.parquet"), [to_arrow(table)])
@@ -57,7 +63,6 @@ def deliver(
     context = {"figures": _write_figures(folder, results), "simulated": results.simulated, "record": folder.record}
     write_bytes(folder.file(REPORT), render(results.template, **results.tables, **results.about, **context).encode())
     folder.finish(simulated=results.simulated, **results.about)
-    return results.tables
 
 
 def _write_figures(folder: RunFolder, results: Results) -> dict[tuple[str, str], dict[str, str]]:
