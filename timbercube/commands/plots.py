@@ -8,16 +8,21 @@ _SHOWN = 10
 @click.command()
 @click.argument("path")
 @click.option("--out", required=True, metavar="CSV", help="Where to write a row for each feature.")
-def plots(path: str, out: str) -> None:
+@click.option("--columns", metavar="TABLE", help="What the files' own headers mean: columns header and means.")
+def plots(path: str, out: str, columns: str | None) -> None:
     """Check a plot file, or a folder of them, without a cube."""
     from timbercube.jobs.plots import check_plots
 
-    table = check_plots(path, out)
-    for row in table[table["reason"] != ""].sort_values("outcome", kind="stable").head(_SHOWN).itertuples():
+    table = check_plots(path, out, columns=columns)
+    # A remark on a whole file stands in each of its rows, and is shown once.
+    remarked = table[table["reason"] != ""].drop_duplicates(["file", "reason"])
+    for row in remarked.sort_values("outcome", kind="stable").head(_SHOWN).itertuples():
         place = f"{row.file}, plot {row.plot_id}: " if row.plot_id else ""
         click.echo(f"{row.outcome}: {place}{row.reason}")
     counts = table["outcome"].value_counts()
     summary = ", ".join(f"{counts.get(outcome, 0):,} {outcome}" for outcome in ("ok", "repaired", "error"))
+    if shared := table["reason"].str.contains(r"(?:It repeats|% of it overlaps) plot ").sum():
+        summary += f"; {shared:,} repeat or overlap a plot of another file"
     click.echo(f"Plots: {summary}. Wrote {out}")
 
 

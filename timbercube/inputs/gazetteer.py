@@ -53,7 +53,7 @@ def read_regions(source: PlotSource) -> Regions:
         for row, fault in enumerate(found.faults):
             name = names[row] or ids[row]
             if fault:
-                place = "" if found.whole_file[row] else f"{found.files[found.file_of[row]]}, region {name}: "
+                place = "" if found.is_kind("file")[row] else f"{found.files[found.file_of[row]]}, region {name}: "
                 raise InputError(place + fault)
             members.setdefault((name, owners[row], codes[row]), []).append((given[row], shapes[row]))
     geometries = [shapely.union_all([s for _, s in parts]) if parts[1:] else parts[0][1] for parts in members.values()]

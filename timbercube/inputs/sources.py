@@ -16,7 +16,7 @@ from timbercube.locations import Location
 from timbercube.storage import InputFile, checksums, fetch
 
 TableInput: TypeAlias = Location | pd.DataFrame
-PlotInput: TypeAlias = Location | Sequence[Location] | pd.DataFrame | dict[str, Any]
+PlotInput: TypeAlias = Location | Sequence[Location] | pd.DataFrame | pd.Series | dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def gather_manifest(given: TableInput | None) -> Gathered:
 
 
 def gather_plots(given: PlotInput | None) -> Gathered:
-    if given is None or isinstance(given, pd.DataFrame | dict):
+    if given is None or isinstance(given, pd.DataFrame | pd.Series | dict):
         return _in_memory(given)
     locations = [given] if isinstance(given, str | os.PathLike) else given
     files = _named_apart(list({file.url: file for each in locations for file in fetch_plots(each)}.values()))
@@ -59,13 +59,21 @@ def _named_apart(files: list[InputFile]) -> list[InputFile]:
     return files
 
 
-def _in_memory(given: pd.DataFrame | dict[str, Any] | None) -> Gathered:
+def _in_memory(given: pd.DataFrame | pd.Series | dict[str, Any] | None) -> Gathered:
     if given is None:
         return Gathered(None, [])
     if isinstance(given, dict):
         content = json.dumps(given, default=str).encode()
     else:
-        plain = given.to_wkb() if hasattr(given, "to_wkb") else given
-        described = repr([*given.columns, str(getattr(given, "crs", ""))]).encode()
-        content = described + pd.util.hash_pandas_object(plain, categorize=False).to_numpy().tobytes()
+        plain = pd.DataFrame(given.to_wkb() if hasattr(given, "to_wkb") else given)
+        content = repr([*plain.columns, str(getattr(given, "crs", ""))]).encode() + _row_hashes(plain)
     return Gathered(given, [{"name": "given in memory", "url": "", "sha256": hashlib.sha256(content).hexdigest()}])
+
+
+def _row_hashes(table: pd.DataFrame) -> bytes:
+    try:
+        hashes = pd.util.hash_pandas_object(table, categorize=False)
+    except (TypeError, ValueError):
+        # pandas cannot hash a cell that holds a list or a dictionary.
+        hashes = pd.util.hash_pandas_object(table.map(repr), categorize=False)
+    return hashes.to_numpy().tobytes()

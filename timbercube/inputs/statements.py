@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 import pyarrow as pa
 
 from timbercube.errors import InputError
-from timbercube.inputs.xml_files import elements
+from timbercube.inputs.xml_files import elements, markup_start
 from timbercube.storage import InputFile
 
 STATEMENT_TAGS = re.compile(r"tracesnt/certificate/eudr|<(\w+:)?(commodities|geometryGeojson)[\s>]")
@@ -44,9 +44,8 @@ class Statement:
 
 
 def is_statement(path: Path) -> bool:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        start = file.read(2**16)
-    return start.lstrip().startswith("<") and STATEMENT_TAGS.search(start) is not None
+    start = markup_start(path)
+    return start.startswith("<") and STATEMENT_TAGS.search(start) is not None
 
 
 def read_statements(file: InputFile) -> list[Statement]:

@@ -1,14 +1,22 @@
 """XML that people send, an element at a time. Nothing that a file names or links to is opened."""
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from timbercube.errors import InputError, LimitError
+from timbercube.inputs.encodings import encoding_of
 
 MAX_NESTING = 64
 _BLOCK_CHARACTERS = 2**18
+
+
+def markup_start(path: Path) -> str:
+    """Enough of a file's first characters to tell its format by, in whichever encoding it is."""
+    with path.open("rb") as file:
+        return file.read(2**14).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").decode("latin-1")
 
 
 def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[Element]:
@@ -38,15 +46,23 @@ def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[Element]:
 
     parser.StartElementHandler, parser.EndElementHandler, parser.StartDoctypeDeclHandler = start, end, refuse
     parser.CharacterDataHandler, parser.buffer_text = builder.data, True
-    with path.open(encoding="utf-8-sig") as file:
-        block, more = file.read(_BLOCK_CHARACTERS).lstrip(), True
-        while more:
-            try:
-                parser.Parse(block, not (more := bool(block)))
-            except expat.ExpatError as error:
-                raise InputError(f"{name} is not well-formed XML ({error}). Export it again.") from None
-            for element in complete:
-                yield element
-                element.clear()
-            complete.clear()
-            block = file.read(_BLOCK_CHARACTERS)
+    try:
+        with path.open(encoding=_encoding(path)) as file:
+            block, more = file.read(_BLOCK_CHARACTERS).lstrip(), True
+            while more:
+                more = bool(block)
+                parser.Parse(block, not more)
+                for element in complete:
+                    yield element
+                    element.clear()
+                complete.clear()
+                block = file.read(_BLOCK_CHARACTERS)
+    except (expat.ExpatError, LookupError, UnicodeError) as error:
+        raise InputError(f"{name} is not well-formed XML ({error}). Export it again, as UTF-8.") from None
+
+
+def _encoding(path: Path) -> str:
+    """The code page that the file declares. "UTF-8" is not relied on, since editors keep it whatever they save."""
+    with path.open("rb") as file:
+        declared = re.match(rb"""<\?xml[^>]*encoding=["']((?i:iso|windows|cp|latin|koi)[\w-]*)""", file.read(200))
+    return declared[1].decode() if declared else encoding_of(path)

@@ -4,9 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from timbercube.errors import InputError
-from timbercube.inputs.plots import PlotSource, fetch_plots, read_plots
+from timbercube.inputs.columns import ColumnsInput
+from timbercube.inputs.plots import fetch_plots, stream_plots
+from timbercube.inputs.plots.overlaps import overlap_remarks
 from timbercube.locations import Location, public_url
 from timbercube.reports.tables import write_csv
 from timbercube.storage import InputFile, filesystem
@@ -16,10 +19,39 @@ _DECIMALS = {"lon": 7, "lat": 7, "area_ha": 6}
 _HEADER = ",".join(f'"{column}"' for column in COLUMNS).encode()
 
 
-def check_plots(plots: Location | pd.DataFrame | dict[str, Any], out: Location | None = None) -> pd.DataFrame:
-    """A row for each feature of a file, folder, (Geo)DataFrame or GeoJSON mapping; written to `out` as CSV if given."""
-    source: PlotSource = plots if isinstance(plots, pd.DataFrame | dict) else _inputs(plots, out)
-    table = read_plots(source).table[COLUMNS]
+def check_plots(
+    plots: Location | pd.DataFrame | pd.Series | dict[str, Any],
+    out: Location | None = None,
+    *,
+    columns: "ColumnsInput | None" = None,
+) -> pd.DataFrame:
+    """Check suppliers' plots: which can be used, what was repaired, and which repeat or overlap across files.
+
+    Parameters
+    ----------
+    plots
+        A plot file, a folder or prefix of them, a DataFrame, a GeoDataFrame, a GeoSeries or a GeoJSON mapping.
+    out
+        Where to write the result as CSV, if anywhere.
+    columns
+        What the files' own headers mean: a table with the columns `header` and `means`, or a mapping.
+
+    Returns
+    -------
+    A row for each feature, in order, with its outcome (ok, repaired or error), centre, area and the reason.
+
+    Examples
+    --------
+    >>> stands = pd.DataFrame({"Nogabals": ["7-2"], "lon": [25.5], "lat": [57.0]})
+    >>> check_plots(stands, columns={"Nogabals": "plot_id"})[["plot_id", "outcome", "area_ha"]]
+      plot_id outcome  area_ha
+    0     7-2      ok      4.0
+    """
+    source = plots if isinstance(plots, pd.DataFrame | pd.Series | dict) else _inputs(plots, out)
+    checked = pa.concat_tables(stream_plots(source, columns))
+    table = checked.select(COLUMNS).to_pandas()
+    if any(overlaps := overlap_remarks(checked)):
+        table["reason"] = (table["reason"] + " " + pd.array(overlaps, "str")).str.strip()
     if out is not None:
         write_csv(out, table.round(_DECIMALS))
     return table

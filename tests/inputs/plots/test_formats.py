@@ -139,7 +139,7 @@ def test_a_table_of_points_as_a_spreadsheet_saves_it(tmp_path):
         "Harvest 2026;;;",
         "Plot ID;Latitude;Longitude;Area (ha)",
         "007;57,123456;25,5;1,75",
-        "8;57°07';25,5;",
+        "8;57°77';25,5;",
         "9;57,2;;",
         "10;57,2;25,5;2;9",
         "11;;;",
@@ -147,7 +147,7 @@ def test_a_table_of_points_as_a_spreadsheet_saves_it(tmp_path):
     (tmp_path / "points.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
     table = read(tmp_path).table
     assert table.loc[0, ["plot_id", "lon", "lat", "area_ha"]].tolist() == ["007", 25.5, 57.123456, 1.75]
-    for reason, cause in zip(table.reason[1:], ["57°07'", "is missing", "wrong columns", "no geometry"], strict=True):
+    for reason, cause in zip(table.reason[1:], ["57°77'", "is missing", "wrong columns", "no geometry"], strict=True):
         assert cause in reason
 
 
@@ -190,10 +190,13 @@ def test_ids_belong_to_their_file(tmp_path):
     ("name", "data", "cause"),
     [
         ("b.geojson", b'{"type": "FeatureCollection", "features": [{', "not GeoJSON"),
-        ("b.geojson", '{"type": "Feature", "properties": {"name": "Pärnu"}}'.encode("cp1252"), "UTF-8"),
-        ("b.geojson", json.dumps(point()).encode("utf-16"), "UTF-8"),
         ("b.kml", b"<kml><Placemark>", "not well-formed"),
-        ("b.gpx", b"<gpx></gpx>", "<gpx>, not KML"),
+        ("b.xml", b"<stands><at>57.1234 25.1234</at></stands>", "<stands>, not KML"),
+        ("b.txt", b"The stand is at 57.1234, 25.1234.\nRegards", "no geometry"),
+        ("b.dwg", b"AC1032\0\0", "may hold plots"),
+        ("b plot coordinates.pdf", b"%PDF-1.7", "may hold plots"),
+        ("b.docx", zipped({"word/document.xml": "<p><t>57.1234</t><t>25.1234</t></p>"}), "may hold plots"),
+        ("b.gml", b'<a xmlns:gml="http://www.opengis.net/gml"><gml:featureMember>', "not well-formed"),
         ("b.zip", b"PK\3\4 and no more", "cannot be unpacked"),
         ("b.gpkg", b"SQLite format 3\0" + bytes(200), "cannot be read as a GeoPackage"),
         ("b.parquet", b"PAR1" + bytes(20), "cannot be read"),
@@ -225,3 +228,65 @@ def test_an_empty_file_is_an_error_row(tmp_path):
     gpd.GeoDataFrame(geometry=[], crs=4326).to_file(tmp_path / "e.gpkg")
     for path in tmp_path.iterdir():
         assert read(path).table[["plot_id", "outcome"]].values.tolist() == [["", "error"]]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_text_that_windows_saved_reads_like_utf8(tmp_path, encoding):
+    (tmp_path / "a.geojson").write_text(json.dumps(feature(point(), name="Pärnu"), ensure_ascii=False), encoding)
+    placemark = "<Placemark><name>Pärnu</name><Point><coordinates>25.5,57</coordinates></Point></Placemark>"
+    (tmp_path / "b.kml").write_text("\n" + kml(placemark), encoding)
+    assert read(tmp_path).table.plot_id.tolist() == ["Pärnu"] * 2
+
+
+def test_kml_may_use_undeclared_prefixes_and_a_declared_code_page(tmp_path):
+    placemark = (
+        "<Placemark xsi:x='y'><name>Meža</name><gx:a/><Point><coordinates>25.5,57</coordinates></Point></Placemark>"
+    )
+    (tmp_path / "a.kml").write_text(kml(placemark).replace("?>", ' encoding="windows-1257"?>'), "cp1257")
+    assert read(tmp_path).table.plot_id.tolist() == ["Meža"]
+
+
+@pytest.mark.parametrize(("version", "epsg"), [("GML2", 4326), ("GML3.2", 4326), ("GML3", 3059)])
+def test_gml_is_read_in_its_own_axis_order(tmp_path, version, epsg):
+    frame().to_crs(epsg).to_file(tmp_path / "plots.gml", FORMAT=version)
+    assert_is_the_frame(read(tmp_path))
+    frame()[:1].to_file(tmp_path / "plots.gml", FORMAT=version)
+    assert read(tmp_path).table.plot_id.tolist() == ["007"]
+
+
+def test_gpx_gives_its_tracks_routes_and_waypoints(tmp_path):
+    def points(tag, corners):
+        return "".join(f'<{tag} lat="{lat}" lon="{lon}"/>' for lon, lat in corners)
+
+    paused = ring()[:3], [[ring()[2][0] - 1e-5, ring()[2][1]], *ring()[3:]]
+    track = "".join(f"<trkseg>{points('trkpt', part)}</trkseg>" for part in paused)
+    body = f"<rte><name>B</name>{points('rtept', ring())}</rte><trk><name>A</name>{track}</trk>"
+    (tmp_path / "a.gpx").write_text(f'<gpx version="1.0"><wpt lat="57" lon="25"><name>007</name></wpt>{body}</gpx>')
+    table = read(tmp_path).table
+    assert table.plot_id.tolist() == ["A", "B", "007"]
+    assert table.area_ha.tolist() == pytest.approx([geodesic_ha(ring())] * 2 + [4], rel=1e-3)
+
+
+@pytest.mark.parametrize("typed", [{}, {"geometryType": "esriGeometryPolygon"}])
+def test_esri_json_keeps_holes_parts_and_its_coordinate_system(tmp_path, typed):
+    plots = frame().to_crs(3857)
+    features = [
+        {"attributes": row, "geometry": {"rings": [list(each.coords) for each in shapely.get_rings(parts)]}}
+        for row, shape in zip(plots.iloc[:, :3].to_dict("records"), plots.geometry, strict=True)
+        for parts in [shapely.get_parts(shapely.orient_polygons(shape, exterior_cw=True))]
+    ]
+    document = typed | {"spatialReference": {"wkid": 102100, "latestWkid": 3857}, "features": features}
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    assert_is_the_frame(read(tmp_path))
+    (tmp_path / "a.json").write_text(json.dumps(document | {"exceededTransferLimit": True}))
+    assert "only the first page" in read(tmp_path).table.reason[3]
+
+
+def test_a_folder_is_read_by_content_and_its_paperwork_is_left_alone(tmp_path):
+    files = {"a.txt": "plot_id\tlat\tlon\nA\t57\t25", "b.xml": write(frame()[:1], tmp_path / ".b.kml").read_text()}
+    files |= {"c": json.dumps(feature(point(), plot_id="C")), "notes.txt": "Paid 1,250.00 on 3.4.2026"}
+    files |= {"invoice.pdf": "%PDF\0", "invoice.xml": "<invoice>12.50</invoice>", "log.jpg": "\0", "Thumbs.db": "\0"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "d.zip").write_bytes(zipped(files))
+    assert read(tmp_path).table.plot_id.tolist() == ["A", "007", "C"] * 2

@@ -152,7 +152,7 @@ def test_degrees_under_a_declared_projection_are_not_trusted():
         ("LV", (26.05, 57.85), "ok", False, ""),  # in Estonia, by the border at Valga
         ("LV", (24.25, 57.4), "ok", False, ""),  # just offshore
         ("FI", (20.0, 60.2), "ok", False, ""),  # Åland
-        ("Narnia", (25.5, 57.0), "ok", False, ""),
+        ("Narnia", (25.5, 57.0), "ok", False, "'Narnia' is not known"),
         ("LV", (37.6, 55.8), "ok", True, "lies in Russia, far from its declared country, Latvia"),
     ],
 )

@@ -73,6 +73,26 @@ def test_kml_links_and_entities_are_not_followed(tmp_path, link):
             read(path)
 
 
+def test_gml_schemas_links_and_other_drivers_are_not_followed(tmp_path, link):
+    schema = f"{link}?SERVICE=WFS&amp;REQUEST=DescribeFeatureType"
+    spaces = f'xmlns:gml="http://www.opengis.net/gml" xsi:schemaLocation="x {schema}"'
+    vrt = f'<OGRVRTDataSource><OGRVRTLayer name="other"><SrcDataSource>{link}</SrcDataSource></OGRVRTLayer>'
+    shape = f'<at><gml:Point srsName="{link}"><gml:pos>25.5 57</gml:pos></gml:Point></at>'
+    members = f'<gml:featureMember><p><id>A</id>{shape}</p></gml:featureMember><gml:featureMember xlink:href="{link}"/>'
+    (path := tmp_path / "p.gml").write_text(f"<c {spaces}>{vrt}</OGRVRTDataSource>{members}</c>")
+    table = read(path).table
+    assert table.plot_id.tolist() == ["A", ""]
+    assert "links are never followed" in table.reason[1]
+
+
+def test_esri_json_is_not_taken_for_another_format(tmp_path, link):
+    vrt = f"<OGRVRTDataSource><OGRVRTLayer name='other'><SrcDataSource>{link}</SrcDataSource></OGRVRTLayer>"
+    features = [{"attributes": {"id": "A"}, "geometry": {"x": 25.5, "y": 57}}]
+    document = {"note": vrt + "</OGRVRTDataSource>", "geometryType": "esriGeometryPoint", "features": features}
+    (path := tmp_path / "p.json").write_text(json.dumps(document))
+    assert read(path).table.plot_id.tolist() == ["A"]
+
+
 def test_coordinate_systems_cannot_name_files(tmp_path, link):
     for crs in ({"type": "link", "properties": {"href": link}}, {"properties": {"name": f"+init={link}:1"}}):
         with pytest.raises(InputError, match="links are never followed"):

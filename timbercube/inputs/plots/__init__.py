@@ -1,11 +1,10 @@
 """Suppliers' plot files, in any accepted format, as one checked table."""
 
 from timbercube.inputs.plots.reading import PLOT_SCHEMA, Plots, read_plots, stream_plots
-from timbercube.inputs.plots.sources import PLOT_SUFFIXES, PlotSource, fetch_plots, plot_groups
+from timbercube.inputs.plots.sources import PlotSource, fetch_plots, plot_groups
 
 __all__ = [
     "PLOT_SCHEMA",
-    "PLOT_SUFFIXES",
     "PlotSource",
     "Plots",
     "fetch_plots",

@@ -17,6 +17,27 @@ _WGS84 = re.compile(
 )
 _DEFINITION = re.compile(r"[A-Z]+:\w+$|[A-Z_]+\s*\[|\{|\+proj=")
 _NAMES_A_FILE = re.compile(r"grids\s*=\s*(?!@null[\s\"])|(init|file|model)\s*=|PARAMETERFILE|_GRIDS|PROJ-based", re.I)
+# These datums lie within a few metres of WGS84.
+_LIKE_WGS84 = re.compile(r"(?i)WGS\W*(19)?84|ETRS|EUREF|SIRGAS|NAD\W*83|GDA|ITRF|GRS\W*80|^[\d\W]*$")
+_OLD_DATUM = re.compile(r"(?i)\b(ED|NAD|SAD|AGD|PSAD|Arc)[\W_]*(19)?(27|50|56|60|66|69|84)\b|Pulkovo")
+_UTM_ZONE = re.compile(r"(?i)UTM[\W_]*(?:zone)?[\W_]*(\d\d?)\s*(north|south|[C-X])?(?![a-z\d])")
+# The northings of latitude band S, which lies in the north, though S more often stands for the south.
+_BAND_S_METRES = (3_540_000, 4_440_000)
+
+
+def stated_crs(text: str, datum: str, northing: float) -> str:
+    """The EPSG code in a text such as "EPSG:3059", "3059" or "UTM zone 35N", or "" if it has none."""
+    if code := re.search(r"(?i)(?:EPSG\D{0,3}|^)(\d{4,6})\b", text):
+        return f"EPSG:{code[1]}"
+    if not (zone := _UTM_ZONE.search(text)) or not 1 <= int(zone[1]) <= 60:
+        return ""
+    remedy = "Give the EPSG code in a column named epsg."
+    if not _LIKE_WGS84.search(datum) or _OLD_DATUM.search(text):
+        raise InputError(f"UTM on the datum of {(datum or text)[:40]!r} is not known by that name. {remedy}")
+    band = (zone[2] or "").upper()
+    if not band or (band == "S" and _BAND_S_METRES[0] < northing < _BAND_S_METRES[1]):
+        raise InputError(f"UTM zone {zone[1]}{band} could be north or south of the equator. {remedy}")
+    return f"EPSG:{(32700 if band < 'N' or band.startswith('S') else 32600) + int(zone[1])}"
 
 
 def is_wgs84(crs: str) -> bool:

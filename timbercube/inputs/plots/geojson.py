@@ -9,9 +9,14 @@ from typing import Any
 import msgspec
 
 from timbercube.errors import InputError
+from timbercube.inputs.encodings import encoding_of
 from timbercube.inputs.plots import limits
+from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import Features
+from timbercube.inputs.plots.gdal import read_esri_json
 from timbercube.inputs.plots.mappings import KINDS, Unusable, from_mappings
+
+_ESRI = re.compile(rb'"esri(Geometry|FieldType)|"(rings|paths|spatialReference)"\s*:')
 
 
 class _Document(msgspec.Struct):
@@ -21,10 +26,21 @@ class _Document(msgspec.Struct):
     crs: Any = None
 
 
-def read_geojson(name: str, path: Path) -> Iterator[Features]:
+def read_geojson(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:
     limits.check(name, path.stat().st_size, limits.FILE_BYTES, "bytes")
-    text = memoryview(path.read_bytes())
+    content = path.read_bytes()
+    if not content.isascii() and (encoding := encoding_of(path)) != "utf-8-sig":
+        content = content.decode(encoding).encode()
+    return read_json(name, content, attributes)
+
+
+def read_json(name: str, content: bytes, attributes: Attributes) -> Iterator[Features]:
+    """GeoJSON, or the JSON that ArcGIS writes."""
+    text = memoryview(content)
     text = text[3:] if text[:3] == codecs.BOM_UTF8 else text
+    if _ESRI.search(text[: 2**16]) and b'"coordinates"' not in content:
+        yield from read_esri_json(name, text, attributes)
+        return
     try:
         try:
             document = msgspec.json.decode(text, type=_Document | list[msgspec.Raw])
@@ -35,15 +51,15 @@ def read_geojson(name: str, path: Path) -> Iterator[Features]:
             document = msgspec.json.decode(text, type=_Document | list[msgspec.Raw])
         document = _Document(document) if isinstance(document, list) else document
         if document.features is None:
-            yield from read_mapping(name, msgspec.json.decode(text))
+            yield from read_mapping(name, msgspec.json.decode(text), attributes)
         else:
             limits.check_plots(name, len(document.features))
-            yield from from_mappings(_decoded(document.features), _crs(name, document.crs))
+            yield from from_mappings(_decoded(document.features), attributes, _crs(name, document.crs))
     except msgspec.DecodeError as error:
-        raise InputError(f"{name} is not GeoJSON ({error}). Export it again, as UTF-8.") from None
+        raise InputError(f"{name} is not GeoJSON ({error}). Export it again.") from None
 
 
-def read_mapping(name: str, mapping: dict[str, Any]) -> Iterator[Features]:
+def read_mapping(name: str, mapping: dict[str, Any], attributes: Attributes) -> Iterator[Features]:
     kind = mapping.get("type")
     if isinstance(members := mapping.get("features"), list | tuple):
         limits.check_plots(name, len(members))
@@ -51,7 +67,7 @@ def read_mapping(name: str, mapping: dict[str, Any]) -> Iterator[Features]:
         members = [mapping]
     else:
         raise InputError(f"{name} is not GeoJSON: it has no list of features and no geometry. Export it as GeoJSON.")
-    return from_mappings(members, _crs(name, mapping.get("crs")))
+    return from_mappings(members, attributes, _crs(name, mapping.get("crs")))
 
 
 def _decoded(spans: list[msgspec.Raw]) -> Iterator[Any]:

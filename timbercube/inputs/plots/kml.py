@@ -5,56 +5,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
-from xml.parsers import expat
 
-from timbercube.errors import InputError
 from timbercube.inputs.plots import limits
-from timbercube.inputs.plots.features import PLACEMARK_ID, Features
+from timbercube.inputs.plots.attributes import PLACEMARK_ID, Attributes
+from timbercube.inputs.plots.features import Features
 from timbercube.inputs.plots.mappings import Unusable, from_mappings
+from timbercube.inputs.xml_files import elements
 
 _SHAPES = ("Point", "LineString", "LinearRing", "Polygon", "Track", "MultiGeometry", "MultiTrack")
 _LINK = "A NetworkLink points to another file, which is never opened. Save the linked places in the KML itself."
 
 
-def read_kml(name: str, path: Path) -> Iterator[Features]:
+def read_kml(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:
     limits.check(name, path.stat().st_size, limits.FILE_BYTES, "bytes")
-    try:
-        _check_start(name, path)
-        yield from from_mappings(_placemarks(name, path))
-    except (ElementTree.ParseError, expat.ExpatError, LookupError, ValueError) as error:
-        raise InputError(f"{name} is not well-formed KML ({error}). Export it again, as UTF-8.") from None
-
-
-def _check_start(name: str, path: Path) -> None:
-    """Refuse other kinds of XML, and a DOCTYPE, which is the only place where entities can be declared."""
-
-    def refuse(*_: object) -> None:
-        raise InputError(f"{name} has a DOCTYPE, which KML never needs and which can name other files. Remove it.")
-
-    parser, elements = expat.ParserCreate(), []
-    parser.StartDoctypeDeclHandler = refuse
-    parser.StartElementHandler = lambda tag, _: elements.append(tag)
-    with path.open("rb") as file:
-        size = 256
-        while not elements and (block := file.read(size := size * 2)):
-            parser.Parse(block)
-    if elements and elements[0].rpartition(":")[2] not in ("kml", "Document", "Folder", "Placemark"):
-        raise InputError(f"{name} is XML of the kind <{elements[0][:40]}>, not KML. Export it as GeoJSON or KML.")
-
-
-def _placemarks(name: str, path: Path) -> Iterator[dict[str, Any]]:
-    depth = 0
-    with path.open("rb") as file:
-        for event, element in ElementTree.iterparse(file, ("start", "end")):
-            if event == "start":
-                if (depth := depth + 1) > limits.NESTING:
-                    raise limits.too_deep(name)
-                continue
-            depth -= 1
-            element.tag = element.tag.rpartition("}")[2]
-            if element.tag in ("Placemark", "NetworkLink"):
-                yield {"properties": _properties(element), "geometry": _geometry(element)}
-                element.clear()
+    placemarks = elements(name, path, ("Placemark", "NetworkLink"))
+    mappings = ({"properties": _properties(each), "geometry": _geometry(each)} for each in placemarks)
+    return from_mappings(mappings, attributes)
 
 
 def _properties(placemark: ElementTree.Element) -> dict[str, Any]:

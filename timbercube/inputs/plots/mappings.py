@@ -2,11 +2,13 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice, starmap
 from typing import Any
 
 from timbercube.inputs.plots import limits, wkb
-from timbercube.inputs.plots.features import BATCH_ROWS, OWN_ID, Features, features, record_columns
+from timbercube.inputs.plots.attributes import OWN_ID, Attributes, Column
+from timbercube.inputs.plots.features import BATCH_ROWS, Features
 
 _TYPES = ("Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon", "GeometryCollection")
 KINDS = {spelling: kind for kind, name in enumerate(_TYPES, 1) for spelling in (name, name.lower(), name.upper())}
@@ -21,32 +23,40 @@ class Unusable(Exception):
     """Why one feature has no geometry. A parser gives it in place of the feature or of its geometry."""
 
 
-def from_mappings(mappings: Iterable[Any], crs: str = "") -> Iterator[Features]:
-    remaining = iter(mappings)
-    while True:
-        shapes: list[bytes | None] = []
-        notes: dict[int, str] = {}
-        faults: dict[int, str] = {}
-        ids, records = [], []
+def from_mappings(mappings: Iterable[Any], attributes: Attributes, crs: str = "") -> Iterator[Features]:
+    remaining, ids, records = iter(mappings), [], []
+
+    def geometries() -> Iterator[Any]:
         for feature in islice(remaining, BATCH_ROWS):
             if not isinstance(feature, dict):
                 feature = {"geometry": feature if isinstance(feature, Unusable) else None}
             properties = feature.get("properties")
             records.append(properties if isinstance(properties, dict) else {})
             ids.append(feature.get("id"))
-            geometry = feature.get("geometry", feature)
-            try:
-                shapes.append(_pack(geometry, _vertex, 0))
-            except (struct.error, TypeError, LookupError, OverflowError):
-                shape, remark = _pack_leniently(geometry)
-                if remark:
-                    (notes if shape else faults)[len(shapes)] = remark
-                shapes.append(shape)
-        if not shapes:
-            return
-        batch = features(shapes, [*record_columns(records), *[(OWN_ID, ids)] * (ids.count(None) < len(ids))], crs)
-        batch.notes, batch.faults = notes, faults
-        yield batch
+            yield feature.get("geometry", feature)
+
+    while len(batch := from_geometries(geometries())):
+        headers = attributes.wanted(sorted(key for key in set().union(*records) if isinstance(key, str)))
+        columns: list[tuple[str, Column]] = [(header, [record.get(header) for record in records]) for header in headers]
+        columns += [(OWN_ID, ids)] * (ids.count(None) < len(ids))
+        yield attributes.fill(replace(batch, crs=crs), columns)
+        ids, records = [], []
+
+
+def from_geometries(geometries: Iterable[Any]) -> Features:
+    """Each is a GeoJSON geometry, WKB, `Unusable` or None."""
+    shapes: list[bytes | None] = []
+    notes: dict[int, str] = {}
+    faults: dict[int, str] = {}
+    for geometry in geometries:
+        try:
+            shapes.append(geometry if type(geometry) is bytes else _pack(geometry, _vertex, 0))
+        except (struct.error, TypeError, LookupError, OverflowError):
+            shape, remark = _pack_leniently(geometry)
+            if remark:
+                (notes if shape else faults)[len(shapes)] = remark
+            shapes.append(shape)
+    return replace(Features.from_wkb(shapes), notes=notes, faults=faults)
 
 
 def _pack(geometry: Any, vertex: Callable[..., bytes], depth: int) -> bytes:

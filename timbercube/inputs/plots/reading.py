@@ -1,19 +1,22 @@
 """The checked plots, as Arrow tables."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
+from timbercube.inputs.columns import ColumnsInput, read_columns
 from timbercube.inputs.plots.geometry import MEASURES
-from timbercube.inputs.plots.placement import misplaced
+from timbercube.inputs.plots.placement import misplaced, unknown_countries
 from timbercube.inputs.plots.rings import metres_per_degree
 from timbercube.inputs.plots.sources import PlotSource, read_source
-from timbercube.inputs.plots.surveys import Survey, surveys
+from timbercube.inputs.plots.surveys import KINDS, Survey, surveys
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,48 +47,55 @@ _SHARED_ID = "Several features of the file share this id; a claim that names it 
 class Plots:
     """A row for each feature, in order. `table` has the columns of `PLOT_SCHEMA`, but for the geometry and kind."""
 
-    table: "pd.DataFrame"
+    table: pd.DataFrame
     wkb: pa.ChunkedArray
 
 
-def read_plots(source: PlotSource, columns: Any = None) -> Plots:
+def read_plots(source: PlotSource, columns: ColumnsInput | None = None) -> Plots:
     """All of `stream_plots` at once."""
     table = pa.concat_tables(stream_plots(source, columns))
     return Plots(table.drop_columns(["geometry", "kind"]).to_pandas(), table["geometry"])
 
 
-def stream_plots(source: PlotSource, columns: Any = None, *, alone: bool = True) -> Iterator[pa.Table]:
+def stream_plots(source: PlotSource, columns: ColumnsInput | None = None, *, alone: bool = True) -> Iterator[pa.Table]:
     """Check and measure plots, in order, as one or more tables with `PLOT_SCHEMA`.
 
     A file that cannot be read is one error row, or raises if it is the whole input. Pass `alone=False` where `source`
     is one of several `plot_groups`. A file too large for one table that fails part way ends with an error row.
     """
-    return map(_tabulate, surveys(read_source(source), alone))
+    return map(_tabulate, surveys(read_source(source, read_columns(columns)), alone))
 
 
 def _tabulate(found: Survey) -> pa.Table:
     ids, country, notes, faults = found.ids(), found.text("country"), found.notes, found.faults
     notes[_repeated(found.file_of, ids)] += " " + _SHARED_ID
-    repaired = pc.not_equal(_trimmed(notes), "").to_numpy(zero_copy_only=False)
+    whole_country = found.is_kind("country")
+    notes[whole_country] = ""
+    repaired = pc.not_equal(_trimmed(notes), "").to_numpy(zero_copy_only=False) | whole_country
 
     far = np.zeros(len(ids), bool)
     found.measures[:, faults != ""] = np.nan
-    for rows, remark, explained in misplaced(found.measures[0], found.measures[1], country):
+    for rows, remark, explained in misplaced(
+        np.where(whole_country, np.nan, found.measures[0]), found.measures[1], country
+    ):
         (faults if explained else notes)[rows] += " " + remark
         far[rows] = not explained
     failed = faults != ""
     found.measures[:, failed] = np.nan
+    of_batches = pa.array([batch.remark for batch in found.batches], _TEXT)
+    batch_of = np.repeat(np.arange(len(of_batches)), [len(batch) for batch in found.batches])
+    remarks = _sentences(of_batches.take(batch_of), unknown_countries(country))
     columns = {
         "file": pa.array(found.files, _TEXT).take(found.file_of),
         "plot_id": ids,
         "alias": found.text("alias"),
         "reference": found.text("reference"),
-        "kind": pa.array(["plot", "file"], _TEXT).take(found.whole_file.astype(np.int8)),
+        "kind": pa.array(KINDS, _TEXT).take(found.kinds),
         "shipment_id": found.text("shipment_id"),
         "country": country,
         "outcome": pa.array(["ok", "repaired", "error"], _TEXT).take(np.where(failed, 2, repaired)),
-        "reason": _trimmed(np.where(failed, faults, notes)),
-        "remark": found.text("remark"),
+        "reason": _sentences(_trimmed(np.where(failed, faults, notes)), remarks),
+        "remark": remarks,
         **dict(zip(MEASURES, found.measures, strict=True)),
         "extent_km": _extent_km(found.measures[3:], found.wkb),
         "misplaced": far,
@@ -117,6 +127,10 @@ def _extent_km(bounds: np.ndarray, wkb: pa.ChunkedArray) -> np.ndarray:
 
 def _trimmed(remarks: np.ndarray) -> pa.Array:
     return pc.ascii_trim_whitespace(pa.array(remarks, _TEXT))
+
+
+def _sentences(first: pa.Array, second: pa.Array) -> pa.Array:
+    return pc.ascii_trim_whitespace(pc.binary_join_element_wise(first, second, pa.scalar(" ", _TEXT)))
 
 
 def _without(wkb: pa.ChunkedArray, failed: np.ndarray) -> pa.ChunkedArray:

@@ -66,15 +66,26 @@ def _simple_parts(geometry: Geometry) -> list[Geometry]:
 
 def _joined(lines: list[LineString]) -> list[LineString]:
     """Sides drawn one by one, joined at their ends. A line of no length has no ends, and stays as it is."""
-    return _simple_parts(shapely.line_merge(shapely.MultiLineString(lines))) + [x for x in lines if not x.length]
+    joined = _simple_parts(shapely.line_merge(shapely.MultiLineString(lines))) + [x for x in lines if not x.length]
+    if len(lines) > 1 and not any(map(_returns, joined)):
+        # A receiver that is paused on the walk leaves small gaps.
+        xy, owner = shapely.get_coordinates(lines, return_index=True)
+        if _goes_round(xy, np.diff(owner, append=-1) != 0):
+            return [LineString(xy)]
+    return joined
 
 
 def _returns(line: LineString) -> bool:
     xy = shapely.get_coordinates(line)
+    return _goes_round(xy, np.arange(len(xy)) == len(xy) - 1)
+
+
+def _goes_round(xy: np.ndarray, is_gap: np.ndarray) -> bool:
+    """Whether little of the way through these vertices and back is missing. `is_gap` is about the step from each."""
     steps = np.diff(xy, axis=0, append=xy[:1])
     steps[:, 0] = (steps[:, 0] + 180) % 360 - 180
     metres = np.hypot(*(steps * metres_per_degree(xy[0, 1])).T)
-    return len(xy) >= 4 and metres[-1] <= _MAX_GAP_SHARE * metres[:-1].sum()
+    return len(xy) >= 4 and metres[is_gap].sum() <= _MAX_GAP_SHARE * metres[~is_gap].sum()
 
 
 def _discs(points: list[Point], ground: Geometry, declared_ha: float, notes: list[str]) -> list[Polygon]:

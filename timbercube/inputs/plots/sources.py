@@ -3,6 +3,7 @@
 import lzma
 import math
 import posixpath
+import re
 import shutil
 import tempfile
 import zipfile
@@ -11,41 +12,48 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
-import pandas as pd
 import pyarrow as pa
 
 from timbercube import storage
 from timbercube.errors import InputError, LimitError, NotFoundError
-from timbercube.inputs.plots import limits, wkb
+from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
+from timbercube.inputs.plots import gdal, limits, wkb
+from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import Features, stand_in
 from timbercube.inputs.plots.geojson import read_geojson, read_mapping
-from timbercube.inputs.plots.geopackage import read_geopackage
 from timbercube.inputs.plots.kml import read_kml
-from timbercube.inputs.plots.shapefile import SIDE_CARS, read_shapefile
+from timbercube.inputs.plots.selection import SIDE_CARS, might_hold_plots, worth_opening
 from timbercube.inputs.plots.tables import read_frame, read_parquet, read_table
+from timbercube.inputs.plots.traces import read_statement_plots
 from timbercube.inputs.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
-from timbercube.locations import Location
+from timbercube.inputs.statements import STATEMENT_TAGS
+from timbercube.inputs.xml_files import markup_start
+from timbercube.locations import Location, public_url
 from timbercube.storage import InputFile
 
-PlotSource: TypeAlias = Sequence[InputFile] | pd.DataFrame | dict[str, Any]
+if TYPE_CHECKING:
+    import pandas as pd
 
-# A .txt file among plot files is a note to the reader, unless it is named on its own.
-_TABLES = tuple(suffix for suffix in TABLE_SUFFIXES if suffix != ".txt")
-_FORMATS = (".geojson", ".json", ".kml", ".kmz", ".zip", ".gpkg", ".geoparquet", ".shp")
-# These hold plots that we cannot read. Each gets an error row, so that no claim is judged without them.
-_REFUSED = (".gpx", ".gml", ".fgb", ".topojson", ".geojsonl", ".mif", ".dxf", ".rar", ".7z")
-PLOT_SUFFIXES = (*_FORMATS, *SIDE_CARS, *_TABLES, *_REFUSED)
+PlotsInMemory: TypeAlias = "pd.DataFrame | pd.Series | dict[str, Any]"
+PlotSource: TypeAlias = "Sequence[InputFile] | PlotsInMemory"
+
 _IN_MEMORY = "plots"
+_TEXT_TABLES = (*TABLE_SUFFIXES, ".wkt", ".dat", ".tab", "")
+_NOT_ARCHIVES = (*WORKBOOK_SUFFIXES, ".docx", ".odt")
+_FORMS = "Give GeoJSON, KML, KMZ, GPX, GML, a zipped shapefile, GeoPackage, GeoParquet or a table."
 # A group of this size takes about a second to read, which repays the cost of a task.
 _GROUP_BYTES, _GROUP_FILES = 2**25, 2000
 
 
 def fetch_plots(location: Location) -> list[InputFile]:
-    """A plot file, or those below a folder or prefix. A shapefile comes with its side-cars."""
-    files = storage.fetch(location, PLOT_SUFFIXES)
+    """A file, or those below a folder or prefix that might hold plots. A shapefile comes with its side-cars."""
+    found = [f for f in storage.fetch(location, ("",)) if f.url == public_url(location) or worth_opening(f.name)]
+    files = [file for file in found if file.url == public_url(location) or might_hold_plots(file.name, file.path)]
+    if not files:
+        raise NotFoundError(f"{public_url(location)} holds no plot files. Check the path.")
     stem, suffix = posixpath.splitext(str(location))
     if suffix.lower() == ".shp" and len(files) == 1:
         for side_car in SIDE_CARS:
@@ -70,11 +78,11 @@ def plot_groups(files: Sequence[InputFile]) -> list[list[InputFile]]:
     return groups or [list(files)]
 
 
-def read_source(source: PlotSource) -> list[tuple[str, Iterator[Features]]]:
+def read_source(source: PlotSource, columns: ColumnMap = NO_COLUMNS) -> list[tuple[str, Iterator[Features]]]:
     """Each file's name, with a reader of its features that raises `InputError` where it cannot go on."""
-    if isinstance(source, pd.DataFrame | dict):
-        return [(_IN_MEMORY, _checked(_IN_MEMORY, _in_memory(source)))]
-    return _files(source, None, 0)
+    if isinstance(source, Sequence):
+        return _files(source, columns, None)
+    return [(_IN_MEMORY, _checked(_IN_MEMORY, _in_memory(source, Attributes(_IN_MEMORY, columns))))]
 
 
 def _checked(name: str, reader: Iterator[Features]) -> Iterator[Features]:
@@ -93,25 +101,28 @@ def _checked(name: str, reader: Iterator[Features]) -> Iterator[Features]:
         raise InputError(f"{name} cannot be read ({str(error)[:200].strip()}). Export it again.") from None
 
 
-def _in_memory(source: pd.DataFrame | dict[str, Any]) -> Iterator[Features]:
-    yield from read_mapping(_IN_MEMORY, source) if isinstance(source, dict) else read_frame(source)
+def _in_memory(source: PlotsInMemory, attributes: Attributes) -> Iterator[Features]:
+    yield from (
+        read_mapping(_IN_MEMORY, source, attributes) if isinstance(source, dict) else read_frame(source, attributes)
+    )
 
 
 @dataclass
-class _Unpacking:
-    """What one archive, with those inside it, has unpacked so far."""
+class _Unpacked:
+    """What one archive, with those inside it, has unpacked so far, and how many of them are open."""
 
     size: int = 0
     members: int = 0
+    depth: int = 0
 
 
 def _files(
-    files: Sequence[InputFile], unpacking: _Unpacking | None, depth: int
+    files: Sequence[InputFile], columns: ColumnMap, unpacked: _Unpacked | None
 ) -> list[tuple[str, Iterator[Features]]]:
     readers = []
     for file, *others in _with_side_cars(files):
         side_cars = {posixpath.splitext(other.url.lower())[1]: other.path for other in others}
-        readers.append((file.name, _checked(file.name, _read(file, side_cars, unpacking or _Unpacking(), depth))))
+        readers.append((file.name, _checked(file.name, _read(file, side_cars, columns, unpacked or _Unpacked()))))
     return readers
 
 
@@ -129,52 +140,70 @@ def _with_side_cars(files: Sequence[InputFile]) -> Iterator[list[InputFile]]:
             yield [file]
 
 
-def _read(file: InputFile, side_cars: dict[str, Path], unpacking: _Unpacking, depth: int) -> Iterator[Features]:
+def _read(file: InputFile, side_cars: dict[str, Path], columns: ColumnMap, unpacked: _Unpacked) -> Iterator[Features]:
     """The content picks the reader, because suppliers rename files to get them past upload forms."""
     with file.path.open("rb") as stream:
         start = stream.read(1024)
-    suffix, text = posixpath.splitext(file.name.lower())[1], start.lstrip(b"\xef\xbb\xbf \t\r\n")
+    suffix, attributes = posixpath.splitext(file.name.lower())[1], Attributes(file.name, columns)
+    text = markup_start(file.path)
     if not text and len(start) == file.path.stat().st_size:
         return
     if suffix in SIDE_CARS:
         raise InputError(f"{file.name} is only a part of a shapefile. Give the .shp file, with the others beside it.")
     if suffix == ".shp":
-        yield from read_shapefile(file.name, file.path, side_cars)
-    elif start.startswith(b"PK") and (suffix in (".zip", ".kmz") or start[2:4] == b"\3\4"):
-        yield from read_table(file) if suffix in WORKBOOK_SUFFIXES else _read_archive(file, unpacking, depth)
+        yield from gdal.read_shapefile(file.name, file.path, side_cars, attributes)
+    elif (
+        start.startswith(b"PK")
+        and (suffix in (".zip", ".kmz") or start[2:4] == b"\3\4")
+        and suffix not in _NOT_ARCHIVES
+    ):
+        yield from _read_archive(file, columns, unpacked)
     elif start.startswith(b"SQLite format 3"):
-        yield from read_geopackage(file.name, file.path)
+        yield from gdal.read_geopackage(file.name, file.path, attributes)
     elif start.startswith(b"PAR1"):
-        yield from read_parquet(file)
-    elif text.startswith(b"<") or suffix == ".kml":
-        yield from read_kml(file.name, file.path)
-    elif text.startswith((b"{", b"[")) or suffix in (".geojson", ".json"):
-        yield from read_geojson(file.name, file.path)
-    elif suffix in TABLE_SUFFIXES:
-        yield from read_table(file)
+        yield from read_parquet(file, attributes)
+    elif text.startswith("<") or suffix in (".kml", ".gpx", ".gml"):
+        yield from _read_xml(file, text, attributes)
+    elif text.startswith(("{", "[")) or suffix in (".geojson", ".json"):
+        yield from read_geojson(file.name, file.path, attributes)
+    elif suffix in _TEXT_TABLES:
+        yield from read_table(file, attributes)
     else:
-        raise InputError(
-            f"{file.name} is damaged, or is not a plot file. "
-            "Give GeoJSON, KML, KMZ, a zipped shapefile, GeoPackage, GeoParquet or a table."
-        )
+        raise InputError(f"{file.name} may hold plots, but is damaged or is in a form that is not read. {_FORMS}")
 
 
-def _read_archive(file: InputFile, unpacking: _Unpacking, depth: int) -> Iterator[Features]:
-    limits.check(file.name, depth + 1, limits.ARCHIVE_NESTING, "levels of archives", "Unpack it.")
+def _read_xml(file: InputFile, start: str, attributes: Attributes) -> Iterator[Features]:
+    first = re.search(r"<(?:[\w.-]+:)?([\w.-]+)", re.sub(r"(?s)<!--.*?(-->|$)", "", start))
+    root = first[1] if first else "kml"
+    if root in ("kml", "Document", "Folder", "Placemark"):
+        return read_kml(file.name, file.path, attributes)
+    if STATEMENT_TAGS.search(start):
+        return read_statement_plots(file, attributes)
+    if root == "gpx" or "opengis.net/gml" in start:
+        return gdal.read_gpx_or_gml(file.name, file.path, "gpx" if root == "gpx" else "gml", attributes)
+    raise InputError(f"{file.name} is XML of the kind <{root[:40]}>, not KML, GPX, GML or a TRACES statement. {_FORMS}")
+
+
+def _read_archive(file: InputFile, columns: ColumnMap, unpacked: _Unpacked) -> Iterator[Features]:
+    limits.check(file.name, unpacked.depth + 1, limits.ARCHIVE_NESTING, "levels of archives", "Unpack it.")
     with tempfile.TemporaryDirectory(prefix="timbercube-") as folder:
-        members = _files(_unpack(file, Path(folder), unpacking), unpacking, depth + 1)
-        for name, reader in members:
-            try:
-                batches = list(reader) or [stand_in(name, None)]
-            except InputError as error:
-                if len(members) == 1 or isinstance(error, LimitError):
-                    raise
-                batches = [stand_in(name, error)]
-            yield from batches
+        members = _files(_unpack(file, Path(folder), unpacked), columns, unpacked)
+        unpacked.depth += 1
+        try:
+            for name, reader in members:
+                try:
+                    batches = list(reader) or [stand_in(name, None)]
+                except InputError as error:
+                    if len(members) == 1 or isinstance(error, LimitError):
+                        raise
+                    batches = [stand_in(name, error)]
+                yield from batches
+        finally:
+            unpacked.depth -= 1
 
 
-def _unpack(file: InputFile, folder: Path, unpacking: _Unpacking) -> list[InputFile]:
-    """Members are written under numbers, so their names never reach the disk."""
+def _unpack(file: InputFile, folder: Path, unpacking: _Unpacked) -> list[InputFile]:
+    """The members that might hold plots. They are written under numbers, so their names never reach the disk."""
     members = []
     try:
         with zipfile.ZipFile(file.path) as archive:
@@ -184,12 +213,11 @@ def _unpack(file: InputFile, folder: Path, unpacking: _Unpacking) -> list[InputF
             limits.check(file.name, unpacking.size, limits.UNPACKED_BYTES, "bytes when unpacked")
             for number, entry in enumerate(archive.infolist()):
                 inner = entry.filename.replace("\\", "/")
-                hidden = "__MACOSX/" in inner or posixpath.basename(inner).startswith((".", "~$"))
-                if inner.lower().endswith(PLOT_SUFFIXES) and not hidden:
+                if worth_opening(inner) and not entry.is_dir():
                     name, path = f"{file.name}/{inner}", folder / str(number)
                     with archive.open(entry) as packed, path.open("wb") as unpacked:
                         shutil.copyfileobj(packed, unpacked)
-                    members.append(InputFile(name, name, path, ""))
+                    members += [InputFile(name, name, path, "")] * might_hold_plots(name, path)
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError) as error:
         cause = "it needs a password" if "password" in str(error) else error
         raise InputError(f"{file.name} cannot be unpacked ({cause}). Zip it again.") from None

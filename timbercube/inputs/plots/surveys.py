@@ -16,6 +16,7 @@ from timbercube.inputs.plots.crs import is_wgs84
 from timbercube.inputs.plots.features import Features, stand_in
 from timbercube.inputs.plots.geometry import MEASURES, Shapes
 
+KINDS = ("plot", "country", "file")
 PIECE_ROWS = 2**17
 _PIECE_BYTES = 2**26
 _SLICE_BYTES = 2**21
@@ -37,11 +38,14 @@ class Survey:
     file_of: np.ndarray
     positions: np.ndarray  # in the file, from 1
     batches: list[Features]
-    whole_file: np.ndarray  # the rows that stand for a file with no features to show
+    kinds: np.ndarray  # positions in `KINDS`
     wkb: pa.ChunkedArray
     measures: np.ndarray
     notes: np.ndarray
     faults: np.ndarray
+
+    def is_kind(self, kind: str) -> np.ndarray:
+        return self.kinds == KINDS.index(kind)
 
     def text(self, field: str) -> pa.Array:
         chunks = [batch.text.get(field, pa.nulls(len(batch), pa.string())) for batch in self.batches]
@@ -50,7 +54,7 @@ class Survey:
     def ids(self) -> pa.Array:
         """A feature with no id is known by its position in its file."""
         given = self.text("plot_id")
-        missing = pc.equal(given, "").to_numpy(zero_copy_only=False) & ~self.whole_file
+        missing = pc.equal(given, "").to_numpy(zero_copy_only=False) & ~self.is_kind("file")
         return pc.if_else(missing, pa.array(self.positions).cast(pa.large_string()), given) if missing.any() else given
 
 
@@ -103,9 +107,7 @@ def _survey(piece: list[_Batch]) -> Survey:
         for remarks, by_position in ((notes, batch.notes), (faults, batch.faults)):
             for position, remark in by_position.items():
                 remarks[start + position] = remark
-    crs = ["" if is_wgs84(batch.crs) else batch.crs for batch in batches]
-    systems = list(dict.fromkeys(["", *crs]))
-    system_of = np.repeat([systems.index(system) for system in crs], lengths)
+    systems, system_of = _systems(batches)
     given = pa.chunked_array([batch.wkb for batch in batches])
     declared_ha = np.concatenate([batch.area_ha for batch in batches])
     measures = np.full((len(MEASURES), count), np.nan)
@@ -119,8 +121,24 @@ def _survey(piece: list[_Batch]) -> Survey:
     files = {name: number for number, name in enumerate(dict.fromkeys(batch.file for batch in piece))}
     file_of = np.repeat([files[batch.file] for batch in piece], lengths)
     positions = np.arange(1, count + 1) + np.repeat([batch.start for batch in piece] - starts, lengths)
-    whole_file = np.repeat([batch.whole_file for batch in batches], lengths)
-    return Survey(list(files), file_of, positions, batches, whole_file, wkb, measures, notes, faults)
+    kinds = np.repeat([KINDS.index(batch.kind) for batch in batches], lengths)
+    return Survey(list(files), file_of, positions, batches, kinds, wkb, measures, notes, faults)
+
+
+def _systems(batches: list[Features]) -> tuple[list[str], np.ndarray]:
+    """The coordinate systems in use, WGS84 first, and each row's position among them."""
+    systems, system_of = {"": 0}, []
+
+    def number(crs: str) -> int:
+        return systems.setdefault("" if is_wgs84(crs) else crs, len(systems))
+
+    for batch in batches:
+        if "crs" in batch.text:
+            own = batch.text["crs"].dictionary_encode()
+            system_of.append(np.array([number(crs or batch.crs) for crs in own.dictionary.to_pylist()])[own.indices])
+        else:
+            system_of.append(np.full(len(batch), number(batch.crs)))
+    return list(systems), np.concatenate(system_of)
 
 
 def _slices(wkb: pa.ChunkedArray) -> Iterable[slice]:

@@ -1,28 +1,39 @@
-"""Tables of plots: GeoParquet, (Geo)DataFrames, and sheets with WKT or with longitude and latitude."""
+"""Tables of plots: spreadsheets, CSV files, (Geo)Parquet and (Geo)DataFrames."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
-from timbercube.inputs.plots import limits, wkb
-from timbercube.inputs.plots.features import BATCH_ROWS, Features, features, header_key, is_field
-from timbercube.inputs.plots.mappings import from_mappings
-from timbercube.inputs.plots.repair import CLOSED
+from timbercube.inputs.plots import corners, limits, wkb
+from timbercube.inputs.plots.attributes import Attributes, words
+from timbercube.inputs.plots.cell_shapes import read_points, read_shapes
+from timbercube.inputs.plots.crs import stated_crs
+from timbercube.inputs.plots.features import BATCH_ROWS, Features, stand_in
+from timbercube.inputs.plots.layout import Layout, find_layout, is_geometry, names_a_place
+from timbercube.inputs.plots.mappings import from_geometries
+from timbercube.inputs.plots.selection import COORDINATES
 from timbercube.inputs.sheets import Sheet, read_batches
 from timbercube.storage import InputFile
 
-_GEOMETRY = "wkt|wktgeom(etry)?|geom(etry)?(wkt)?|thegeom|wkbgeometry|wkb|polygon"
-_UNIT = "(wgs84|dd|deg|degrees|decimal|decimaldegrees)?"
-_LON, _LAT = f"(longitude|lon|long|lng)e?{_UNIT}", f"(latitude|lat)n?{_UNIT}"
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TOTAL = r"(?i)^((grand|sub)[ -]?)?totals?( area.*| ha| hectares| \(.*\)| of .*)?\W*$"
+# These could also name a plot, so they count only in a row with no geometry.
+_SUM = (
+    r"(?i)^\s*((grand|sub)[ -]?)?(total[es]?|sum|summe|summa|suma|gesamt|kopā|kokku|razem|iš viso|yhteensä|итого|всего)"
+    r"(\PL|$)|\stotal$"
+)
 
 
 class _GeoColumn(msgspec.Struct):
@@ -35,133 +46,206 @@ class _GeoMetadata(msgspec.Struct):
     columns: dict[str, _GeoColumn]
 
 
-def read_table(source: InputFile | pd.DataFrame) -> Iterator[Features]:
+def read_table(source: "InputFile | pd.DataFrame", attributes: Attributes) -> Iterator[Features]:
     """Each worksheet with geometry counts, as each layer of a GeoPackage does."""
-    without, found = None, False
-    for sheet in read_batches(source, _known):
-        outline, lon, lat = _column(sheet, [_GEOMETRY]), _column(sheet, [_LON, "x"]), _column(sheet, [_LAT, "y"])
-        place = [] if lon is None or lat is None else [lon, lat]
-        if outline is None and not place:
-            without = sheet
-        else:
+
+    def known(header: str) -> bool:
+        return attributes.is_field(header) or names_a_place(attributes.meaning(header))
+
+    without: list[Sheet] = []
+    found = False
+    for _, group in groupby(read_batches(source, known), lambda sheet: sheet.name):
+        sheets, layout = iter(group), None
+        for sheet in sheets:
+            if (layout := find_layout(sheet, attributes) or layout) is None:
+                without.append(sheet)
+                break
             found = True
-            yield _from_sheet(sheet, outline, place)
-    if without is not None and not found:
-        raise InputError(
-            f"{without.name} has no geometry among its columns ({', '.join(without.headers)[:200]}). "
-            "Give it a WKT column, or longitude and latitude."
+            yield _read_sheet(sheet, sheets, layout, attributes)
+    for sheet in without:
+        fault = (
+            f"{sheet.name} has no geometry among its columns ({', '.join(sheet.headers)[:200]}). "
+            "Give it a WKT column, or longitude and latitude, or name them with --columns."
         )
+        if not found:
+            raise InputError(fault)
+        if sum(cells.matches(cells.text(column), r"\d[.,]\d{4}|\d\s*°").any() for column in sheet.columns) > 1 or any(
+            cells.matches(cells.text(column), COORDINATES).any() for column in sheet.columns
+        ):
+            yield stand_in(sheet.name, fault)
 
 
-def read_frame(frame: pd.DataFrame) -> Iterator[Features]:
-    """Shapely objects become WKB, so that a GeoDataFrame is one more table."""
-    crs, plain = "", pd.DataFrame(frame).copy(deep=False)
+def _read_sheet(sheet: Sheet, rest: Iterator[Sheet], layout: Layout, attributes: Attributes) -> Features:
+    """One batch of a table, or all that is left of it if it lists corners: those of a plot may be anywhere."""
+    label = layout.others.get("corner")
+    batch, xy, sheet = _rows(sheet, layout, attributes, repeats=label is not None)
+    if len(layout.pairs) != 1 or not corners.has_several_points(batch):
+        return batch
+    # Without ids, "Point 1, 2, 3" may as well be three plots, unless the numbers start again.
+    if label is not None and "plot_id" not in batch.text:
+        is_certain = re.match("vert|corner", words(attributes.meaning(sheet.headers[label])))
+        label = label if is_certain or len(sheet.columns[label].unique()) < len(sheet) else None
+    if label is None and not corners.closed_runs(batch, xy):
+        if "plot_id" in batch.text and cells.filled(batch.text["plot_id"]).all():
+            batch.remark = f"{batch.remark} {sheet.name}: {corners.UNNUMBERED}".strip()
+        return batch
+    if more := list(rest):
+        batch, xy, sheet = _rows(_joined([sheet, *more]), layout, attributes, repeats=True)
+    return corners.join_corners(batch, xy, None if label is None else sheet.columns[label])
+
+
+def _joined(sheets: list[Sheet]) -> Sheet:
+    starts = np.cumsum([0, *map(len, sheets[:-1])]).tolist()
+    return replace(
+        sheets[0],
+        columns=[pa.concat_arrays(parts) for parts in zip(*(sheet.columns for sheet in sheets), strict=True)],
+        row_numbers=np.concatenate([sheet.row_numbers for sheet in sheets]),
+        faults={
+            start + at: why for start, sheet in zip(starts, sheets, strict=True) for at, why in sheet.faults.items()
+        },
+    )
+
+
+def _rows(sheet: Sheet, layout: Layout, attributes: Attributes, repeats: bool) -> tuple[Features, np.ndarray, Sheet]:
+    """A feature for each row but the totals, the coordinates of those rows, and the rows themselves."""
+    sheet = sheet.without(_totals(sheet, layout))
+    batch, xy = Features.from_wkb(pa.nulls(len(sheet), pa.large_binary())), np.full((2, len(sheet)), np.nan)
+    batch.remark = " ".join(filter(None, [*sheet.notes, layout.remark]))
+    for at in layout.outlines:
+        _add(batch, read_shapes(sheet.name, attributes.meaning(sheet.headers[at]), sheet.columns[at], _open(batch)))
+    if layout.pairs:
+        points, faults = zip(*(read_points(sheet, pair) for pair in layout.pairs), strict=True)
+        xy = points[0]
+        placed = _points(xy) if len(points) == 1 else _outlines(np.array(points))
+        _add(batch, replace(placed, faults={row: fault for each in faults for row, fault in each.items()}))
+    for at in layout.points:
+        _add(batch, read_shapes(sheet.name, attributes.meaning(sheet.headers[at]), sheet.columns[at], _open(batch)))
+    _add_crs(batch, sheet, layout, xy)
+    batch.faults |= sheet.faults
+    used = layout.used
+    columns = [column for at, column in enumerate(zip(sheet.headers, sheet.columns, strict=True)) if at not in used]
+    return attributes.fill(batch, columns, sheet.decimal_comma, repeats), xy, sheet
+
+
+def _totals(sheet: Sheet, layout: Layout) -> np.ndarray:
+    """The rows that add up the others. One with an outline is a plot, whatever it is called."""
+    labels = [column for column in sheet.columns[:3] if column.type in (pa.string(), pa.large_string())]
+    rows = np.flatnonzero(np.any([cells.matches(column, _SUM) for column in labels], axis=0)) if labels else []
+    if not len(rows):
+        return np.zeros(0, int)
+
+    def filled(columns: list[int]) -> np.ndarray:
+        return np.any([np.zeros(len(rows), bool), *(cells.filled(sheet.columns[at].take(rows)) for at in columns)], 0)
+
+    axes = [axis.column for pair in layout.pairs for axis in pair]
+    places = [sheet.columns[at].take(rows) for at in (*layout.outlines, *layout.points)]
+    shaped = np.any([np.zeros(len(rows), bool), *(~cells.matches(cells.text(each), r"^\PN*$") for each in places)], 0)
+    certain = np.any([cells.matches(column.take(rows), _TOTAL) for column in labels], axis=0)
+    return rows[~shaped & (certain | ~filled(axes[-1:]))]
+
+
+def _open(batch: Features) -> np.ndarray:
+    """The rows that have neither a geometry nor a fault yet."""
+    rows = wkb.layout(batch.wkb)[2] == 0
+    rows[list(batch.faults)] = False
+    return rows
+
+
+def _add(batch: Features, more: Features) -> None:
+    """Give the open rows what another column holds for them."""
+    rows = _open(batch)
+    batch.wkb = more.wkb if rows.all() else pc.if_else(rows, more.wkb, batch.wkb)
+    for remarks, new in ((batch.notes, more.notes), (batch.faults, more.faults)):
+        remarks |= {row: remark for row, remark in new.items() if rows[row]}
+    if "crs" in more.text:
+        batch.text["crs"] = pc.if_else(rows, more.text["crs"], batch.text.get("crs", ""))
+
+
+def _points(xy: np.ndarray) -> Features:
+    return Features.from_wkb(pc.if_else(np.isnan(xy).all(axis=0), None, wkb.from_points(*xy)))
+
+
+def _outlines(corner_xy: np.ndarray) -> Features:
+    """From coordinates over (corner, axis, row). A row may leave its last corners blank."""
+    rings = ([corner for corner in row if not np.isnan(corner).all()] for row in corner_xy.transpose(2, 0, 1).tolist())
+    return from_geometries(
+        {"type": "Polygon", "coordinates": [ring + ring[:1]]}
+        if ring[2:]
+        else {"type": "MultiPoint", "coordinates": ring}
+        for ring in rings
+    )
+
+
+def _add_crs(batch: Features, sheet: Sheet, layout: Layout, xy: np.ndarray) -> None:
+    """Give the rows that are not in degrees the coordinate system that their cells, or the headers, state."""
+    headers = " ".join(sheet.headers[at] for at in sorted(layout.used - set(layout.others.values())))
+    if not layout.others.keys() & {"crs", "zone"} and not re.search("(?i)epsg|utm", headers):
+        return
+    projected = (np.abs(xy) > 360).any(axis=0)
+    for at in layout.outlines:
+        written = cells.text(sheet.columns[at])
+        projected = np.where(cells.filled(written), cells.matches(written, r"[(\[]\s*-?\d{4}"), projected)
+    rows, systems = np.flatnonzero(projected), batch.text.get("crs", pa.repeat("", len(sheet))).to_pylist()
+    stated = [
+        cells.text(sheet.columns[layout.others[role]].take(rows)).to_pylist()
+        if role in layout.others
+        else [""] * len(rows)
+        for role in ("crs", "zone", "side", "datum")
+    ]
+    for row, crs, zone, side, datum in zip(rows.tolist(), *stated, strict=True):
+        try:
+            text = f"{crs} UTM {zone}{side[:1]}" if zone else f"{crs or headers} {side[:1]}"
+            systems[row] = systems[row] or stated_crs(text, datum, xy[1, row])
+        except InputError as error:
+            batch.faults.setdefault(row, str(error))
+    batch.text["crs"] = pa.array(systems, pa.string())
+
+
+def read_frame(frame: "pd.DataFrame | pd.Series", attributes: Attributes) -> Iterator[Features]:
+    """Shapely objects become WKB, so that a GeoDataFrame or a GeoSeries is one more table."""
+    import pandas as pd
+
+    crs, plain = "", pd.DataFrame(frame.rename("geometry") if frame.ndim == 1 else frame).copy(deep=False)
+    if frame.ndim == 1 and frame.index.name is None and not pd.api.types.is_integer_dtype(frame.index):
+        plain = plain.rename_axis("plot_id") if frame.index.nlevels == 1 else plain
     shaped = [header for header, column in plain.items() if _holds_shapes(column)]
     if shaped:
         active = getattr(frame, "active_geometry_name", None) or shaped[0]
         crs = system.to_wkt() if (system := getattr(plain[active].array, "crs", None)) else ""
         shapes = plain[active].to_numpy(object)
         binary = shapely.to_wkb(np.where(shapely.is_geometry(shapes), shapes, None))
-        others = [header for header in plain if re.fullmatch(_GEOMETRY, header_key(header))]
+        others = [header for header in plain if is_geometry(header)]
         plain = plain.drop(columns=shaped + others).assign(geometry=binary)
     # A row with nothing in it is still a feature, and a table's blank rows are left out.
-    plain.insert(0, "#", 1, allow_duplicates=True)
-    return (replace(batch, crs=crs or batch.crs) for batch in read_table(plain))
+    plain.insert(0, "", 1, allow_duplicates=True)
+    return (replace(batch, crs=crs) for batch in read_table(plain, attributes))
 
 
-def _holds_shapes(column: pd.Series) -> bool:
+def _holds_shapes(column: "pd.Series") -> bool:
     return column.dtype.name == "geometry" or (column.dtype == object and shapely.is_geometry(column.to_numpy()).any())
 
 
-def read_parquet(file: InputFile) -> Iterator[Features]:
+def read_parquet(file: InputFile, attributes: Attributes) -> Iterator[Features]:
     import pyarrow.parquet
 
+    # With a buffer, a huge row group is read a piece at a time.
     with pyarrow.parquet.ParquetFile(file.path, buffer_size=2**20, pre_buffer=False) as parquet:
         limits.check_plots(file.name, parquet.metadata.num_rows)
         if b"geo" not in (metadata := parquet.metadata.metadata or {}):
-            yield from read_table(file)
+            yield from read_table(file, attributes)
             return
         geo = msgspec.json.decode(metadata[b"geo"], type=_GeoMetadata)
         if geo.primary_column not in set(geo.columns) & set(parquet.schema_arrow.names):
             raise InputError(f"{file.name} lacks its geometry column {geo.primary_column!r}. Export it again.")
         column = geo.columns[geo.primary_column]
         crs = msgspec.json.encode(column.crs).decode() if isinstance(column.crs, dict) else column.crs or ""
-        headers = list(filter(is_field, parquet.schema_arrow.names))
-        for batch in parquet.iter_batches(BATCH_ROWS, columns=[geo.primary_column, *headers]):
-            batch.validate(full=True)
-            shapes, faults = _storage(batch[geo.primary_column]), {}
-            if column.encoding != "WKB":
-                mappings = [{"type": column.encoding, "coordinates": shape} for shape in shapes.to_pylist()]
-                (packed,) = from_mappings(mappings)
-                shapes, faults = packed.wkb, packed.faults
-            yield replace(features(shapes, [(header, batch[header]) for header in headers], crs), faults=faults)
-
-
-def _storage(column: pa.Array) -> pa.Array:
-    return column.storage if isinstance(column, pa.ExtensionArray) else column
-
-
-def _known(header: str) -> bool:
-    return is_field(header) or bool(re.fullmatch(f"{_GEOMETRY}|{_LON}|{_LAT}|x|y", header_key(header)))
-
-
-def _column(sheet: Sheet, patterns: Iterable[str]) -> pa.Array | None:
-    """The one column that the first matching pattern names."""
-    for pattern in patterns:
-        found = [at for at, header in enumerate(sheet.headers) if re.fullmatch(pattern, header_key(header))]
-        if any(not sheet.columns[at].equals(sheet.columns[found[0]]) for at in found[1:]):
-            headers = " and ".join(repr(sheet.headers[at]) for at in found)
-            raise InputError(f"{sheet.name}: the columns {headers} mean the same but differ. Keep one.")
-        if found:
-            return _storage(sheet.columns[found[0]])
-    return None
-
-
-def _from_sheet(sheet: Sheet, outline: pa.Array | None, place: Sequence[pa.Array]) -> Features:
-    """A row's geometry is its outline if it has one, and otherwise its longitude and latitude."""
-    columns = zip(sheet.headers, sheet.columns, strict=True)
-    batch = features(pa.nulls(len(sheet), pa.large_binary()), columns, comma=sheet.decimal_comma)
-    if outline is not None and outline.type in (pa.binary(), pa.large_binary(), pa.binary_view()):
-        batch.wkb = outline.cast(pa.large_binary())
-    elif outline is not None:
-        _add_wkt(batch, sheet.name, cells.text(outline))
-    if place:
-        _add_points(batch, place, sheet.decimal_comma)
-    batch.faults |= sheet.faults
-    return batch
-
-
-def _add_points(batch: Features, columns: Sequence[pa.Array], decimal_comma: bool) -> None:
-    numbers = cells.read_numbers(columns, decimal_comma)
-    wanted = batch.wkb.is_null().to_numpy(zero_copy_only=False)
-    for position, cell in zip((numbers.unread % max(len(batch), 1)).tolist(), numbers.written.to_pylist(), strict=True):
-        if wanted[position]:
-            fault = f"The coordinate {cell[:40]!r} is not clearly a number. Write decimal degrees, such as 24.836344."
-            batch.faults.setdefault(position, fault)
-    wanted = wanted & ~np.isnan(numbers.values).all(axis=0)
-    batch.wkb = pc.if_else(wanted, wkb.from_points(*numbers.values), batch.wkb)
-
-
-def _add_wkt(batch: Features, name: str, text: pa.Array) -> None:
-    text = pc.replace_substring(pc.replace_substring(text, "\u00a0", " "), "−", "-")
-    if cells.matches(text, "(?i)^SRID=").any():
-        codes = pc.extract_regex(text.filter(cells.filled(text)), r"(?i)^(?:SRID=(?P<code>\d+);)?").field(0).unique()
-        if len(codes) > 1:
-            raise InputError(f"{name} mixes coordinate systems (SRID). Export all its rows in EPSG:4326.")
-        batch.crs, text = f"EPSG:{codes[0]}", pc.replace_substring_regex(text, r"(?i)^SRID=\d+;", "")
-    # GEOS recurses without limit, and Shapely cannot hold curves.
-    if (pc.max(pc.count_substring_regex(text, "(?i)collection")).as_py() or 0) > limits.NESTING:
-        raise limits.too_deep(name)
-    curved = cells.matches(text, "(?i)curve|circular|surface")
-    wanted = cells.filled(text) & ~curved
-    written = pc.if_else(wanted, text, None).to_numpy(zero_copy_only=False)
-    batch.faults |= dict.fromkeys(np.flatnonzero(curved).tolist(), wkb.CURVED)
-    with np.errstate(all="ignore"):
-        shapes = shapely.from_wkt(written, on_invalid="ignore")
-        for at in np.flatnonzero(shapely.is_missing(shapes) & wanted).tolist():
-            shapes[at] = shapely.from_wkt(written[at], on_invalid="fix")
-            if shapes[at] is None:
-                batch.faults[at] = f"{written[at][:40]!r} is not complete WKT. Export the plot again."
+        headers = attributes.wanted(name for name in parquet.schema_arrow.names if name not in geo.columns)
+        for rows in parquet.iter_batches(BATCH_ROWS, columns=[geo.primary_column, *headers]):
+            rows.validate(full=True)
+            shapes = rows[geo.primary_column]
+            shapes = shapes.storage if isinstance(shapes, pa.ExtensionArray) else shapes
+            if column.encoding == "WKB":
+                batch = Features.from_wkb(shapes)
             else:
-                batch.notes[at] = CLOSED
-    batch.wkb = pa.array(shapely.to_wkb(shapes, output_dimension=2), pa.large_binary())
+                batch = from_geometries({"type": column.encoding, "coordinates": shape} for shape in shapes.to_pylist())
+            yield attributes.fill(replace(batch, crs=crs), [(header, rows[header]) for header in headers])

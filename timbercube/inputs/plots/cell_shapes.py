@@ -1,0 +1,131 @@
+"""Geometries from a table's cells: a whole shape in one cell, or a coordinate in each of two."""
+
+import re
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import shapely
+
+from timbercube.inputs import cells
+from timbercube.inputs.degrees import to_degrees
+from timbercube.inputs.plots import layout, limits, wkb
+from timbercube.inputs.plots.attributes import words
+from timbercube.inputs.plots.features import Features
+from timbercube.inputs.plots.mappings import Unusable, from_geometries
+from timbercube.inputs.plots.repair import CLOSED
+from timbercube.inputs.positions import LON_FIRST, read_positions, stated_order
+from timbercube.inputs.sheets import Sheet
+
+
+def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray) -> Features:
+    """The wanted rows' geometries, from WKB, WKT, GeoJSON or a list of positions. The other rows get none."""
+    column = column.storage if isinstance(column, pa.ExtensionArray) else column
+    if column.type in layout.BINARY:
+        return Features.from_wkb(column)
+    text = pc.replace_substring(pc.replace_substring(cells.text(column), "\u00a0", " "), "−", "-")
+    wanted = wanted & cells.filled(text)
+    is_wkt = wanted & cells.matches(text, "^[A-Za-z]{4}")
+    batch = _from_wkt(name, pc.if_else(is_wkt, text, ""))
+    if (rows := np.flatnonzero(wanted & ~is_wkt)).size:
+        order = stated_order(header)
+        nested_order = order or LON_FIRST * (layout.is_geometry(header) or "json" in words(header))
+        shapes = [_shape(cell, nested_order if cell[0] == "[" else order) for cell in text.take(rows).to_pylist()]
+        found = from_geometries(shapes)
+        batch.wkb = pc.replace_with_mask(batch.wkb, wanted & ~is_wkt, found.wkb)
+        for remarks, new in ((batch.notes, found.notes), (batch.faults, found.faults)):
+            remarks |= {int(rows[at]): remark for at, remark in new.items()}
+    return batch
+
+
+def _shape(cell: str, order: str) -> Any:
+    try:
+        if re.match(layout.HEX_WKB, cell):
+            return bytes.fromhex(cell.removeprefix("\\x"))
+        if cell.startswith("{"):
+            return _geometry(msgspec.json.decode(cell if '"' in cell else cell.replace("'", '"')))
+        if order == LON_FIRST and re.match(r"(\[\s*){3}", cell):
+            depth = cell[: len(cell) - len(cell.lstrip("[ \n"))].count("[")
+            return {"type": "Polygon" if depth == 3 else "MultiPolygon", "coordinates": msgspec.json.decode(cell)}
+    except (msgspec.DecodeError, ValueError):
+        return Unusable(f"{cell[:40]!r} is not complete GeoJSON or WKB. Export the plot again.")
+    try:
+        positions = read_positions(cell, order)
+    except ValueError as error:
+        return Unusable(str(error))
+    if len(positions) == 1:
+        return {"type": "Point", "coordinates": positions[0]}
+    if len(set(positions)) < 3:
+        return {"type": "MultiPoint", "coordinates": positions}
+    return {"type": "Polygon", "coordinates": [positions]}
+
+
+def _geometry(mapping: Any) -> Any:
+    """The geometry of a GeoJSON feature, or of all those in a collection."""
+    if isinstance(mapping, dict) and isinstance(mapping.get("features"), list):
+        return {"type": "GeometryCollection", "geometries": list(map(_geometry, mapping["features"]))}
+    return mapping.get("geometry", mapping) if isinstance(mapping, dict) else None
+
+
+def _from_wkt(name: str, text: pa.Array) -> Features:
+    codes = None
+    if cells.matches(text, "(?i)^SRID=").any():
+        codes = pc.replace_substring_regex(text, r"(?is)^(?:SRID=(\d+);)?.*", r"\1")
+        text = pc.replace_substring_regex(text, r"(?i)^SRID=\d+;", "")
+    # GEOS recurses without limit, and Shapely cannot hold curves.
+    if (pc.max(pc.count_substring_regex(text, "(?i)collection")).as_py() or 0) > limits.NESTING:
+        raise limits.too_deep(name)
+    curved = cells.matches(text, "(?i)curve|circular|surface")
+    wanted = cells.filled(text) & ~curved
+    written = pc.if_else(wanted, text, None).to_numpy(zero_copy_only=False)
+    notes, faults = {}, dict.fromkeys(np.flatnonzero(curved).tolist(), wkb.CURVED)
+    with np.errstate(all="ignore"):
+        shapes = shapely.from_wkt(written, on_invalid="ignore")
+        for at in np.flatnonzero(shapely.is_missing(shapes) & wanted).tolist():
+            shapes[at] = shapely.from_wkt(written[at], on_invalid="fix")
+            if shapes[at] is None:
+                faults[at] = f"{written[at][:40]!r} is not complete WKT. Export the plot again."
+            else:
+                notes[at] = CLOSED
+    batch = Features.from_wkb(shapely.to_wkb(shapes, output_dimension=2))
+    batch.notes, batch.faults = notes, faults
+    if codes is not None:
+        batch.text["crs"] = pc.replace_substring_regex(codes, r"^(\d+)$", r"EPSG:\1")
+    return batch
+
+
+def read_points(sheet: Sheet, pair: tuple[layout.Axis, layout.Axis]) -> tuple[np.ndarray, dict[int, str]]:
+    """The two coordinates of each row, NaN where they are blank or unreadable; and the faults of the latter."""
+    columns = [_whole_coordinate(sheet, axis) for axis in pair]
+    numbers, faults = cells.read_numbers(columns, sheet.decimal_comma), dict[int, str]()
+    for position, cell in zip(numbers.unread.tolist(), numbers.written.to_pylist(), strict=True):
+        axis, row = divmod(position, len(sheet))
+        # 57,125 must be degrees, but 396,774 could be metres.
+        degrees = to_degrees(cell, ("EW", "NS")[axis])
+        if abs(degrees) <= 180:
+            numbers.values[axis, row] = degrees
+        else:
+            fault = f"The coordinate {cell[:40]!r} is not clearly a number. Write decimal degrees, such as 24.836344."
+            faults.setdefault(row, fault)
+    for values, axis in zip(numbers.values, pair, strict=True):
+        if re.search(r"\b(s|south|w|west)$", words(sheet.headers[axis.column])) and not re.search(
+            r"\b(n|north|e|east)\b", words(sheet.headers[axis.column])
+        ):
+            values[:] = -np.abs(values)
+    return numbers.values, faults
+
+
+def _whole_coordinate(sheet: Sheet, axis: layout.Axis) -> pa.Array:
+    """A coordinate's column, joined with its minutes, seconds and hemisphere where they have their own."""
+    if not axis.parts:
+        return sheet.columns[axis.column]
+    degrees = cells.text(sheet.columns[axis.column])
+    pieces = [pc.replace_substring_regex(degrees, r"^(-?\d+)$", r"\1°")]
+    for part, mark in (("minutes", "'"), ("seconds", '"'), ("hemisphere", "")):
+        if part in axis.parts:
+            pieces.append(
+                pc.replace_substring_regex(cells.text(sheet.columns[axis.parts[part]]), r"(\d)$", rf"\1{mark}")
+            )
+    return pc.if_else(cells.filled(degrees), pc.binary_join_element_wise(*pieces, ""), "")

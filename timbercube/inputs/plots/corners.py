@@ -1,0 +1,76 @@
+"""Outlines from tables that give each corner a row of its own."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import shapely
+
+from timbercube.inputs import cells
+from timbercube.inputs.plots import wkb
+from timbercube.inputs.plots.features import Features
+
+_JOINED = "Its rows were read as the corners of its outline."
+_BAD_CORNER = "One of its corners has no coordinates. Give them all."
+UNNUMBERED = "Several points share an id. If they are the corners of one outline, number them in a column named corner."
+
+
+def plot_numbers(batch: Features) -> np.ndarray:
+    """A number for each row, which those of one plot share. A row with no id continues the plot above it."""
+    names = batch.text.get("plot_id", batch.text.get("alias", pa.repeat("", len(batch))))
+    above = np.maximum.accumulate(np.arange(len(batch)) * cells.filled(names))
+    shipments = batch.text.get("shipment_id", pa.repeat("", len(batch)))
+    shipments = shipments.take(np.maximum.accumulate(np.arange(len(batch)) * cells.filled(shipments)))
+    return pc.binary_join_element_wise(shipments, names.take(above), "\0").dictionary_encode().indices.to_numpy()
+
+
+def has_several_points(batch: Features) -> bool:
+    """Whether some plot has enough rows for them to be its corners."""
+    return len(batch) > 2 and np.bincount(plot_numbers(batch)).max() > 2
+
+
+def closed_runs(batch: Features, xy: np.ndarray) -> bool:
+    """Whether the rows of some plot come back to their first point, as only an outline's do."""
+    starts = np.flatnonzero(np.diff(plot_numbers(batch), prepend=-1))
+    ends = np.append(starts[1:], len(batch)) - 1
+    long = ends - starts >= 3
+    starts, ends = starts[long], ends[long]
+    return bool(((xy[:, starts] == xy[:, ends]).all(axis=0) & (xy[:, starts] != xy[:, starts + 1]).any(axis=0)).any())
+
+
+def join_corners(batch: Features, xy: np.ndarray, labels: pa.Array | None) -> Features:
+    """One feature for each plot of three or more points. `labels` number them; without it, the outline must close."""
+    numbers = np.full(len(batch), np.nan)
+    if labels is not None:
+        numbers = cells.numbers(pc.replace_substring_regex(cells.text(labels), r"^(?:.*\D)?(\d+)\D*$", r"\1"))
+    plots, is_point = plot_numbers(batch), (wkb.kinds(batch.wkb) == wkb.POINT) | (wkb.layout(batch.wkb)[2] == 0)
+    order = np.argsort(plots, kind="stable")
+    shapes, kept = batch.wkb.to_pylist(), []
+    for rows in np.split(order, np.flatnonzero(np.diff(plots[order])) + 1):
+        rings = _rings(rows, numbers[rows])
+        for parts in [rings] if "plot_id" in batch.text else [[ring] for ring in rings]:
+            members = np.concatenate(parts)
+            first, closed = int(members.min()), (xy[:, members[0]] == xy[:, members[-1]]).all()
+            if min(map(len, parts)) < 3 or not is_point[members].all() or (labels is None and not closed):
+                kept += members.tolist()
+                continue
+            kept.append(first)
+            if np.isnan(xy[:, members]).any() or batch.faults.keys() & members.tolist():
+                batch.faults[first] = next(
+                    (batch.faults[at] for at in members.tolist() if at in batch.faults), _BAD_CORNER
+                )
+            else:
+                shapes[first] = shapely.MultiPolygon([shapely.Polygon(xy[:, ring].T) for ring in parts]).wkb
+                batch.notes[first] = _JOINED
+    batch.wkb = pa.array(shapes, pa.large_binary())
+    return batch.take(np.sort(kept))
+
+
+def _rings(rows: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:
+    """A plot's rows in the order of their numbers. Where the numbers start again, so does another ring."""
+    if np.isnan(numbers).any():
+        return [rows]
+    if len(np.unique(numbers)) == len(numbers):
+        return [rows[np.argsort(numbers)]]
+    # A ring may end with its first corner again, which is no new start.
+    starts = (np.diff(numbers) <= 0) & (np.diff(numbers[1:], append=-np.inf) > 0)
+    return np.split(rows, np.flatnonzero(starts) + 1)

@@ -1,0 +1,67 @@
+"""The plots of TRACES statements. Where a statement gives none, its producers' countries stand in for them."""
+
+import base64
+import binascii
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import shapely
+
+from timbercube.errors import InputError, LimitError
+from timbercube.inputs.plots.attributes import Attributes
+from timbercube.inputs.plots.features import Features
+from timbercube.inputs.plots.geojson import read_json
+from timbercube.inputs.regions import countries
+from timbercube.inputs.statements import Producer, read_statements
+from timbercube.storage import InputFile
+
+
+def read_statement_plots(file: InputFile, attributes: Attributes) -> Iterator[Features]:
+    statements = read_statements(file)
+    for statement in statements:
+        title = f"Statement {statement.reference or file.name}"
+        # Commodities often share their producers.
+        batches = [batch for each in dict.fromkeys(statement.producers) for batch in _plots(title, each, attributes)]
+        for linked in statement.linked:
+            if all(other.reference != linked for other in statements):
+                fault = f"{title} refers to statement {linked} for more plots. Claim that one's plots instead."
+                batches.append(_faulty(fault, plot_id=f"statement {linked}"))
+        for batch in batches:
+            batch.text["reference"] = pa.repeat(statement.reference, len(batch))
+            yield batch
+
+
+def _plots(title: str, producer: Producer, attributes: Attributes) -> list[Features]:
+    if not producer.geojson:
+        return [_country(title, producer)]
+    name = f"{title}: the geolocation of a producer"
+    try:
+        text = producer.geojson.encode()
+        batches = list(read_json(name, text if text[:1] in b"{[" else base64.b64decode(text + b"=="), attributes))
+    except LimitError:
+        raise
+    except (binascii.Error, UnicodeError):
+        return [_faulty(f"{name} is not GeoJSON in base64. Retrieve the statement again.", country=producer.country)]
+    except InputError as error:
+        return [_faulty(str(error), country=producer.country)]
+    for batch in batches:
+        own = batch.text.get("country", pa.repeat("", len(batch)))
+        batch.text["country"] = pc.if_else(pc.equal(own, ""), producer.country, own)
+    return batches or [_country(title, producer)]
+
+
+def _country(title: str, producer: Producer) -> Features:
+    cause = "gives only an address or a cadastral number" if producer.has_address else "withholds the geolocation"
+    if not (found := countries().find(producer.country) if producer.country else []):
+        fault = f"{title} {cause} of some goods, and names no known country for them. Ask for the plots."
+        return _faulty(fault, country=producer.country)
+    outline = shapely.multipolygons(shapely.get_parts(countries().geometries[found]))
+    remark = f"{title} {cause} of a producer, so all of {countries().names[found[0]]} stands in for the plots."
+    text = {"plot_id": pa.array([producer.country]), "country": pa.array([producer.country])}
+    return replace(Features.from_wkb([outline.wkb]), text=text, remark=remark, kind="country")
+
+
+def _faulty(fault: str, **text: str) -> Features:
+    return replace(Features.from_wkb([None]), faults={0: fault}, text={key: pa.array([text[key]]) for key in text})

@@ -1,0 +1,88 @@
+"""Positions written out in one cell: a pair such as 56°55'50"N 25°29'16"E, or the corners of an outline."""
+
+import re
+
+from timbercube.inputs.degrees import to_degrees
+
+LAT_FIRST, LON_FIRST = "lat lon", "lon lat"
+_UNREADABLE = "is not clearly a pair of coordinates, or a list of pairs. Write decimal degrees, or WKT."
+_NO_ORDER = (
+    'does not say whether the latitude or the longitude comes first. Put "lat, lon" or "lon, lat" in the header, '
+    "or say so with --columns."
+)
+# An unbroken list of numbers is taken as pairs only if they stay this close, which a height among them would not.
+_MAX_SPAN_DEGREES = 5
+
+
+def stated_order(header: str) -> str:
+    """`LAT_FIRST` or `LON_FIRST` if a header such as "GPS (lat, long)" says which, and otherwise ""."""
+    spaced = re.sub(r"[\W_]+", " ", header.casefold())
+    if re.search(r"lat(itude?)? ?(and )?(lon|lng)|geo ?(point|shape|trace)", spaced):
+        return LAT_FIRST
+    return LON_FIRST if re.search(r"(lon|long|lng|longitude?) ?(and )?lat|\bx ?y\b", spaced) else ""
+
+
+def read_positions(cell: str, order: str = "") -> list[tuple[float, float]]:
+    """A cell's longitudes and latitudes. Raises `ValueError`, with the cause, unless they are clear.
+
+    >>> read_positions("57.5 N, 25.25 E")
+    [(25.25, 57.5)]
+    """
+    text = cell.upper().replace("−", "-").strip(" ;")
+    try:
+        if re.search("[NSEW]", text):
+            return _lettered(text)
+        groups, own_order = _groups(text)
+    except ValueError:
+        raise ValueError(f"{cell[:40]!r} {_UNREADABLE}") from None
+    if not (order := order or own_order):
+        raise ValueError(f"{cell[:40]!r} {_NO_ORDER}")
+    return [(second, first) if order == LAT_FIRST else (first, second) for first, second in groups]
+
+
+def _lettered(text: str) -> list[tuple[float, float]]:
+    """Each coordinate has its hemisphere, before or after it."""
+    text = re.sub(r"[()\[\]]", " ", text).strip()
+    pieces = re.split(r"(?=[NSEW])" if text[0] in "NSEW" else r"(?<=[NSEW])", text)
+    coordinates = [piece for each in pieces if (piece := each.strip(" ,;/|\n"))]
+    positions = []
+    for pair in zip(coordinates[::2], coordinates[1::2], strict=True):
+        lon, lat = pair if re.search("[EW]", pair[0]) else pair[::-1]
+        positions.append((_number(lon, "EW"), _number(lat, "NS")))
+    return positions
+
+
+def _groups(text: str) -> tuple[list[tuple[float, float]], str]:
+    """The pairs as written, and their order where the notation itself fixes it."""
+    if re.search(r"[^-+\d\s.,;|/()\[\]°º'\"′″’”]", text):
+        raise ValueError
+    if re.search("['′’]", text):
+        number = r"[-+]?\d+\s*[°º]\s*[\d.,]+\s*['′’](?:\s*[\d.,]+\s*(?:[\"″”]|''))?"
+    else:
+        number = r"[-+]?\d+(?:\.\d+)?" if "." in text else r"[-+]?\d+,\d{3,}|[-+]?\d+"
+    parts = [part for part in re.split(r"[;|\n)\]]", text) if re.search(r"\d", part)]
+    is_kml = re.fullmatch(r"([-\d.]+,[-\d.]+,[-\d.]+\s+){3,}", text + " ") is not None
+    if is_kml or (
+        len(parts) == 1 and text.count(",") > 1 and re.fullmatch(r"([-\d.]+ +[-\d.]+( +[-\d.]+)?, *)+", text + ",")
+    ):
+        parts = text.split(None if is_kml else ",")
+    groups = [[_number(each, "EW") for each in re.findall(number, part)] for part in parts]
+    # ODK and KoboToolbox write "latitude longitude height accuracy".
+    is_odk = "," not in text and {len(group) for group in groups} == {4} and not _is_pairs(groups[0])
+    if is_odk or {len(group) for group in groups} in ({2}, {3}):
+        return [(group[0], group[1]) for group in groups], LAT_FIRST if is_odk else LON_FIRST * is_kml
+    numbers = [each for group in groups for each in group]
+    if not _is_pairs(numbers):
+        raise ValueError
+    return list(zip(numbers[::2], numbers[1::2], strict=True)), ""
+
+
+def _is_pairs(numbers: list[float]) -> bool:
+    axes = numbers[::2], numbers[1::2]
+    return len(numbers) % 2 == 0 and all(axis and max(axis) - min(axis) < _MAX_SPAN_DEGREES for axis in axes)
+
+
+def _number(text: str, hemispheres: str) -> float:
+    if (degrees := to_degrees(text, hemispheres)) != degrees:
+        raise ValueError
+    return degrees
