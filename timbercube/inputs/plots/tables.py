@@ -128,20 +128,23 @@ def _rows(sheet: Sheet, layout: Layout, attributes: Attributes, repeats: bool) -
 
 
 def _totals(sheet: Sheet, layout: Layout) -> np.ndarray:
-    """The rows that add up the others. One with an outline is a plot, whatever it is called."""
-    labels = [column for column in sheet.columns[:3] if column.type in (pa.string(), pa.large_string())]
-    rows = np.flatnonzero(np.any([cells.matches(column, _SUM) for column in labels], axis=0)) if labels else []
-    if not len(rows):
-        return np.zeros(0, int)
-
-    def filled(columns: list[int]) -> np.ndarray:
-        return np.any([np.zeros(len(rows), bool), *(cells.filled(sheet.columns[at].take(rows)) for at in columns)], 0)
-
-    axes = [axis.column for pair in layout.pairs for axis in pair]
-    places = [sheet.columns[at].take(rows) for at in (*layout.outlines, *layout.points)]
-    shaped = np.any([np.zeros(len(rows), bool), *(~cells.matches(cells.text(each), r"^\PN*$") for each in places)], 0)
-    certain = np.any([cells.matches(column.take(rows), _TOTAL) for column in labels], axis=0)
-    return rows[~shaped & (certain | ~filled(axes[-1:]))]
+    """The rows that add up the others. One with a shape in a cell is a plot, whatever it is called."""
+    labels = [column for column in sheet.columns[:4] if column.type in (pa.string(), pa.large_string())]
+    rows = np.flatnonzero(np.any([cells.matches(column, _SUM) for column in labels], axis=0))
+    if not rows.size:
+        return rows
+    is_total = np.any([cells.matches(column.take(rows), _TOTAL) for column in labels], axis=0)
+    for lon, lat in layout.pairs[:1]:
+        is_total |= ~np.all(
+            [cells.matches(cells.text(sheet.columns[a.column].take(rows)), r"\d") for a in (lon, lat)], 0
+        )
+    is_total |= not layout.pairs
+    for at in (*layout.outlines, *layout.points):
+        column = sheet.columns[at].take(rows)
+        is_total &= np.array(
+            [not (isinstance(cell, bytes) or re.search(r"\d", str(cell))) for cell in column.to_pylist()]
+        )
+    return rows[is_total]
 
 
 def _open(batch: Features) -> np.ndarray:
