@@ -58,12 +58,14 @@ class Ranks:
     slope: float
 
     @classmethod
-    def of(cls, scores: np.ndarray, site: np.ndarray) -> Self:
+    def of(cls, scores: np.ndarray, site: np.ndarray, most_per_site: float = np.inf) -> Self:
+        """A site's samples count as at most `most_per_site` independent ones."""
         order = np.argsort(scores, kind="stable")
         scores = scores[order].astype(np.float64)
         _, site, counts = np.unique(site[order], return_inverse=True, return_counts=True)
         correlation = _within_site_correlation(site, counts)
         independent = len(counts) / (correlation + (1 - correlation) * np.mean(1 / counts))
+        independent = min(independent, most_per_site * len(counts))
         share = np.cumsum(1 / counts[site]) / len(counts)
         share[0] = 0
         tail = max(2, len(scores) // 10)
@@ -117,20 +119,32 @@ def calibratable(held_out: HeldOut, columns: np.ndarray) -> tuple[np.ndarray, np
     return (columns, rows) if sites(rows) >= MIN_SITES // 2 else (columns[:0], rows[:0])
 
 
+def fold_evidence(model: GenusModel, columns: np.ndarray) -> dict[int, Evidence]:
+    """The evidence on the analytes `columns` as each fold's fit gives it."""
+    folds = np.unique(model.held_out.fold).tolist()
+    return {fold: Evidence(model.fold(fold), model.anchors.weight, columns, float(model.sharpness)) for fold in folds}
+
+
 def held_out_scores(model: GenusModel, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The evidence that held-out samples get at their true places, each from the fold that left it out."""
-    held_out, scores = model.held_out, np.empty(len(rows), np.float32)
+    return scores_of(model.held_out, fold_evidence(model, columns), rows, model.held_out.values[rows][:, columns])
+
+
+def scores_of(held_out: HeldOut, by_fold: dict[int, Evidence], rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Like `held_out_scores`, with `values` standing in for those of the `rows`."""
+    scores = np.empty(len(rows), np.float32)
     for fold in np.unique(held_out.fold[rows]):
-        mine = held_out.fold[rows] == fold
-        evidence = Evidence(model.fold(fold), model.anchors.weight, columns, float(model.sharpness))
-        values = held_out.values[rows[mine]][:, columns]
-        scores[mine] = evidence.likelihood.paired(values, held_out.truth[rows[mine]]) - evidence.baseline(values).level
+        mine, evidence = held_out.fold[rows] == fold, by_fold[fold]
+        at_truth = evidence.likelihood.paired(values[mine], held_out.truth[rows[mine]])
+        scores[mine] = at_truth - evidence.baseline(values[mine]).level
     return scores
 
 
-def ranks_by_band(scores: np.ndarray, site: np.ndarray, band: np.ndarray) -> list[Scale]:
+def ranks_by_band(model: GenusModel, scores: np.ndarray, site: np.ndarray, distance_km: np.ndarray) -> list[Scale]:
     """A scale for each band of distance from the reference; with few sites, all bands share one."""
+    counted, most = model.ranking.counted(distance_km, site), float(model.ranking.most_per_site)
+    scores, site, band = scores[counted], site[counted], model.band(distance_km[counted])
     sites = [len(np.unique(site[band == index])) for index in range(BANDS)]
     if len(np.unique(site)) < SITES_FOR_BANDS or min(sites) < SITES_FOR_BANDS // 5:
-        return [Ranks.of(scores, site)] * BANDS
-    return [Ranks.of(scores[band == index], site[band == index]) for index in range(BANDS)]
+        return [Ranks.of(scores, site, most)] * BANDS
+    return [Ranks.of(scores[band == index], site[band == index], most) for index in range(BANDS)]

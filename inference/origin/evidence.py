@@ -41,14 +41,16 @@ class Evidence:
         best = costs.argmin(axis=1)
         least = costs[np.arange(len(best)), best]
         on_map = self.likelihood.log_density(least) + np.log(self.likelihood.relative(costs, least) @ self._weight)
-        centred = values - self._off_centre
-        squared = np.einsum("ij,ij->i", centred @ self._off_map.precision[0], centred)
-        off_map = self._off_peak - self._off_map.exponent * np.log1p(squared / OFF_MAP_DOF)
-        off_map *= self.likelihood.sharpness
+        off_map = self.off_map_density(values)
         level = on_map
         if self.off_map_prior:
             level = np.logaddexp(on_map + math.log(1 - self.off_map_prior), off_map + math.log(self.off_map_prior))
         return Baseline(level, off_map - level, best)
+
+    def off_map_density(self, values: np.ndarray) -> np.ndarray:
+        """The log density of wood from off the map, sharpened as the likelihood is."""
+        fall = self._off_map.fall(values - self._off_centre, np.zeros(len(values), int))
+        return (self._off_peak - fall) * self.likelihood.sharpness
 
     def off_map(self, baseline: Baseline) -> np.ndarray:
         """The probability that the wood comes from none of the mapped ground."""

@@ -7,10 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from timbercube.inference.origin.gaps import Gaps
+
 _GATHER_UP_TO = 1500
 _VALUES_IN_CACHE = 1 << 16
 # Below this many samples, building a cell's features costs more than it saves.
 _FEATURES_FROM = 4
+# From this many samples with the same blanks, a field on their analytes alone pays for itself.
+_NARROWED_FROM = 128
+_VALUES_WITH_GAPS, _FEWEST_ROWS = 1 << 17, 16
 
 
 @dataclass(frozen=True)
@@ -34,25 +39,30 @@ class Surface:
 
 
 class Likelihood:
-    """log f(y | x) times `sharpness`, on the analytes `columns`. Values have those columns only; surfaces have all."""
+    """log f(y | x) times `sharpness`, on the analytes `columns`.
 
-    def __init__(self, scatter: np.ndarray, dof: float, columns: np.ndarray, sharpness: float = 1) -> None:
-        # A missing analyte leaves the scatter before it is inverted.
-        scatter = scatter[:, columns[:, None], columns].astype(np.float64)
-        size = len(columns)
-        self.columns, self.dof, self.sharpness = columns, float(dof), float(sharpness)
+    Values have those columns only, and surfaces have all. A value of NaN is integrated out.
+    """
+
+    def __init__(
+        self, scatter: np.ndarray, dof: float, columns: np.ndarray, sharpness: float = 1, *, rounded: bool = True
+    ) -> None:
+        """`rounded` moves the sharpness a little, to the nearest that `relative` can work with."""
+        self.scatter, self.columns, self.dof, self.sharpness = scatter, columns, float(dof), float(sharpness)
         self.is_normal = math.isinf(dof)
+        # A missing analyte leaves the scatter before it is inverted.
+        scatter, size = scatter[:, columns[:, None], columns].astype(np.float64), len(columns)
         self.precision = np.linalg.inv(scatter).astype(np.float32)
-        if self.is_normal:
-            constant = -size / 2 * math.log(2 * math.pi)
-        else:
-            constant = math.lgamma((dof + size) / 2) - math.lgamma(dof / 2) - size / 2 * math.log(dof * math.pi)
+        self.exponent = sharpness * (dof + size) / 2
+        if rounded and not self.is_normal:
             # An exponent in whole or half steps turns a logarithm and an exponential into a few multiplications.
-            exponent = sharpness * (dof + size) / 2
-            self.exponent = round(exponent) if sharpness < 1 and exponent > 6 else round(2 * exponent) / 2
+            whole = sharpness < 1 and self.exponent > 6
+            self.exponent = round(self.exponent) if whole else round(2 * self.exponent) / 2
             self.sharpness = 2 * self.exponent / (self.dof + size)
+        constants = np.array([_constant(self.dof, size - blanks) for blanks in range(size + 1)])
         root = np.diagonal(np.linalg.cholesky(scatter), axis1=1, axis2=2)
-        self._constant = (constant - np.log(root).sum(axis=1)).astype(np.float32)
+        self._constant = (constants[0] - np.log(root).sum(axis=1)).astype(np.float32)
+        self._gain_by_blanks = (constants - constants[0]).astype(np.float32)
 
     def own(self, rows: np.ndarray) -> np.ndarray:
         """This likelihood's columns of a surface's array."""
@@ -75,11 +85,33 @@ class Likelihood:
 
     def paired(self, values: np.ndarray, surface: Surface) -> np.ndarray:
         """Sample i at cell i, or one sample at every cell."""
-        residuals = (values - self.own(surface.mean)) / self.own(surface.sd)
-        squared = np.einsum("ij,ij->i", residuals, self.weigh(residuals, surface.zone))
+        sd = self.own(surface.sd)
+        residuals = (values - self.own(surface.mean)) / sd
+        if not np.isnan(values).any():
+            return self.peak(surface) - self.fall(residuals, surface.zone)
+        blank_volume = (np.log(sd) * np.isnan(values)) @ np.ones(len(self.columns), np.float32)
+        return self.peak(surface) + self.sharpness * blank_volume - self.fall(residuals, surface.zone)
+
+    def fall(self, residuals: np.ndarray, zone: np.ndarray) -> np.ndarray:
+        """How far the log density of standardised residuals lies below that of a complete row of zeros."""
+        missing = np.isnan(residuals)
+        gain, exponent = np.zeros(1, np.float32), np.full(1, self.exponent, np.float32)
+        if has_gaps := missing.any():
+            residuals = np.where(missing, 0, residuals)
+        squared = np.einsum("ij,ij->i", residuals, self.weigh(residuals, zone))
+        if has_gaps:
+            gaps = Gaps(missing)
+            weights, volume = gaps.eliminate(self.precision, zone)
+            for (rows, _), each in zip(gaps.steps, weights, strict=True):
+                squared[rows] -= np.einsum("ij,ij->i", each, residuals[rows]) ** 2
+            gain, exponent = self.gain(gaps, volume), exponent - self.sharpness / 2 * gaps.count.astype(np.float32)
         if self.is_normal:
-            return self.peak(surface) - self.sharpness / 2 * squared
-        return self.peak(surface) - self.exponent * np.log1p(squared / self.dof)
+            return self.sharpness / 2 * squared - gain
+        return exponent * np.log1p(squared / self.dof) - gain
+
+    def gain(self, gaps: Gaps, volume: np.ndarray) -> np.ndarray:
+        """What blanks add to the peak where every `sd` is 1. `volume` is from `Gaps.eliminate`."""
+        return self.sharpness * (self._gain_by_blanks[gaps.count] - volume)
 
     def cost(self, log_density: np.ndarray) -> np.ndarray:
         """What the matrix product gives: a measure that falls as the density rises."""
@@ -117,23 +149,96 @@ class Likelihood:
         return result
 
 
+def _constant(dof: float, size: int) -> float:
+    """The log density at the centre of a standard t, or normal, of `size` dimensions."""
+    if math.isinf(dof):
+        return -size / 2 * math.log(2 * math.pi)
+    return math.lgamma((dof + size) / 2) - math.lgamma(dof / 2) - size / 2 * math.log(dof * math.pi)
+
+
 class Field:
     """A likelihood over fixed cells: many samples at all of them in one float32 matrix product."""
 
     def __init__(self, likelihood: Likelihood, surface: Surface) -> None:
         self.likelihood, self.surface = likelihood, surface
+        self._narrowed: Field | None = None
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Log densities over (sample, cell)."""
         return self.likelihood.log_density(self.costs(values))
 
     def costs(self, values: np.ndarray) -> np.ndarray:
+        """`Likelihood.cost` over (sample, cell)."""
         if len(values) < _FEATURES_FROM:
             return self.likelihood.cost(np.stack([self.likelihood.paired(row, self.surface) for row in values]))
+        missing = np.isnan(values)
+        if not missing.any():
+            return self._complete_costs(values)
+        if len(values) >= _NARROWED_FROM and (missing == missing[0]).all():
+            return self.likelihood.cost(self._narrowed_to(~missing[0])(values[:, ~missing[0]]))
+        filled = np.where(missing, 0, values)
+        return self._without_blanks(self._complete_costs(filled), filled, Gaps(missing))
+
+    def _complete_costs(self, values: np.ndarray) -> np.ndarray:
         features = np.empty((len(self._features), len(values)), np.float32)
         pairs = _products(np.ascontiguousarray(values.T), features)
         features[pairs:-1], features[-1] = values.T, 1
         return features.T @ self._features
+
+    def _narrowed_to(self, measured: np.ndarray) -> "Field":
+        """The same densities on fewer analytes. The last one is kept, since a lab's sheet often has one pattern."""
+        whole, field = self.likelihood, self._narrowed
+        if field is None or not np.array_equal(field.likelihood.columns, whole.columns[measured]):
+            narrow = Likelihood(whole.scatter, whole.dof, whole.columns[measured], whole.sharpness, rounded=False)
+            field = self._narrowed = Field(narrow, self.surface)
+        return field
+
+    def _without_blanks(self, costs: np.ndarray, filled: np.ndarray, gaps: Gaps) -> np.ndarray:
+        """Correct, in place, costs that were worked out with zeros in the blanks."""
+        likelihood, zones = self.likelihood, self._zones
+        weights, volume = gaps.eliminate(zones.precision)
+        gain = likelihood.gain(gaps, volume).T
+        blanks = np.column_stack([gaps.missing, gaps.count]).astype(np.float32)
+        step = max(_FEWEST_ROWS, _VALUES_WITH_GAPS // costs.shape[1])
+        for start in range(0, len(costs), step):
+            some = slice(start, start + step)
+            rows = gaps.order[some]
+            cost = costs[rows]
+            cost -= zones.squares([each[:, some] for each in weights if each.shape[1] > start], filled[rows])
+            change = blanks[rows] @ self._peak_by_blank
+            change += zones.spread(gain[rows])
+            if likelihood.is_normal:
+                cost -= change
+            else:
+                # Each blank also lowers the t's exponent.
+                np.log(cost, out=cost)
+                cost *= 1 - blanks[rows, -1:] / np.float32(likelihood.dof + len(likelihood.columns))
+                cost -= np.divide(change, likelihood.exponent, out=change)
+                np.exp(cost, out=cost)
+            costs[rows] = cost
+        return costs
+
+    @cached_property
+    def _peak_by_blank(self) -> np.ndarray:
+        """What a cell's peak gains from a blank in each analyte, and in the last row from any blank.
+
+        The last row gives back the share of the peak that a lower exponent takes from a cost that has it folded in.
+        """
+        likelihood = self.likelihood
+        given_back = likelihood.peak(self.surface) / np.float32(likelihood.dof + len(likelihood.columns))
+        return np.vstack([likelihood.sharpness * np.log(likelihood.own(self.surface.sd)).T, given_back])
+
+    @cached_property
+    def _cost_of_a_square(self) -> np.ndarray:
+        """How much each cell's cost rises with the squared distance."""
+        likelihood = self.likelihood
+        if likelihood.is_normal:
+            return np.full(len(self.surface), likelihood.sharpness / 2, np.float32)
+        return likelihood.cost(likelihood.peak(self.surface)) / likelihood.dof
+
+    @cached_property
+    def _zones(self) -> "_CellsByZone":
+        return _CellsByZone(self.likelihood, self.surface, self._cost_of_a_square)
 
     @cached_property
     def _features(self) -> np.ndarray:
@@ -151,14 +256,47 @@ class Field:
         features[pairs:-1] = (-2 * weighed * inverse_sd).T
         features[-1] = np.einsum("ij,ij->i", centre, weighed)
         # Folding the peak into the coefficients saves a pass over every (sample, cell).
-        peak = likelihood.peak(surface)
         if likelihood.is_normal:
-            features *= likelihood.sharpness / 2
-            features[-1] -= peak
+            features *= self._cost_of_a_square
+            features[-1] -= likelihood.peak(surface)
         else:
             features[-1] += likelihood.dof
-            features *= likelihood.cost(peak) / likelihood.dof
+            features *= self._cost_of_a_square
         return features
+
+
+class _CellsByZone:
+    """A field's cells grouped by their scatter, so that each group takes one matrix product for all samples' blanks."""
+
+    def __init__(self, likelihood: Likelihood, surface: Surface, cost_of_a_square: np.ndarray) -> None:
+        alike = (likelihood.precision == likelihood.precision[0]).all()
+        used, self._zone = np.unique(surface.zone * (not alike), return_inverse=True)
+        self.precision = likelihood.precision[used]
+        order = np.argsort(self._zone, kind="stable")
+        self._place, self._ends = np.argsort(order), np.cumsum(np.bincount(self._zone)).tolist()
+        scale = np.sqrt(cost_of_a_square)[:, None] / likelihood.own(surface.sd)
+        self._coefficients = np.hstack([scale, -likelihood.own(surface.mean) * scale])[order].T.copy()
+
+    def squares(self, weights: list[np.ndarray], filled: np.ndarray) -> np.ndarray:
+        """Over (sample, cell), the cost of the squares that `Gaps.eliminate` says to subtract."""
+        sizes, size = [each.shape[1] for each in weights], filled.shape[1]
+        both = np.empty((len(self.precision), sum(sizes), 2 * size), np.float32)
+        for each, end in zip(weights, np.cumsum(sizes), strict=True):
+            mine = both[:, end - each.shape[1] : end]
+            np.multiply(each, filled[: each.shape[1]], out=mine[..., :size])
+            mine[..., size:] = each
+        roots = np.empty((sum(sizes), len(self._zone)), np.float32)
+        for of_zone, start, stop in zip(both, [0, *self._ends], self._ends, strict=False):
+            np.matmul(of_zone, self._coefficients[:, start:stop], out=roots[:, start:stop])
+        np.square(roots, out=roots)
+        total = np.zeros((len(filled), len(self._zone)), np.float32)
+        for count, end in zip(sizes, np.cumsum(sizes), strict=True):
+            total[:count] += roots[end - count : end]
+        return total if len(self.precision) == 1 else total.take(self._place, axis=1, mode="wrap")
+
+    def spread(self, by_zone: np.ndarray) -> np.ndarray:
+        """From (sample, zone) to something that broadcasts over (sample, cell)."""
+        return by_zone if len(self.precision) == 1 else by_zone.take(self._zone, axis=1, mode="wrap")
 
 
 @cache

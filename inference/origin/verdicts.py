@@ -14,8 +14,8 @@ REGION_COVER = 0.95
 
 def verdict(p_value: np.ndarray, alpha: float, whole: np.ndarray, suspect: np.ndarray) -> np.ndarray:
     """`whole` marks claims tested in full: only those can be rejected. `suspect` marks doubtful measurements."""
-    decided = [suspect, p_value > alpha, whole & (p_value <= alpha)]
-    return np.select(decided, [NOT_ASSESSED, NOT_REJECTED, REJECTED], NOT_ASSESSED).astype(np.int8)
+    passed, failed = (p_value > alpha) & ~suspect, (p_value <= alpha) & whole & ~suspect
+    return NOT_ASSESSED - passed * np.int8(NOT_ASSESSED - NOT_REJECTED) - failed * np.int8(NOT_ASSESSED - REJECTED)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from timbercube.cube.ragged import groups
 from timbercube.errors import InputError, NotFoundError
 from timbercube.inference.origin.locating import REGION_LEVEL, locate
 from timbercube.inputs.lab.remarks import Remarks
@@ -104,7 +105,9 @@ def _explain(atlas: Atlas, samples: Samples, about: dict[str, Any], ids: list[st
 
 def _attributions(genus: GenusMap, values: np.ndarray) -> Iterator[tuple[int, list[float], pd.DataFrame]]:
     """For each sample that can be placed: its position in `values`, its `PREDICTED`, and a row for each analyte."""
-    for panel, members in genus.panels.split(values):
+    for members in groups(np.isnan(values)):
+        if not (panel := genus.panels.exact(~np.isnan(values[members[0]]))):
+            continue
         others, names = background(panel), np.array(genus.analytes)[panel.columns]
         for some, found in locate(panel, genus.ground, values[members], 1 - REGION_LEVEL):
             places = found.places()
@@ -121,7 +124,9 @@ def _attributions(genus: GenusMap, values: np.ndarray) -> Iterator[tuple[int, li
 
 def _panels(genus: GenusMap, keep: float) -> pd.DataFrame:
     rows = []
-    for step in progress(growing_panels(genus.model), "Comparing panels", len(genus.analytes)):
+    for step in progress(
+        growing_panels(genus.panels, genus.cube.grid, genus.cube.reach_km), "Comparing panels", len(genus.analytes)
+    ):
         names = [genus.analytes[column] for column in step.columns]
         rows.append((len(names), names[-1], ", ".join(names), step.power, step.false_alarms))
     table = pd.DataFrame(rows, columns=list(_PANEL_COLUMNS)).astype(_PANEL_COLUMNS)

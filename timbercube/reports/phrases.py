@@ -34,6 +34,14 @@ def named(names: Sequence[str], index: np.ndarray) -> pa.Array:
     return text([*names, ""]).take(np.where(index < 0, len(names), index))
 
 
+def listed(names: Sequence[str], marked: np.ndarray) -> pa.Array:
+    """For each row of `marked`, which is over (row, name), its names as in "Ni, Cu and Pb"."""
+    rows, columns = np.nonzero(marked)
+    starts = np.searchsorted(rows, np.arange(len(marked) + 1))
+    joined = pc.binary_join(pa.LargeListArray.from_arrays(starts, text(names).take(columns)), pa.scalar(", ", TEXT))
+    return pc.replace_substring_regex(joined, ", ([^,]*)$", r" and \1")
+
+
 def rounded(values: np.ndarray, digits: int | np.ndarray = 3) -> pa.Array:
     """Numbers to some significant digits."""
     values = values.astype(np.float64)

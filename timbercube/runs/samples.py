@@ -1,59 +1,119 @@
 """Make a samples table ready for a cube: what is left out of each row, and why."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.cube.ragged import Ragged, groups
-from timbercube.inference.origin.plausibility import implausible
-from timbercube.inputs.analytes import label
-from timbercube.inputs.lab import LabTable, read_samples
-from timbercube.inputs.lab.remarks import Remarks
+from timbercube.inference.origin.comparability import Labs
+from timbercube.inference.origin.information import says_something
+from timbercube.inference.origin.measurements import Measurements
+from timbercube.inference.origin.panel import Panel
+from timbercube.inference.origin.replicates import mean_of_repeats
+from timbercube.inputs.lab import LabTable
+from timbercube.inputs.lab.reading import read_samples
 from timbercube.inputs.sources import Gathered
-from timbercube.reports.phrases import codes, filled, phrase, rounded, text
+from timbercube.reports import reasons
+from timbercube.reports.phrases import codes, filled, text
+from timbercube.reports.sample_notes import SampleNotes
 from timbercube.runs.atlas import Atlas, GenusMap
+from timbercube.runs.usable import usable_values
 
-# Repeats of one piece differ less than two trees of one place do. Both are in units of that spread, squared.
-REPEATS_ON_AVERAGE = 0.5
-REPEATS_ON_ANY_ANALYTE = 6
-SLIPS_OF_A_SHEET = 0.75
+__all__ = ["Labs", "Samples", "prepare"]
 
 
 @dataclass
 class Samples:
-    """`rows` has the text columns, with `note`, `fault` (a suspect measurement) and `untested` (why there is no map).
+    """Samples that are ready to be tested.
 
-    `values` are float32 over the cube's analytes, with all that cannot be used as NaN. `genus` indexes the cube's
-    genera, or is -1. `piece` is the first row of the replicates that were averaged with this one, or the row itself.
+    `rows` has the table's columns, with those of `SampleNotes`. `measured` is over the cube's analytes. `genus` indexes
+    the cube's genera, or is -1. `piece` is the first row of the replicates that were averaged with this one, or the row
+    itself. A sample that declares several genera stands here as the one that it is most like, and in `others` as each
+    of the rest, with its row in their column `sample`.
     """
 
     rows: pa.Table
-    values: np.ndarray
+    measured: Measurements
     genus: np.ndarray
     piece: np.ndarray
+    others: "Samples | None" = None
 
     def __len__(self) -> int:
         return len(self.genus)
 
+    @property
+    def values(self) -> np.ndarray:
+        """Float32, with all that cannot be used as NaN."""
+        return self.measured.values
+
+    @property
+    def genera(self) -> list[int]:
+        """The cube's genera that any sample declares."""
+        declared = np.append(self.genus, self.others.genus) if self.others else self.genus
+        return np.unique(declared[declared >= 0]).tolist()
+
     def take(self, rows: np.ndarray) -> "Samples":
-        return Samples(self.rows.take(rows), self.values[rows], self.genus[rows], self.piece[rows])
+        others = None
+        if self.others:
+            owner = self.others.rows["sample"].to_numpy()
+            theirs = Ragged.from_pairs(owner, np.arange(len(owner)), len(self)).take(rows)
+            others = self.others.take(theirs.values)
+            others.rows = with_columns(others.rows, sample=theirs.owners)
+        return Samples(self.rows.take(rows), self.measured.take(rows), self.genus[rows], self.piece[rows], others)
+
+    def doubting(self, marked: np.ndarray) -> "Samples":
+        """The same samples, with the values `marked` over (sample, analyte) in doubt too."""
+        others = self.others.doubting(marked[self.others.rows["sample"].to_numpy()]) if self.others else None
+        return replace(self, measured=replace(self.measured, doubtful=self.measured.doubtful | marked), others=others)
+
+    def as_every_genus(self) -> tuple["Samples", np.ndarray]:
+        """These samples, followed by each one's other genera, and the sample that each row stands for."""
+        if not self.others:
+            return self, np.arange(len(self))
+        others = self.others.take(np.flatnonzero(self.genus[self.others.rows["sample"].to_numpy()] >= 0))
+        sample = np.append(np.arange(len(self)), others.rows["sample"].to_numpy())
+        own = pa.concat_tables([rows.select(SampleNotes.BY_GENUS) for rows in (self.rows, others.rows)])
+        rows = with_columns(self.rows.take(sample), **{name: own[name] for name in own.column_names})
+        measured = Measurements.joined([self.measured, others.measured])
+        return Samples(rows, measured, np.append(self.genus, others.genus), self.piece[sample]), sample
 
     def by_genus(self) -> list[tuple[int, np.ndarray]]:
         return [(int(self.genus[rows[0]]), rows) for rows in groups(self.genus) if self.genus[rows[0]] >= 0]
+
+    def by_panel(self, atlas: Atlas) -> Iterator[tuple[GenusMap, Panel, np.ndarray, np.ndarray]]:
+        """Each panel that the samples need, with its rows and their values over the genus's analytes."""
+        for index, rows in self.by_genus():
+            genus = atlas[index]
+            measured = self.measured.take(rows, genus.columns)
+            for panels, alike in measured.by_noise(genus.panels):
+                for panel, members in panels.split(measured.values[alike]):
+                    yield genus, panel, rows[alike[members]], measured.values[alike[members]]
+
+    def say_nothing_of_place(self, atlas: Atlas) -> np.ndarray:
+        """Which samples have analytes, but none that varies with place. Their maps would only repeat the prior."""
+        silent = np.zeros(len(self), bool)
+        for index, rows in self.by_genus():
+            genus, measured = atlas[index], ~np.isnan(self.values[rows])
+            explained = [genus.summary["explained"][name] for name in genus.analytes]
+            telling = genus.columns[says_something(explained, genus.summary["sites"])]
+            silent[rows] = measured.any(axis=1) & ~measured[:, telling].any(axis=1)
+        return silent
 
     def value_columns(self, analytes: list[str]) -> dict[str, np.ndarray]:
         return {f"value:{name}": column for name, column in zip(analytes, self.values.T.copy(), strict=True)}
 
 
-@dataclass(frozen=True)
-class Labs:
-    """What a run knows of labs other than the reference's. `comparable` says that their figures agree with it."""
+def digits(genus: GenusMap) -> np.ndarray:
+    return reasons.digits(genus.model.transform)
 
-    comparable: bool = False
+
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
+    """The table with these columns added or replaced."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
 @overload
@@ -70,115 +130,91 @@ def prepare(atlas: Atlas, table: Any, labs: Any, comparable: bool = False, /) ->
 
 
 def _prepare(atlas: Atlas, table: LabTable, labs: Labs) -> Samples:
-    cube = atlas.cube
-    rows = pa.table(table.rows).replace_schema_metadata().combine_chunks()
-    genus = pc.index_in(rows["genus"], text(cube.genera)).fill_null(-1).to_numpy().astype(np.int16)
-    values = np.clip(table.values, -1e38, 1e38).astype(np.float32)
-    ready = Samples(rows, values, genus, np.arange(len(genus)))
-    notes, faults, untested = Remarks(), Remarks(), Remarks()
-    for name, remarks in (("note", notes), ("fault", faults)):
-        given = np.flatnonzero(filled(rows[name]))
-        remarks.add(given, text(rows[name].take(given)))
-    has_genus, unknown = filled(rows["genus"]), genus < 0
-    faults.add(np.flatnonzero(~has_genus), "No genus is given. Add a genus column to the sheet or the manifest.")
-    stranger = np.flatnonzero(unknown & has_genus)
-    known = f"; it has {', '.join(cube.genera)}."
-    untested.add(stranger, phrase("The cube has no map for the genus ", rows["genus"].take(stranger), known))
-    by_genus = ready.by_genus()
-    atlas.load([index for index, _ in by_genus])
-    for index, mine in by_genus:
-        for some in np.array_split(mine, -(-len(mine) // 100_000)):
-            _leave_out(ready, some, atlas[index], labs.comparable, notes, faults)
-    _average_replicates(ready, atlas, filled(faults.column(len(ready))), notes)
-    empty = np.flatnonzero(np.isnan(ready.values).all(axis=1) & ~unknown & ~filled(rows["fault"]))
-    faults.add(empty, "None of the analytes that the cube has for this genus is usable. Check the sheet's columns.")
-    rows = rows.drop_columns(["note", "fault"])
-    for name, remarks in (("note", notes), ("fault", faults), ("untested", untested)):
-        rows = rows.append_column(name, remarks.column(len(ready)))
-    ready.rows = rows
-    return ready
+    declared, unmapped = _declared_genera(table.rows["genus"], atlas.cube.genera)
+    is_shared = _shares_its_id(table.rows)
+    if len(declared.values) > len(table):
+        table, is_shared = table.take(declared.owners), is_shared[declared.owners]
+    rows, genus = table.rows.combine_chunks(), declared.values
+    ready = Samples(
+        rows, Measurements.plain(np.full(table.values.shape, np.nan, np.float32)), genus, np.arange(len(genus))
+    )
+    notes = SampleNotes(rows)
+    unsampled = rows["unsampled"].to_numpy()
+    notes.no_genus(np.flatnonzero(~filled(rows["genus"]) & ~unsampled))
+    notes.no_map(unmapped.take(declared.owners), genus >= 0, atlas.cube.genera)
+
+    atlas.load(ready.genera)
+    for index, mine in ready.by_genus():
+        ready.measured.put(mine, atlas[index].columns, usable_values(table, mine, atlas[index], labs, notes))
+    # A declared genus that has no map cannot be said to fail, so no rejection may rest on the others' maps.
+    ready.measured.doubtful[filled(unmapped)[declared.owners]] = True
+    _average_replicates(ready, np.flatnonzero(is_shared & ~unsampled), atlas, notes)
+    empty = np.isnan(ready.values).all(axis=1) & (genus >= 0) & ~filled(rows["fault"]) & ~unsampled
+    notes.nothing_usable(np.flatnonzero(empty & ~ready.measured.censored.any(axis=1)))
+    several = np.flatnonzero(declared.counts[declared.owners] > 1)
+    notes.tested_as(several, [atlas.cube.genera[index] for index in genus[several]])
+    ready.rows = with_columns(rows, **notes.columns())
+    return _one_row_a_sample(ready, declared, atlas) if len(several) else ready
 
 
-def digits(genus: GenusMap) -> np.ndarray:
-    """The significant digits that show each analyte's variation: five for a ratio such as 87Sr/86Sr."""
-    transform = genus.model.transform
-    needed = np.ceil(np.log10(np.abs(transform.centre) / transform.scale + 1)) + 1
-    return np.where(transform.logged, 3, np.clip(needed, 3, 7)).astype(int)
+def _declared_genera(column: pa.ChunkedArray, genera: list[str]) -> tuple[Ragged, pa.Array]:
+    """Each row's genera that the cube has, or else a lone -1, and the names of those that it lacks."""
+    cells, position = text(column).dictionary_encode(), {name: index for index, name in enumerate(genera)}
+    named = [list(dict.fromkeys(cell.split(";"))) for cell in cells.dictionary.to_pylist()]
+    mapped = [[position[name] for name in names if name in position] or [-1] for names in named]
+    unmapped = [" or ".join(name for name in names if name not in position) for names in named]
+    flat = np.array([index for each in mapped for index in each], np.int16)
+    by_cell = Ragged.from_counts(np.array(list(map(len, mapped)), int), flat)
+    return by_cell.take(cells.indices.to_numpy()), text(unmapped).take(cells.indices)
 
 
-def _leave_out(
-    samples: Samples, rows: np.ndarray, genus: GenusMap, comparable_labs: bool, notes: Remarks, faults: Remarks
-) -> None:
-    values = samples.values[rows][:, genus.columns]
-    elements = genus.model.transform.logged
-    if (labs := genus.summary["labs"]) and not comparable_labs:
-        lab = samples.rows["lab"].take(rows)
-        same = pc.is_in(pc.utf8_lower(lab), text([name.lower() for name in labs])).to_numpy()
-        other = np.flatnonzero(filled(lab) & ~same & ~np.isnan(values[:, elements]).all(axis=1))
-        values[np.ix_(other, elements)] = np.nan
-        remedy = f" is not the reference's ({', '.join(labs)}). Pass --comparable-labs if their figures agree."
-        notes.add(rows[other], phrase("Elements are left out because the lab ", lab.take(other), remedy))
-    slips = implausible(values, genus.model.plausible.astype(np.float32))
-    for column in np.flatnonzero(slips.any(axis=0)):
-        wrong, seen = np.flatnonzero(slips[:, column]), genus.model.reference.values[:, column]
-        # Two digits, so that a message does not give away a reference sample's value.
-        size = digits(genus)[column] - 1
-        low, high = (float(f"{limit:.{size}g}") for limit in (np.nanmin(seen), np.nanmax(seen)))
-        rule = f", but the {genus.genus} reference runs from {low:g} to {high:g}. Check the unit and the sign."
-        faults.add(rows[wrong], phrase(f"{label(genus.analytes[column])} is ", rounded(values[wrong, column], 6), rule))
-    # Slips in most elements mean a sheet in other units, so those that stayed in range are wrong too.
-    slipped, measured = (marks[:, elements].sum(axis=1, keepdims=True) for marks in (slips, ~np.isnan(values)))
-    slips |= elements & (slipped >= np.maximum(2, SLIPS_OF_A_SHEET * measured))
-    values[slips] = np.nan
-    usable = np.full((len(rows), samples.values.shape[1]), np.nan, np.float32)
-    usable[:, genus.columns] = values
-    samples.values[rows] = usable
+def _one_row_a_sample(ready: Samples, declared: Ragged, atlas: Atlas) -> Samples:
+    """Keep each sample as the genus whose reference it is most like, and move its other genera to `others`."""
+    likeness = np.zeros(len(ready))
+    for index, rows in ready.by_genus():
+        transform = atlas[index].model.transform
+        modelled = transform.forward(ready.values[rows][:, atlas[index].columns])
+        likeness[rows] = -np.nansum(modelled**2, axis=1) / np.maximum((~np.isnan(modelled)).sum(axis=1), 1)
+    likeness[filled(ready.rows["fault"])] = -np.inf
+    first, sample = declared.argmax(likeness), declared.owners
+    rest = np.setdiff1d(np.arange(len(ready)), first)
+    ready.piece = sample[ready.piece]
+    others = ready.take(rest)
+    others.rows = with_columns(others.rows.select(SampleNotes.BY_GENUS), sample=sample[rest])
+    return replace(ready.take(first), others=others)
 
 
-def _average_replicates(samples: Samples, atlas: Atlas, faulty: np.ndarray, notes: Remarks) -> None:
-    identity = codes(samples.rows["sample_id"])
-    is_shared = np.bincount(identity)[identity] > 1
-    if "id_is_shared" in samples.rows.column_names:
-        is_shared |= samples.rows["id_is_shared"].to_numpy()
-    shared = np.flatnonzero(is_shared)
+def _shares_its_id(rows: pa.Table) -> np.ndarray:
+    """A partition is told in `id_is_shared` of rows elsewhere in the batch."""
+    if "id_is_shared" in rows.column_names:
+        return rows["id_is_shared"].to_numpy()
+    identity = codes(rows["sample_id"])
+    return np.bincount(identity)[identity] > 1
+
+
+def _average_replicates(samples: Samples, shared: np.ndarray, atlas: Atlas, notes: SampleNotes) -> None:
+    """`shared` are the rows whose id other rows have too."""
     if not len(shared):
         return
-    rows = samples.rows.take(shared)
-    keys = pd.DataFrame(
-        {name: codes(rows[name]) for name in ("sample_id", "genus", "claim", "shipment_id", "supplier")}
-    )
+    rows, genus = samples.rows.take(shared), samples.genus[shared]
     # Sheets number their samples from 1, so only a shipment ties rows of two files together.
-    keys["file"] = np.where(filled(rows["shipment_id"]), -1, codes(rows["file"]))
-    declared = filled(rows["replicate"]) & ~faulty[shared] & (samples.genus[shared] >= 0)
-    piece = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
+    file = pc.if_else(filled(rows["shipment_id"]), "", rows["file"])
+    keys = [codes(rows[name]) for name in ("sample_id", "genus", "claim", "shipment_id", "supplier")]
+    piece = genus.astype(np.int64)
+    for key in (*keys, codes(file)):
+        piece = np.unique(piece * len(shared) + key, return_inverse=True)[1]
+    declared = filled(rows["replicate"]) & ~notes.faulty()[shared] & (genus >= 0)
     declared &= np.bincount(piece, declared)[piece] > 1
     averaged = np.zeros(len(shared), bool)
-    for mine in groups(samples.genus[shared[declared]]):
-        mine = np.flatnonzero(declared)[mine]
-        genus = atlas[samples.genus[shared[mine[0]]]]
-        owner = np.unique(piece[mine], return_inverse=True)[1]
-        members = Ragged.from_pairs(owner, mine, owner.max() + 1)
-        at = shared[members.values]
-        mean, agree = _mean_of_repeats(samples.values[at][:, genus.columns], members, genus)
-        good = agree[members.owners]
-        samples.values[np.ix_(at[good], genus.columns)] = mean[members.owners][good]
-        samples.piece[at[good]] = at[members.offsets[:-1]][members.owners][good]
-        averaged[members.values[good]] = True
-        notes.add(at[good], phrase("The mean of ", members.counts[members.owners][good], " replicates was tested."))
-    apart = "The replicates differ more than repeats of one piece would, so each is tested on its own."
-    notes.add(shared[declared & ~averaged], apart)
-    notes.add(shared[~declared], "Other rows have this sample_id; each is tested on its own.")
-
-
-def _mean_of_repeats(values: np.ndarray, members: Ragged, genus: GenusMap) -> tuple[np.ndarray, np.ndarray]:
-    measured = ~np.isnan(values.T)
-    count = members.sum(measured)
-
-    def mean(rows: np.ndarray) -> np.ndarray:
-        return members.sum(np.nan_to_num(rows.T)) / np.where(count > 0, count, np.nan)
-
-    scaled = genus.model.transform.forward(values) / np.median(genus.model.fit.anchors.sd, axis=0)
-    squares = members.sum(np.nan_to_num(scaled.T - mean(scaled)[:, members.owners]) ** 2)
-    freedom = np.maximum(count - 1, 0)
-    on_average = squares.sum(axis=0) <= REPEATS_ON_AVERAGE * freedom.sum(axis=0)
-    return mean(values).T, on_average & (squares <= REPEATS_ON_ANY_ANALYTE * freedom).all(axis=0)
+    for mine in (np.flatnonzero(declared)[each] for each in groups(genus[declared])):
+        genus_map, owner = atlas[genus[mine[0]]], np.unique(piece[mine], return_inverse=True)[1]
+        pieces = Ragged.from_pairs(owner, mine, owner.max() + 1)
+        repeats = shared[pieces.values]
+        means, agree = mean_of_repeats(samples.measured.take(repeats, genus_map.columns), pieces, genus_map.model)
+        good = agree[pieces.owners]
+        their_piece = pieces.owners[good]
+        samples.measured.put(repeats[good], genus_map.columns, means.take(their_piece))
+        samples.piece[repeats[good]] = repeats[pieces.offsets[their_piece]]
+        averaged[pieces.values[good]] = True
+        notes.averaged(repeats[good], pieces.counts[their_piece])
+    notes.tested_apart(replicates=shared[declared & ~averaged], namesakes=shared[~declared])

@@ -1,17 +1,17 @@
 """How a genus's model does on the sites that its folds held out."""
 
+from typing import Any
+
 import numpy as np
 
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import distance_km, to_xyz
-from timbercube.inference.origin import calibration
-from timbercube.inference.origin.evidence import Evidence
-from timbercube.inference.origin.likelihood import Field
 from timbercube.inference.origin.locating import SpatialMedian
 from timbercube.inference.origin.model import GenusModel
-from timbercube.inference.origin.panel import Panel
-
-ALPHA = 0.05
+from timbercube.inference.origin.panel import Panels
+from timbercube.inference.origin.verdicts import NOT_ASSESSED, REJECTED
+from timbercube.training.origin.cross_validation import mean_interval, rate_interval
+from timbercube.training.origin.fold_claims import FoldClaims, site_folds
 
 
 def explained_share(model: GenusModel) -> np.ndarray:
@@ -22,39 +22,42 @@ def explained_share(model: GenusModel) -> np.ndarray:
     return np.clip(1 - left / np.maximum((held_out.values**2 * counted).sum(axis=0), 1e-9), 0, 1)
 
 
-def error_rates(model: GenusModel, grid: Grid, reach_km: float) -> dict[str, float | None]:
-    """Each fold's samples claim their own places and each other's, ranked among the scores of other sites only."""
-    held_out, anchors = model.held_out, model.anchors
-    columns, scored = calibration.calibratable(held_out, np.arange(held_out.values.shape[1]))
-    scores, band = calibration.held_out_scores(model, columns, scored), model.band(held_out.distance_km)
-    anchor_xyz, true_xyz = to_xyz(*grid.centres(anchors.cell)), to_xyz(model.reference.lon, model.reference.lat)
-    order = SpatialMedian.arrange(anchor_xyz)
-    median = SpatialMedian(anchor_xyz[order], anchors.weight[order])
-    alarms, misses, errors = [], [], []
-    tested = scored[~held_out.by_block[scored] & (held_out.distance_km[scored] <= reach_km)]
-    for fold in np.unique(held_out.fold[tested]):
-        rows = tested[held_out.fold[tested] == fold][:1000]
-        others = ~np.isin(held_out.site[scored], held_out.site[rows])
-        if others.sum() < 2:
-            continue
-        scales = calibration.ranks_by_band(scores[others], held_out.site[scored][others], band[scored][others])
-        panel = Panel(
-            model, columns, [calibration.ChiSquared(len(columns))] * len(scales) if model.published else scales
+def error_rates(model: GenusModel, grid: Grid, reach_km: float) -> dict[str, Any]:
+    """The figures of a genus's summary: `false_alarms`, `missed` and `error_km`, each with its 95% `*_interval`.
+
+    False alarms count among the true plots that were assessed, which number `held_out_samples`. A false plot that is
+    not assessed counts as missed. A figure that nothing could be counted for is None.
+    """
+    by_site = np.zeros((6, model.reference.site.max() + 1))
+    for fold in site_folds(Panels(model), grid, reach_km):
+        found, error_km = fold.test(), _location_errors(fold, grid)
+        misses = ((found.false != REJECTED) & found.is_false).sum(axis=1)
+        counts = [found.true == REJECTED, found.true != NOT_ASSESSED, misses, found.is_false.sum(axis=1)]
+        np.add.at(
+            by_site.T,
+            model.held_out.site[fold.rows],
+            np.column_stack([*counts, np.nan_to_num(error_km), error_km >= 0]),
         )
-        evidence = Evidence(model.fold(fold), anchors.weight, columns, float(model.sharpness))
-        values, truth = held_out.values[rows][:, columns], held_out.truth[rows]
-        at_anchors = evidence.anchors(values)
-        baseline = evidence.baseline(values)
-        statistic = Field(evidence.likelihood, truth)(values) - panel.cell_origin(truth)
-        rejected = panel.p_value(statistic - panel.sample_origin(baseline.level)[:, None], band[rows]) <= ALPHA
-        alarms.append(np.diagonal(rejected))
-        misses.append(~rejected[held_out.site[rows, None] != held_out.site[rows]])
-        likelihood = np.exp(at_anchors - at_anchors.max(axis=1, keepdims=True))[:, order]
-        best = anchor_xyz[baseline.best_anchor] if model.published else median.estimate(median.summarise(likelihood))
+    figures = {"false_alarms": rate_interval(*by_site[:2]), "missed": rate_interval(*by_site[2:4])}
+    figures["error_km"] = mean_interval(*by_site[4:])
+    summary: dict[str, Any] = {"held_out_samples": int(by_site[1].sum())}
+    for name, (figure, *interval) in figures.items():
+        summary[name] = float(figure) if np.isfinite(figure) and summary["held_out_samples"] else None
+        summary[f"{name}_interval"] = np.maximum(interval, 0).tolist() if np.isfinite(interval).all() else None
+    return summary
+
+
+def _location_errors(fold: FoldClaims, grid: Grid) -> np.ndarray:
+    """How far each sample is placed from where it grew, with the anchors standing for the map. NaN if it is not."""
+    model, errors = fold.panels.model, np.full(len(fold.rows), np.nan)
+    anchor_xyz = to_xyz(*grid.centres(model.anchors.cell))
+    true_xyz = to_xyz(model.reference.lon, model.reference.lat)[model.held_out.row[fold.rows]]
+    order = SpatialMedian.arrange(anchor_xyz)
+    median = SpatialMedian(anchor_xyz[order], model.anchors.weight[order])
+    for panel, rows in fold.panels.split(fold.values):
+        density = panel.evidence.anchors(panel.modelled(fold.values[rows]))
+        likelihood = np.exp(density - density.max(axis=1, keepdims=True))[:, order]
+        best = anchor_xyz[density.argmax(axis=1)] if model.published else median.estimate(median.summarise(likelihood))
         best = best * (np.linalg.norm(true_xyz[0]) / np.linalg.norm(best, axis=1, keepdims=True))
-        errors.append(distance_km(best, true_xyz[held_out.row[rows]]))
-    figures = {"false_alarms": alarms, "missed": misses, "error_km": errors}
-    means = {
-        name: float(np.concatenate(each).mean()) if sum(map(len, each)) else None for name, each in figures.items()
-    }
-    return means | {"held_out_samples": sum(map(len, alarms))}
+        errors[rows] = distance_km(best, true_xyz[rows])
+    return errors

@@ -1,76 +1,73 @@
-"""What only the whole batch shows: a lab's drift on an analyte, and one measurement filed under several shipments."""
+"""What only the whole batch shows: a lab's drift on some analytes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from timbercube.cube.ragged import groups
+from timbercube.inference.origin import drift
+from timbercube.inputs.analytes import kind
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.jobs.screen.block import Block
 from timbercube.reports.phrases import codes, filled, phrase
-from timbercube.reports.reasons import OFF_MAP_DOMINATES
 from timbercube.runs.samples import Samples
 
-DRIFT_SUPPLIERS = 5
-DRIFT_AGREEMENT = 0.8
-_SUPPLIERS_CHECKED = 60
-_SAMPLES_A_SUPPLIER = 5
-_LABS_CHECKED = 20
 FEWEST_IDENTICAL = 3
 
 
 @dataclass(frozen=True)
 class Drifts:
-    """For each lab that has drifted, a mask of the analytes, and in `record` their names."""
+    """For each lab that has drifted, a mask of the cube's analytes, and in `record` their names."""
 
     masks: dict[str, np.ndarray]
     record: dict[str, list[str]]
+
+    def of(self, samples: Samples) -> np.ndarray:
+        """Over (sample, analyte), whether the sample's lab has drifted on it."""
+        drifting = np.zeros(samples.values.shape, bool)
+        for lab, mask in self.masks.items():
+            drifting[pc.equal(samples.rows["lab"], lab).to_numpy()] = mask
+        return drifting
+
+    def put_in_doubt(self, samples: Samples) -> Samples:
+        return samples.doubting(self.of(samples)) if self.masks else samples
 
 
 NO_DRIFTS = Drifts({}, {})
 
 
 def find_drifts(block: Block) -> Drifts:
-    def part(rows: np.ndarray) -> Block:
-        return replace(block, rows=block.rows[rows], samples=block.samples.take(rows), claims=block.claims.take(rows))
+    """Look for drift in a block that holds a few samples of each of the largest labs' suppliers."""
+    atlas, (samples, decision) = block.test.atlas, block.decide(block.samples)
+    analytes, cell, supplier = np.array(atlas.cube.analytes), decision.found.best_cell, codes(samples.rows["supplier"])
+    is_element = np.array([kind(name) == "element" for name in analytes])
+    tested, masks = np.flatnonzero((cell >= 0) & filled(samples.rows["supplier"])), {}
 
-    masks, analytes = drifting_analytes(block.samples, part), np.array(block.test.atlas.cube.analytes)
+    def probe(rows: np.ndarray) -> drift.Probe:
+        genus = atlas[samples.genus[rows[0]]]
+        values, claimed = samples.values[rows][:, genus.columns], genus.cells(cell[rows]).surface
+        return drift.Probe(genus.panels, genus.columns, values, claimed, supplier[rows])
+
+    for rows in (tested[each] for each in groups(codes(samples.rows["lab"])[tested])):
+        drifting = drift.drifting_analytes([probe(rows[each]) for each in groups(samples.genus[rows])], is_element)
+        if drifting.any():
+            masks[samples.rows["lab"][rows[0]].as_py()] = drifting
     return Drifts(masks, {lab: analytes[mask].tolist() for lab, mask in masks.items()})
+
+
+def drifting_analytes(samples: Samples, block_of: Callable[[np.ndarray], Block]) -> dict[str, np.ndarray]:
+    rows = np.flatnonzero(filled(samples.rows["supplier"]))
+    return find_drifts(block_of(rows[:: len(rows) // 1000 + 1])).masks if len(rows) else {}
 
 
 def shipment_keys(samples: Samples) -> np.ndarray:
     """A number for each shipment. A sample with no `shipment_id` is its own, with its replicates."""
     given = samples.rows["shipment_id"]
     return pd.factorize(np.where(filled(given), codes(given), -1 - samples.piece))[0]
-
-
-def drifting_analytes(samples: Samples, block_of: Callable[[np.ndarray], Block]) -> dict[str, np.ndarray]:
-    """For each lab, a mask of the analytes on which most suppliers sit off their claims in one direction."""
-    rows = np.flatnonzero(filled(samples.rows["supplier"]) & (samples.genus >= 0))
-    table = pd.DataFrame({name: codes(samples.rows[name].take(rows)) for name in ("lab", "supplier")}, rows)
-    drifts = {}
-    for lab in table["lab"].value_counts().index[:_LABS_CHECKED]:
-        mine = table[table["lab"] == lab]
-        suppliers = mine["supplier"].value_counts().index[:_SUPPLIERS_CHECKED]
-        if len(suppliers) < DRIFT_SUPPLIERS:
-            continue
-        mine = mine[mine["supplier"].isin(suppliers)].sample(frac=1, random_state=0)
-        mine = mine.groupby("supplier").head(_SAMPLES_A_SUPPLIER).sort_index()
-        block = block_of(mine.index.to_numpy())
-        found = block.measure()
-        residuals = pd.DataFrame(block.residuals(np.arange(len(mine)), found.best_cell)[0], mine.index)
-        offsets = residuals.groupby(mine["supplier"]).median()
-        typical, count = offsets.median(), offsets.count()
-        agreement = (np.sign(offsets) == np.sign(typical)).sum() / count
-        drifting = (count >= DRIFT_SUPPLIERS) & (agreement >= DRIFT_AGREEMENT) & (typical.abs() > 1)
-        drifting &= typical.abs() * np.sqrt(count) > 4
-        # Wood that is off on many analytes at once, and fits other mapped ground, came from that ground.
-        elsewhere = pd.Series(found.off_map).median() < OFF_MAP_DOMINATES and pd.Series(found.ruled_out).median() < 1
-        if drifting.any() and not (elsewhere and drifting.sum() > max(1, (count > 0).sum() // 6)):
-            drifts[samples.rows["lab"][mine.index[0]].as_py()] = drifting.to_numpy()
-    return drifts
 
 
 def identical_chemistry(samples: Samples, shipment: np.ndarray) -> pa.Array:

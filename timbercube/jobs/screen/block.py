@@ -5,11 +5,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from timbercube.cube.ragged import Ragged
-from timbercube.inference.origin.claims import Claims, Findings, assess
+from timbercube.inference.origin.claims import Claims
+from timbercube.inference.origin.decision import Decision, best_of_genera, decide
+from timbercube.inference.origin.verdicts import REGION_COVER
 from timbercube.jobs.screen.grounds import ClaimedPlaces
 from timbercube.jobs.screen.watch import WatchOnMap
+from timbercube.reports.phrases import filled
 from timbercube.runs.atlas import Atlas
 from timbercube.runs.samples import Samples
 
@@ -26,7 +30,7 @@ class Test:
 
 @dataclass(frozen=True)
 class Block:
-    """`claims` lists each sample's grounds as positions in `grounds`; `rows` and `ground_ids` are the run's numbers."""
+    """`claims` lists each sample's places as positions in `grounds`; `rows` and `ground_ids` are the run's numbers."""
 
     test: Test
     rows: np.ndarray
@@ -41,57 +45,65 @@ class Block:
         ids, position = np.unique(claimed.values, return_inverse=True)
         return cls(test, rows, samples.take(rows), Ragged(claimed.offsets, position), grounds.take(ids), ids)
 
-    def without(self, blanked: np.ndarray) -> "Block":
-        """Only the samples with values to blank, which `blanked` marks over (sample, analyte)."""
-        rows = np.flatnonzero(blanked.any(axis=1))
-        samples = self.samples.take(rows)
-        samples.values[blanked[rows]] = np.nan
-        return replace(self, rows=self.rows[rows], samples=samples, claims=self.claims.take(rows))
+    def decide(self, samples: Samples) -> tuple[Samples, Decision]:
+        """Test the block's samples, or a copy of them with more in doubt.
 
-    def measure(self) -> Findings:
-        test, cells = self.test, self.grounds.cells
-        found = Findings.blank(len(self.samples), len(self.claims.values), len(test.watch_names))
-        for index, rows in self.samples.by_genus():
-            genus = test.atlas[index]
-            claimed = np.zeros(len(cells), bool)
-            claimed[self.claims.take(rows).values] = True
-            reached = cells.where(genus.within_reach[cells.values] & np.repeat(claimed, cells.counts))
-            ids, position = np.unique(reached.values, return_inverse=True)
-            claims = Claims(self._claim_key, self.claims, Ragged(reached.offsets, position), genus.cells(ids))
-            values = self.samples.values[rows][:, genus.columns]
-            for panel, members in genus.panels.split(values):
-                assess(panel, values[members], rows[members], claims, test.alpha, test.watch[index].weights, found)
-        return found
-
-    def residuals(self, rows: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Samples' standardised residuals at a cell each, and the values expected there, over the cube's analytes."""
-        residuals, expected = np.full((2, len(rows), self.samples.values.shape[1]), np.nan, np.float32)
-        for index in np.unique(self.samples.genus[rows][cells >= 0]):
-            mine, genus = np.flatnonzero((self.samples.genus[rows] == index) & (cells >= 0)), self.test.atlas[index]
-            surface, transform = genus.cells(cells[mine]).surface, genus.model.transform
-            modelled = transform.forward(self.samples.values[rows[mine]][:, genus.columns])
-            residuals[np.ix_(mine, genus.columns)] = (modelled - surface.mean) / surface.sd
-            expected[np.ix_(mine, genus.columns)] = transform.inverse(surface.mean)
-        return residuals, expected
-
-    def cover(self) -> np.ndarray:
-        """For each sample and claimed ground, the ground's share within reach of the sample's genus."""
-        cells, genus = self.grounds.cells, self.samples.genus[self.claims.owners]
-        cover = np.zeros(len(genus), np.float32)
-        for index, _ in self.samples.by_genus():
-            reached = cells.sum(self.test.atlas[index].within_reach[cells.values]) / np.maximum(cells.counts, 1)
-            region = self.grounds.cover[:, index]
-            share = np.where(np.isnan(region), reached * self.grounds.inside, region)
-            cover[genus == index] = share[self.claims.values[genus == index]]
-        return cover
+        Also returns them with the values that were tested, each as the declared genus that its verdict is for.
+        """
+        every, sample = samples.as_every_genus()
+        test, claim, faulty = self.test, self.distinct_claims[1][sample], filled(every.rows["fault"])
+        offsets = np.append(0, np.cumsum(self.claims.counts[sample]))
+        decision = Decision.undecided(every.values, offsets[-1], len(test.watch_names))
+        for index, of_genus in every.by_genus():
+            genus, claims = test.atlas[index], self._claims_on(index, claim[of_genus])
+            measured, watched = every.measured.take(of_genus, genus.columns), test.watch[index].weights
+            for panels, alike in measured.by_noise(genus.panels):
+                rows, mine = of_genus[alike], measured if len(alike) == len(measured) else measured.take(alike)
+                part = decide(panels, mine, claims.take(alike), test.alpha, faulty=faulty[rows], watched=watched)
+                decision.put(rows, offsets, genus.columns, part)
+        if len(every) > len(samples):
+            decision, chosen = best_of_genera(decision, sample, offsets, test.alpha)
+            every = every.take(chosen)
+        return replace(every, measured=replace(every.measured, values=decision.values), others=None), decision
 
     @cached_property
-    def _claim_key(self) -> np.ndarray:
-        """Equal for samples that claim the same grounds in the same order."""
-        key = np.full(len(self.claims), -1)
-        single = self.claims.counts == 1
-        key[single] = self.claims.values[self.claims.offsets[:-1][single]]
+    def distinct_claims(self) -> tuple[Ragged, np.ndarray]:
+        """Each different claim's places, and which of those claims each sample makes."""
+        key, counts = np.full(len(self.claims), -1), self.claims.counts
+        key[counts == 1] = self.claims.values[self.claims.offsets[:-1][counts == 1]]
         seen: dict[bytes, int] = {}
-        for row in np.flatnonzero(self.claims.counts > 1).tolist():
+        for row in np.flatnonzero(counts > 1).tolist():
             key[row] = seen.setdefault(self.claims[row].tobytes(), len(self.grounds.cells) + len(seen))
-        return key
+        _, first, of_sample = np.unique(key, return_index=True, return_inverse=True)
+        return self.claims.take(first), of_sample
+
+    @cached_property
+    def broken(self) -> np.ndarray:
+        """This, `misplaced`, `cover` and `partial` have an entry for each claimed place."""
+        return pc.equal(self.grounds.table["outcome"], "error").to_numpy()
+
+    @cached_property
+    def misplaced(self) -> np.ndarray:
+        return self.grounds.table["misplaced"].fill_null(False).to_numpy()
+
+    def cover(self, genus: int) -> np.ndarray:
+        """Each place's share within reach of a genus's reference."""
+        cells, of_region = self.grounds.cells, self.grounds.cover[:, genus]
+        reached = cells.sum(self.test.atlas[genus].within_reach[cells.values]) / np.maximum(cells.counts, 1)
+        return np.where(np.isnan(of_region), reached * self.grounds.inside, of_region).astype(np.float32)
+
+    def partial(self, genus: int) -> np.ndarray:
+        """The sound places that have too little ground within reach to be rejected."""
+        is_region = pc.equal(self.grounds.table["kind"], "region").to_numpy()
+        return ~self.broken & (self.cover(genus) < np.where(is_region, REGION_COVER, 1))
+
+    def _claims_on(self, genus: int, claim: np.ndarray) -> Claims:
+        """Some samples' claims on one genus's map. `claim` indexes the distinct claims."""
+        used, of_sample = np.unique(claim, return_inverse=True)
+        plots, cells, genus_map = self.distinct_claims[0].take(used), self.grounds.cells, self.test.atlas[genus]
+        claimed = np.zeros(len(cells), bool)
+        claimed[plots.values] = True
+        reached = cells.where(genus_map.within_reach[cells.values] & np.repeat(claimed, cells.counts))
+        ids, position = np.unique(reached.values, return_inverse=True)
+        testable = ~(self.broken | self.misplaced | self.partial(genus))
+        return Claims(of_sample, plots, Ragged(reached.offsets, position), testable, genus_map.cells(ids))

@@ -10,12 +10,14 @@ from timbercube.cube.footprints import outline, share_within
 from timbercube.cube.grid import Grid
 from timbercube.cube.ragged import Ragged
 from timbercube.cube.sphere import distance_km, nearest_km, to_xyz
-from timbercube.inference.origin.claims import Claims, Findings, assess
+from timbercube.inference.origin.claims import Claims
+from timbercube.inference.origin.decision import decide
+from timbercube.inference.origin.doubt import slipped_units
 from timbercube.inference.origin.likelihood import Surface
 from timbercube.inference.origin.locating import REGION_LEVEL, MappedCells, locate
+from timbercube.inference.origin.measurements import Measurements
 from timbercube.inference.origin.panel import Cells, Panel, Panels
-from timbercube.inference.origin.plausibility import implausible
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, REGION_COVER, REJECTED, VERDICTS, verdict
+from timbercube.inference.origin.verdicts import NOT_ASSESSED, REGION_COVER, REJECTED, VERDICTS
 from timbercube.inputs.analytes import kind
 from timbercube.reports.figures_maps import Determination
 from timbercube.runs.scheduling import run_tasks
@@ -87,9 +89,9 @@ class Trial:
         claims, by_country, samples = [], [], self._located(batch)
         for level in self.declarations.levels:
             own, has_own = level.own[rows], level.own[rows] >= 0
-            p_value, true = self._test(batch, level, Ragged.from_counts(has_own, own[has_own]), own)
+            p_value, true = self._test(batch, level, Ragged.from_counts(has_own, own[has_own]), np.arange(len(rows)))
             claims.append(_counted(about[has_own], true[:, None], True).assign(claim=level.name, scope="true"))
-            everything = Ragged.from_counts(np.full(len(rows), len(level.offered)), np.tile(level.offered, len(rows)))
+            everything = Ragged(np.array([0, len(level.offered)]), level.offered)
             offered = self._test(batch, level, everything, np.zeros(len(rows), int))[1].reshape(len(rows), -1)
             for scope, among in level.scopes.items():
                 counts = _counted(about, offered, level.is_false[reference.site[rows]] & among)
@@ -133,8 +135,8 @@ class Trial:
     def _batch(self, rows: np.ndarray, analytes: list[str]) -> _Batch:
         measured = pd.DataFrame(self.whole.samples.values[rows], columns=self.whole.analytes)[analytes]
         values = measured.reindex(columns=self.fit.reference.analytes).to_numpy(np.float32, copy=True)
-        slips = implausible(values, self.fit.model.plausible.astype(np.float32))
-        values[slips] = np.nan
+        slips, unusable = slipped_units(values, self.fit.model)
+        values[unusable] = np.nan
         usable = np.zeros(len(rows), bool)
         for _, members in self._panels.split(values):
             usable[members] = True
@@ -142,16 +144,14 @@ class Trial:
         return _Batch(rows[usable], values, slips[usable].sum(axis=1) > 0, list(self._panels.split(values)))
 
     def _test(self, batch: _Batch, level: Level, grounds: Ragged, key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The p-value and verdict of each sample's grounds, as if each were a claim of its own."""
-        claims = Claims(key, grounds, self._positions[level.name], self._cells)
-        found = Findings.blank(len(grounds), len(grounds.values), 0)
-        unwatched = np.zeros((len(self.fit.model.anchors.cell), 0), np.float32)
-        for panel, members in batch.panels:
-            assess(panel, batch.values[members], members, claims, self.alpha, unwatched, found)
-        testable = self._testable[level.name][grounds.values]
+        """The p-value and verdict of each sample's grounds, as if each were a claim of its own.
+
+        `grounds` has lists of them, and `key` says which list each sample claims.
+        """
+        claims = Claims(key, grounds, self._positions[level.name], self._testable[level.name], self._cells)
+        decision = decide(self._panels, Measurements.plain(batch.values), claims, self.alpha, faulty=batch.suspect)
         # A claim that could never have been rejected must not count as a pass either.
-        unfit = batch.suspect[grounds.owners] | ~testable
-        return found.plot_p_value, verdict(found.plot_p_value, self.alpha, testable, unfit)
+        return decision.found.plot_p_value, np.where(claims.testable_checks(), decision.plot_verdict, NOT_ASSESSED)
 
     def _located(self, batch: _Batch) -> dict[str, np.ndarray]:
         lon, lat = self.whole.samples.lon[batch.rows], self.whole.samples.lat[batch.rows]
