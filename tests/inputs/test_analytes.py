@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from timbercube.inputs.analytes import Heading, conversion, kind, label, recognise
+from timbercube.inputs.analytes import Heading, kind, label, recognise
+from timbercube.inputs.units import conversion
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,24 @@ from timbercube.inputs.analytes import Heading, conversion, kind, label, recogni
         ("Na", "Na", ""),
         ("NA", "Na", ""),
         ("Dy", "Dy", ""),
+        ("88Sr (KED)", "Sr", ""),
+        ("88Sr (STD)", "Sr", ""),
+        ("27  Al  [ No Gas ] Conc. [ ppb ]", "Al", "ppb"),
+        ("31 -> 47 P [ O2 ]", "P", ""),
+        ("Sr 88 Helium KED (µg/kg)", "Sr", "µg/kg"),
+        ("Sr 407.771 nm ppm", "Sr", "ppm"),
+        ("Sr88(MR)", "Sr", ""),
+        ("Pb Lb1 (ppm)", "Pb", "ppm"),
+        ("K Kα", "K", ""),
+        ("39K", "K", ""),
+        ("34S (mg/kg)", "S", "mg/kg"),
+        ("34S (‰)", "d34S", "‰"),
+        ("?18O (‰)", "d18O", "‰"),
+        ("δ18O ‰ VSMOW2", "d18O", "‰ VSMOW"),
+        ("δ2H (VSMOW2-SLAP2)", "d2H", "‰ VSMOW"),
+        ("δ2H non-exchangeable", "d2Hnit", ""),
+        ("Non-exchangeable δ2H (‰)", "d2Hnit", "‰"),
+        ("Δ13C VPDB", "d13C", "‰ VPDB"),
         ("CAO", "CaO", ""),
         ("Fe₂O₃ (wt%)", "Fe2O3", "%"),
     ],
@@ -55,9 +74,28 @@ def test_a_header_with_any_other_word_is_not_an_analyte(header):
     assert recognise(header) is None
 
 
-@pytest.mark.parametrize("header", ["δ2H non-exchangeable", "d18O precipitation", "Δ17O excess", "d1c", "P1", ""])
+@pytest.mark.parametrize("header", ["d18O precipitation", "Δ17O excess", "Δ13C", "∆13C (‰)", "13C", "d1c", "P1", ""])
 def test_a_near_miss_is_not_taken_for_an_isotope(header):
     assert recognise(header) is None
+
+
+@pytest.mark.parametrize("header", ["p_value", "P value", "P25", "Sr std", "115 In (ISTD) [He]", "88Sr (KED) RSD"])
+def test_statistics_and_internal_standards_are_not_elements(header):
+    assert recognise(header) is None
+
+
+@pytest.mark.parametrize(
+    ("header", "material"),
+    [
+        ("d13C_wood", "whole wood"),
+        ("Bulk wood δ13C", "whole wood"),
+        ("δ13C (α-cellulose, ‰)", "cellulose"),
+        ("d13Ccell", "cellulose"),
+        ("Holocellulose d13C", "holocellulose"),
+    ],
+)
+def test_a_header_may_name_its_material(header, material):
+    assert (recognise(header).name, recognise(header).material) == ("d13C", material)
 
 
 def test_kinds_and_labels():

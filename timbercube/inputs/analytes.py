@@ -1,10 +1,14 @@
-"""Analytes: the names that labs give them, the one name that we use, and their units."""
+"""Analytes: the names that labs give them, and the one name that we use."""
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
+
+from timbercube.inputs.materials import split_material
+from timbercube.inputs.units import MASS_FRACTIONS, folded, read_unit
 
 # No noble gases and nothing short-lived: in a header, No, Ra and Am are something else.
 _ELEMENTS = """H hydrogen, Li lithium, Be beryllium, B boron, C carbon, N nitrogen, O oxygen, F fluorine, Na sodium,
@@ -21,29 +25,29 @@ CoO Co3O4 NiO CuO ZnO Ga2O3 As2O3 Rb2O SrO Y2O3 ZrO2 Nb2O5 MoO3 CdO SnO2 Cs2O Ba
 _SYMBOLS = {word.lower(): entry.split()[0] for entry in _ELEMENTS.split(",") for word in entry.split()}
 _SUBSTANCES = _SYMBOLS | {oxide.lower(): oxide for oxide in _OXIDES.split()}
 
-# Powers of ten, relative to mg/kg.
-_MASS_FRACTIONS = {"%": 4, "g/kg": 3, "mg/g": 3, "mg/kg": 0, "ppm": 0, "µg/g": 0, "g/t": 0}
-_MASS_FRACTIONS |= {"µg/kg": -3, "ng/g": -3, "ppb": -3, "ng/kg": -6, "pg/g": -6, "g/100g": 4, "mg/100g": 1}
-_SCALES = {"smow": "VSMOW", "pdb": "VPDB", "cdt": "VCDT", "air": "AIR"}
-_SPELLINGS = [
-    (r"[μµ]|\bmc(?=g)|\bu(?=g|mol)", "µ"),
-    (r"per ?mill?e?|\b[o0]/[o0]{2}|%o\b|%0|\bmur\b", " ‰ "),
-    (r"\b(wt|weight|mass)\.?[ -]*(%|pct|percent)|% *(wt|w/w|m/m)\b|\b(percent|pct)\b", " % "),
-    (r"\b([mµnp]?g|[mµ]?mol)(?: */ *| per |[ .·*]?)(kg|g|l)(?: ?\^?[-−]1)?\b", r" \1/\2 "),
-    (r"\bcounts(/| per )s(ec|econd)?\b", "cps"),
-    (r"\bv[ -]?(?=smow|pdb|cdt)|(?<=smow)[ /-]*slap|(?<=air)[ -]*n2", ""),
-]
-_FILLER = """vs vs. in conc conc. concentration content total tot mean avg average value result ratio dw dm dry weight
-wt matter normalised normalized xrf icp ms oes aes icpms icp-ms icp-oes icp-aes irms"""
-_OTHER_UNITS = {"‰", "cps", "kcps", "counts", "intensity", "a.u."}
+# A letter and a number are often something else, such as a percentile, so only measured isotopes count.
+_ONE_LETTER_ISOTOPES = "10b 11b 19f 31p 32s 33s 34s 39k 41k 51v 89y 127i 182w 183w 184w 186w 235u 238u"
+_LIGHT_ISOTOPES = "2h 13c 15n 18o 34s"
+# With a capital, these are discrimination, enrichment or excess: other quantities than the δ values.
+_CAPITAL_DELTAS = ("d13C", "d14C", "d17O", "d18O", "d33S", "d36S")
+
+_DELTA = r"(?:delta|[dδ∂∆ẟ?])[ .-]?"
+_NON_EXCHANGEABLE = r"nit(?:rated?|ro)?(?: cellulose)?|non[ .-]?ex(?:ch(?:angeable)?)?\.?|nex?|n"
+# How an instrument measured an element: the gas in its collision cell, its resolution or view, or a spectral line.
+_CHANNEL = (
+    r"(?<![a-z\d/])(?:(?:[st]q-)?(?:ked|no ?gas|he|hehe|helium|h2|o2|nh3|n2o|drc|cct|cri|ms/ms)(?: mode)?|[lmh]r|axial|"
+    r"radial|[kl][aαbβ][12]?|[1-8]\d\d[.,]\d{1,3}(?: ?nm)?|[1-8]\d\d ?nm)(?![a-z\d/])"
+)
 
 
 @dataclass(frozen=True)
 class Heading:
-    """What a header says: the analyte's canonical name, and its unit or ""."""
+    """What a header says: the analyte's canonical name, and its unit and material or ""."""
 
     name: str
     unit: str = ""
+    material: str = ""
+    by_channel: bool = field(default=False, compare=False)  # it names the mass, gas or line that was measured
 
 
 def kind(name: str) -> Literal["isotope", "element", "other"]:
@@ -66,67 +70,74 @@ def label(name: str) -> str:
 def recognise(header: str) -> Heading | None:
     """The analyte that a header names. Any word that is not understood, as in "Sr SD", makes it something else.
 
-    >>> recognise("δ¹⁸O (‰ VSMOW)"), recognise("SR_ppm"), recognise("Sr error")
-    (Heading(name='d18O', unit='‰ VSMOW'), Heading(name='Sr', unit='ppm'), None)
+    >>> recognise("δ¹⁸O (‰ VSMOW)").unit, recognise("88Sr (KED)").name, recognise("d13C_wood").material
+    ('‰ VSMOW', 'Sr', 'whole wood')
+    >>> recognise("Sr error"), recognise("Δ13C"), recognise("p_value")
+    (None, None, None)
     """
-    text = _folded(header)
+    text = folded(header)
+    if re.fullmatch(r"[pf][ .-]?(value|ratio)s?", text):
+        return None
     if percent := re.fullmatch(r"(?:wt ?)?% ?([a-z]\w*)", text):
         text = f"{percent[1]} %"
-    for name, rest in _readings(text):
-        if (unit := read_unit(rest)) is not None:
-            return Heading(name, unit)
-    return None
+    text = re.sub(rf"^(non[ .-]?ex\w*\.?|nitrated) ({_DELTA}(?:2 ?h|d))", r"\2 \1", text)
+    # A material may come first, as in "Wood δ13C".
+    material, rest = split_material(text)
+    leads = bool(material) and text.endswith(rest)
+    heading = _isotope(rest.strip(" -.:") if leads else text) or _element(rest.strip(" -.:") if leads else text)
+    if heading is None:
+        return None
+    if re.search("[Δ∆]", header) and heading.name in _CAPITAL_DELTAS and not heading.unit.startswith("‰ "):
+        return None
+    return replace(heading, material=material) if leads else heading
 
 
-def read_unit(text: str) -> str | None:
-    """A unit in our spelling; "" if the text states none, and None if it says something else."""
-    text = re.sub(r"[()\[\]{},;:]", " ", _folded(text))
-    for pattern, spelling in _SPELLINGS:
-        text = re.sub(pattern, spelling, text)
-    words = [word for word in text.replace("‰", " ‰ ").split() if word.strip("-/") and word not in _FILLER.split()]
-    scales = [_SCALES[word] for word in words if word in _SCALES]
-    units = list(dict.fromkeys(word for word in words if word not in _SCALES))
-    if scales:
-        return f"‰ {scales[0]}" if units in ([], ["‰"]) else None
-    if len(units) != 1:
-        return None if units else ""
-    known = units[0] in _MASS_FRACTIONS or units[0] in _OTHER_UNITS
-    return units[0] if known or re.fullmatch(r"[mµnp]?(g|mol|eq|bq)/\w+", units[0]) else None
+def mentioned(header: str) -> set[str]:
+    """The analytes that any word of a header names, whatever else it says.
 
-
-def conversion(unit: str, to: str) -> float | None:
-    """What to multiply by, or None where one unit cannot become the other. An unstated unit is taken to match.
-
-    >>> conversion("%", "mg/kg"), conversion("cps", "ppm")
-    (10000.0, None)
+    >>> sorted(mentioned("Gehalt Sr [mg/kg]")), sorted(mentioned("18O/16O roh"))
+    (['Sr'], ['d18O'])
     """
-    if unit == to or not unit or not to or ("‰" in (unit, to) and unit[0] == to[0]):
-        return 1.0
-    if unit in _MASS_FRACTIONS and to in _MASS_FRACTIONS:
-        return 10.0 ** (_MASS_FRACTIONS[unit] - _MASS_FRACTIONS[to])
+    text = unicodedata.normalize("NFKC", header)
+    found = set()
+    for mass, symbol in (re.findall(r"\d+|\D+", isotope) for isotope in _LIGHT_ISOTOPES.split()):
+        if re.search(rf"(?<!\d){mass} ?{symbol}|(?<![a-ce-z]){symbol}[ -]?{mass}(?!\d)", text.lower()):
+            found.add(f"d{mass}{symbol.upper()}")
+    if "d2H" in found or re.search(r"(?i)deuterium|\bD/H|\b[dδ]D", text):
+        found |= {"d2H", "d2Hnit"}
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?i)[mµμunp]?g ?[/_ ] ?k?g", "", text))
+    # Short words such as "in" and "as" are symbols only when they are written like one.
+    written = [word for word in words if len(word) > 2 or word == word.capitalize() or word == words[0]]
+    elements = {_SUBSTANCES[word.lower()] for word in written if word.lower() in _SUBSTANCES}
+    return found | {name for name in elements if not (found and len(name) == 1)}
+
+
+def _isotope(text: str) -> Heading | None:
+    """A δ value or an isotope ratio."""
+    for name, rest in _isotope_readings(text):
+        material, rest = split_material(rest)
+        if name == "d2H" and (marked := re.search(rf"(?<![a-z])(?:{_NON_EXCHANGEABLE})(?![a-z\d])", rest)):
+            name, material, rest = "d2Hnit", "", rest[: marked.start()] + rest[marked.end() :]
+        unit = read_unit(rest)
+        has_delta = not name.startswith("d") or re.match(_DELTA, text)
+        # Without its δ, 34S is a δ value only if it is in ‰.
+        if unit is not None and (has_delta or unit.startswith("‰")):
+            return None if unit in MASS_FRACTIONS and unit != "%" else Heading(name, unit, material)
     return None
 
 
-def _folded(text: str) -> str:
-    """Lower case, with superscripts as digits and underscores as spaces."""
-    return " ".join(unicodedata.normalize("NFKC", text).lower().replace("_", " ").split())
-
-
-def _readings(text: str) -> list[tuple[str, str]]:
-    """Each analyte that the text could start with, and the text after it."""
-    found = []
-    delta = r"(?:delta|[dδ∂∆ẟ])[ -]?"
-    if match := re.match(rf"{delta}(?:d|2 ?h|h ?2)(?:/1?h)?[ (\[-]*nit(?:rated?|ro)?(?![a-z])", text):
-        found.append(("d2Hnit", text[match.end() :]))
-    if match := re.match(rf"{delta}d\b", text):
-        found.append(("d2H", text[match.end() :]))
+def _isotope_readings(text: str) -> Iterator[tuple[str, str]]:
+    """Each δ value or ratio that the text could start with, and the text after it."""
+    ends = rf"(?=\b|v?smow|v?pdb|v?cdt|air|wood|bulk|cel|(?:{_NON_EXCHANGEABLE})\b)"
+    if match := re.match(rf"{_DELTA}(?:d|2 ?h)(?:/1?h)?{ends}", text):
+        yield "d2H", text[match.end() :]
     for pattern in (
-        r"(?P<mass>\d{1,3})(?:/\d+)?[ -]?(?P<symbol>[a-z]{1,2}?)(?:/\d+(?P=symbol))?(?=\b|v?smow|v?pdb|v?cdt|air)",
-        r"(?P<symbol>[a-z]{1,2})[ -]?(?P<mass>\d{1,3})\b",
+        rf"(?P<mass>\d{{1,3}})(?:/\d+)?[ -]?(?P<symbol>[a-z]{{1,2}}?)(?:/\d+(?P=symbol))?{ends}",
+        rf"(?P<symbol>[a-z]{{1,2}})[ -]?(?P<mass>\d{{1,3}}){ends}",
     ):
-        match = re.match(delta + pattern, text)
-        if match and _is_nuclide(match["mass"], match["symbol"]):
-            found.append((f"d{match['mass']}{_SYMBOLS[match['symbol']]}", text[match.end() :]))
+        for match in (re.match(_DELTA + pattern, text), re.match(pattern, text)):
+            if match and _is_nuclide(match["mass"], match["symbol"]):
+                yield f"d{match['mass']}{_SYMBOLS[match['symbol']]}", text[match.end() :]
     for pattern in (
         r"(?P<top>\d+) ?(?P<symbol>[a-z]+) ?[/: .-]? ?(?P<bottom>\d+) ?(?P=symbol)\b",
         r"(?P<symbol>[a-z]+) ?(?P<top>\d+) ?[/: .-] ?(?P=symbol)? ?(?P<bottom>\d+)\b",
@@ -135,14 +146,34 @@ def _readings(text: str) -> list[tuple[str, str]]:
         match = re.match(pattern, text)
         if match and _is_nuclide(match["top"], match["symbol"]) and _is_nuclide(match["bottom"], match["symbol"]):
             symbol = _SYMBOLS[match["symbol"]]
-            found.append((f"{match['top']}{symbol}/{match['bottom']}{symbol}", text[match.end() :]))
+            yield f"{match['top']}{symbol}/{match['bottom']}{symbol}", text[match.end() :]
+
+
+def _element(text: str) -> Heading | None:
+    """An element or an oxide."""
+    for name, rest, has_mass in _element_readings(text):
+        material, rest = split_material(rest)
+        # After a mass, STD is the mode without a gas. Anywhere else it is a standard deviation.
+        channel = rf"{_CHANNEL}|[(\[] ?(?:[st]q-)?std ?[)\]]" if has_mass else _CHANNEL
+        rest, channels = re.subn(channel, " ", rest)
+        if (unit := read_unit(rest)) is not None:
+            return Heading(name, unit, material, has_mass or channels > 0)
+    return None
+
+
+def _element_readings(text: str) -> Iterator[tuple[str, str, bool]]:
+    """Each substance that the text could start with, the text after it, and whether a mass came with it."""
     if (match := re.match(r"[a-z][a-z\d]*", text)) and match[0] in _SUBSTANCES:
-        found.append((_SUBSTANCES[match[0]], text[match.end() :]))
-    # A mass spectrometer's export names the isotope by which it measured an element: 88Sr or Sr88.
-    for pattern in (r"(?P<mass>\d+) ?(?P<symbol>[a-z]{2})\b", r"(?P<symbol>[a-z]{2})[ -]?(?P<mass>\d+)\b"):
-        if (match := re.match(pattern, text)) and _is_nuclide(match["mass"], match["symbol"]):
-            found.append((_SYMBOLS[match["symbol"]], text[match.end() :]))
-    return found
+        yield _SUBSTANCES[match[0]], text[match.end() :], False
+    # A mass spectrometer's export names the isotope by which it measured an element: 88Sr, Sr88 or 31 -> 47 P.
+    for pattern in (
+        r"\[?(?P<mass>\d+)\]?(?: ?-> ?\d+)? ?(?P<symbol>[a-z]{1,2})\b",
+        r"(?P<symbol>[a-z]{1,2})[ .-]?(?P<mass>\d+)\b",
+    ):
+        if not (match := re.match(pattern, text)) or not _is_nuclide(match["mass"], match["symbol"]):
+            continue
+        if len(match["symbol"]) == 2 or match["mass"] + match["symbol"] in _ONE_LETTER_ISOTOPES.split():
+            yield _SYMBOLS[match["symbol"]], text[match.end() :], True
 
 
 def _is_nuclide(mass: str, symbol: str) -> bool:

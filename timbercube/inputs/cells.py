@@ -1,7 +1,7 @@
 """Whole columns of cells, as text or as numbers. Nothing here loops over rows in Python."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +58,22 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     if not len(cells):
         return np.zeros(0, bool)
     return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def each_distinct(cells: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    """Text cells, changed by a function that is called once for each distinct one."""
+    encoded = cells.dictionary_encode()
+    return pa.array(map(change, encoded.dictionary.to_pylist()), cells.type).take(encoded.indices)
+
+
+def distinct_rows(columns: Sequence[pa.Array | np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each row, shared by equal rows and counted in order of appearance, and the first row of each code."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for place, column in enumerate(columns):
+        own = pc.dictionary_encode(column).indices.to_numpy()
+        codes = pc.dictionary_encode(codes * len(codes) + own).indices.to_numpy() if place else own
+        codes = codes.astype(np.int64)
+    return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
 def numbers(column: pa.Array, decimal_comma: bool = False) -> np.ndarray:

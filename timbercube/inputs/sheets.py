@@ -6,9 +6,9 @@ import csv
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, groupby, islice, zip_longest
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
@@ -52,6 +52,8 @@ class Sheet:
     faults: dict[int, str] = field(default_factory=dict)  # position -> why that row's cells may have shifted
     notes: list[str] = field(default_factory=list)
     decimal_comma: bool = False  # semicolons part the cells, as they do where 1,234 is a little over one
+    top: list[list[str]] = field(default_factory=list)  # the rows down to the header, as written
+    units: tuple[str, ...] = ()  # of each column, where they stand apart from the headers
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -78,17 +80,33 @@ def read_sheet(source: InputFile | pd.DataFrame, known: Known) -> Sheet:
     for other in others:
         if _score(other.headers, known) == _score(first.headers, known):
             raise InputError(f"{first.name} and {other.name} are different tables. Save each as a file of its own.")
-    starts = np.cumsum([0, *map(len, same)]).tolist()
+    notes = [note for batch in batches for note in batch.notes] + [f"{other.name} was not read." for other in others]
+    return replace(stacked(same), notes=notes)
+
+
+def by_table(batches: Iterable[Sheet]) -> Iterator[tuple[Sheet, Iterator[Sheet]]]:
+    """For each table, its first batch, and all its batches as they are read."""
+    for _, same in groupby(batches, key=lambda batch: batch.name):
+        rest = iter(same)
+        first = next(rest)
+        yield first, chain([first], rest)
+
+
+def stacked(table: Iterable[Sheet]) -> Sheet:
+    """Batches that have the same headers, as one."""
+    batches = list(table)
+    if len(batches) == 1:
+        return batches[0]
+    starts = np.cumsum([0, *map(len, batches)]).tolist()
     columns = [
         pa.concat_arrays(parts if len({part.type for part in parts}) == 1 else [cells.text(part) for part in parts])
-        for parts in zip(*(batch.columns for batch in same), strict=True)
+        for parts in zip(*(batch.columns for batch in batches), strict=True)
     ]
     return replace(
-        first,
+        batches[0],
         columns=columns,
-        row_numbers=np.concatenate([batch.row_numbers for batch in same]),
-        faults={start + at: why for start, b in zip(starts, same, strict=False) for at, why in b.faults.items()},
-        notes=[note for batch in batches for note in batch.notes] + [f"{b.name} was not read." for b in others],
+        row_numbers=np.concatenate([batch.row_numbers for batch in batches]),
+        faults={start + at: why for start, b in zip(starts, batches, strict=False) for at, why in b.faults.items()},
     )
 
 
@@ -182,7 +200,8 @@ def _find_header(rows: Sequence[Sequence[Any]], known: Known) -> tuple[tuple[int
         size = sum(str(cell).strip() != "" for cell in row)
         if size > best[0]:
             score = _score(row, known)
-            if score > best[0] or (not best[0] and size > best[1]):
+            # A label and its value, such as "Lab:, Acme", give way to a wider row that is as well known.
+            if score > best[0] or (score == best[0] and size > best[1] and (not score or best[1] <= 2)):
                 best, at = (score, size), index
             if score >= 3 and score * 2 > max(map(len, rows)):
                 break
@@ -190,14 +209,51 @@ def _find_header(rows: Sequence[Sequence[Any]], known: Known) -> tuple[tuple[int
 
 
 def _header_rows(rows: Sequence[Sequence[Any]], at: int, known: Known) -> tuple[list[str], int]:
-    """The headers and their last row. Where the ids' headers sit a row below the others, the two rows are joined."""
-    for last in (at, at + 1):
-        if 0 < last < len(rows) and rows[last - 1] and rows[last - 1][0] == "":
-            pairs = zip_longest(_headers(rows[last - 1]), _headers(rows[last]), fillvalue="")
-            joined = [f"{upper} {lower}".strip() for upper, lower in pairs]
-            if _score(joined, known) > _score(rows[at], known):
+    """The headers and their last row. A header of two rows, of which row `at` is either, is joined into one."""
+    single = _headers(rows[at])
+    for last in (at + 1, at):
+        if not 0 < last < len(rows):
+            continue
+        upper, lower = _headers(rows[last - 1]), _headers(rows[last])
+        is_title, is_data = not any(upper[1:]), any(re.fullmatch(r"[-−<>\d.,eE+ ]*\d", cell) for cell in lower)
+        if is_title or is_data or not any(lower):
+            continue
+        joined = _joined(upper, lower, known)
+        gain = _score(joined, known) - _score(single, known)
+        if last == at:
+            if gain > 0 or (gain == 0 and _has_spans(upper, lower)):
                 return joined, last
-    return _headers(rows[at]), at
+        elif gain > 0 or (gain == 0 and (_score(lower, known) or _is_subdivided(upper, lower))):
+            # A header that spans no other column must survive, or the lower row is a record and no header.
+            alone = [index for index, cell in enumerate(upper[:-1]) if upper[index + 1] not in ("", cell)]
+            alone = [index for index in alone if upper.count(upper[index]) == 1 and known(upper[index])]
+            if all(upper[index] in joined[index] and known(joined[index]) for index in alone):
+                return joined, last
+    return single, at
+
+
+def _has_spans(upper: list[str], lower: list[str]) -> bool:
+    """Whether a row could hold the names of groups of columns, or their units, and is not a label with its value."""
+    return not upper[0].endswith(":") and len(upper) >= len(lower) and (not upper[0] or sum(map(bool, upper)) > 2)
+
+
+def _is_subdivided(upper: list[str], lower: list[str]) -> bool:
+    """Whether some upper cell has several lower ones, as Sr has Mean and SD."""
+    return any(below and above in ("", left) for left, above, below in zip(upper, upper[1:], lower[1:], strict=False))
+
+
+def _joined(upper: list[str], lower: list[str], known: Known) -> list[str]:
+    """One header for each column. An upper cell also spans the empty cells to its right."""
+    headers, span = [], ""
+    for above, below in zip_longest(upper, lower, fillvalue=""):
+        span = above or span
+        both = [f"{span} {below}".strip(), f"{below} {span}".strip()]
+        # A repeated lower cell, such as Sr under both Wood and Soil, means nothing without the upper one.
+        choices = [*both, below] if lower.count(below) == 1 else both
+        headers.append(
+            next(filter(known, choices), both[0] if above or len(choices) == 2 else below) if below else above
+        )
+    return headers
 
 
 def _headers(row: Sequence[Any]) -> list[str]:
@@ -219,6 +275,7 @@ def _text_batches(name: str, file: TextIO, known: Known) -> Iterator[Sheet]:
     if not size:
         raise InputError(f"{name} is empty. It needs a header row, and a row for each record.")
     headers, at = _header_rows([row for row, _ in tried[delimiter]], at, known)
+    top = [_headers(row) for row, _ in tried[delimiter][: at + 1]]
     header_lines = tried[delimiter][at][1]
     check_size(name, 0, len(headers))
     # Some exporters end every row but the header with a separator.
@@ -228,7 +285,7 @@ def _text_batches(name: str, file: TextIO, known: Known) -> Iterator[Sheet]:
     check_size(name, 0, width)
     block, next_row = "".join(block.split("\n", header_lines)[header_lines:]), at + 2
     while True:
-        batch = _parse_block(Sheet(name, headers, [], np.empty(0, int)), block, delimiter, width, next_row)
+        batch = _parse_block(Sheet(name, headers, [], np.empty(0, int), top=top), block, delimiter, width, next_row)
         next_row += len(batch)
         yield batch
         if not (block := _next_block(name, file)):
@@ -367,7 +424,8 @@ def _worksheets(source: InputFile, known: Known) -> Iterator[Sheet]:
         name = source.name if len(tables) == 1 else f"{source.name} [{title}]"
         check_size(name, len(rows), len(rows[at]))
         columns = [_column([row[index] for row in islice(rows, at + 1, None)]) for index in range(len(rows[at]))]
-        yield Sheet(name, headers, columns, np.arange(at + 2, len(rows) + 1), notes=notes)
+        top = list(map(_headers, rows[: at + 1]))
+        yield Sheet(name, headers, columns, np.arange(at + 2, len(rows) + 1), notes=notes, top=top)
         notes = []
 
 
@@ -435,10 +493,11 @@ def _frame_batches(frame: pd.DataFrame) -> Iterator[Sheet]:
     check_size("DataFrame", *frame.shape)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
+    headers = _headers([" ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns])
     for start in range(0, max(len(frame), 1), BATCH_ROWS):
         part = frame.iloc[start : start + BATCH_ROWS]
         columns = [_series(series) for _, series in part.items()]
-        yield Sheet("DataFrame", _headers(list(frame.columns)), columns, np.arange(start, start + len(part)) + 1)
+        yield Sheet("DataFrame", headers, columns, np.arange(start, start + len(part)) + 1)
 
 
 def _series(series: pd.Series) -> pa.Array:

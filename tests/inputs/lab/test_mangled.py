@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from timbercube.errors import InputError
-from timbercube.inputs.lab import read_reference, read_samples
+from timbercube.inputs.lab.reading import read_reference, read_samples
 from timbercube.storage import fetch
 
 TEXT = """Report
@@ -74,5 +74,5 @@ def test_a_mangled_file_gives_a_sound_table_or_an_input_error(form, edits):
                 continue
             assert table.values.shape == (len(table.rows), len(table.analytes))
             assert not np.isinf(table.values).any()
-            assert table.rows.select_dtypes("str").notna().all(axis=None)
-            assert (table.rows.sample_id != "").all()
+            assert not any(column.null_count for column in table.rows.columns if column.type == "large_string")
+            assert all(table.rows["sample_id"].to_pylist())

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from timbercube.errors import InputError
-from timbercube.inputs.lab import read_samples
+from timbercube.inputs.lab.reading import read_samples
 
 FILLED = ["sample_id", "shipment_id", "claim", "supplier", "genus", "fault"]
 
@@ -40,6 +40,8 @@ def test_a_manifest_row_that_matches_nothing_stays(samples):
         ["manifest.csv row 5", "", "RU", "manifest.csv", 5],
     ]
     assert np.isnan(table.values[1:]).all()
+    assert table.rows.unsampled.tolist() == [False, True, True, False]
+    assert (table.rows.fault != "").tolist() == [False, False, False, True]
     for fault, cause in zip(
         (table.rows.note + table.rows.fault)[1:], ["shipment B", "sample z", "neither"], strict=True
     ):
@@ -53,7 +55,7 @@ def test_a_manifest_row_that_matches_nothing_stays(samples):
         ("claim", "PL", ["FI"], "PL;FI", True),
         ("genus", "Pinus", ["Betula", "Pinus"], "Pinus", False),
         ("genus", "Pinus", ["Betula"], "Pinus", True),
-        ("genus", "", ["Betula", "Pinus"], "", True),
+        ("genus", "", ["Betula", "Pinus", "Pinus sylvestris/birch"], "Betula;Pinus", False),
         ("shipment_id", "A", ["B"], "A", True),
         ("shipment_id", "", ["A", "B"], "A", True),
         ("supplier", "Acme", ["Acme Ltd"], "Acme", False),
@@ -78,7 +80,7 @@ def test_an_unreadable_sheet_still_belongs_to_its_shipment(samples):
 
 def test_a_manifest_kept_among_the_sheets_is_not_one_of_them(files):
     folder = files({"A.csv": "sample_id,Sr\n1,5\n", "manifest.csv": "shipment_id,claim\nA,PL\n"})
-    assert read_samples(folder, ["Sr"], {}, folder[1:]).rows.claim.tolist() == ["PL"]
+    assert read_samples(folder, ["Sr"], {}, folder[1:]).rows["claim"].to_pylist() == ["PL"]
 
 
 def test_a_manifest_needs_an_id_column(samples):

@@ -4,7 +4,7 @@ from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 from timbercube.errors import InputError
-from timbercube.inputs.lab import read_reference
+from timbercube.inputs.lab.reading import read_reference
 from timbercube.storage import fetch
 
 
@@ -16,7 +16,7 @@ def test_real_surveys_match_pandas(shared, survey):
     assert table.analytes == list(expected.select_dtypes("number").columns[2:])
     assert_array_equal(table.values, expected[table.analytes])
     columns = ["sample_id", "genus", "country", "lon", "lat"]
-    assert table.rows[columns].values.tolist() == expected[columns].values.tolist()
+    assert table.rows.to_pandas()[columns].values.tolist() == expected[columns].values.tolist()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,4 @@
-import io
-
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from numpy import nan
@@ -9,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from timbercube.errors import InputError
 from timbercube.inputs import sheets
-from timbercube.inputs.lab import parts, read_samples
+from timbercube.inputs.lab import parts
+from timbercube.inputs.lab.reading import read_samples
 
 CLEAN = "sample_id,genus,claim,d18O,Sr\n007,Betula,NA,24.5,1520.5\n8,Pinus,P1;P2,-3.25,12\n"
 
@@ -45,17 +43,17 @@ def test_the_table_says_what_it_used_ignored_and_left_out(samples):
         "No column gives δ18O, which the cube has.",
     ]
     assert_array_equal(table.values, [[nan, 5000]])
-    assert table.rows.drop(columns="row").dtypes.eq("str").all()
 
 
 @pytest.mark.parametrize(
     ("cell", "value", "read_as"),
-    [("<0.01", 0.005, "0.005"), ("< 4", 2, "2"), ("<LOD (0.2)", 0.1, "0.1"), ("12.5 ± 0.3", 12.5, "12.5")]
+    [("<0.01", 0.01, "a limit"), ("<LOD (0.2)", 0.2, "a limit"), ("> 4", 4, "a limit"), ("12.5 ± 0.3", 12.5, "12.5")]
     + [(cell, nan, "missing") for cell in ("n.d.", "ND", "<LOD", "BDL", "-", "NA", "n/a", "#N/A", "0", "-0.2")],
 )
 def test_harmless_cells_get_a_note(samples, cell, value, read_as):
     table = samples(f"sample_id,d18O,Sr\na,-1,{cell}\n")
     assert_array_equal(table.values, [[-1, value]])
+    assert table.censored.tolist() == [[0, {"<": -1, ">": 1}.get(cell[0], 0) * (read_as == "a limit")]]
     assert table.rows[["note", "fault"]].values.tolist() == [[f"Sr: {cell} read as {read_as}.", ""]]
 
 
@@ -66,7 +64,6 @@ def test_harmless_cells_get_a_note(samples, cell, value, read_as):
         ("#DIV/0!", "not a number"),
         ("inf", "not a number"),
         ("12 ppb", "not a number"),
-        (">1000", "above what the lab could measure"),
         ('"1,234"', "could be 1.234 or 1234"),
     ],
 )
@@ -84,7 +81,7 @@ def test_an_isotope_has_no_detection_limit_and_no_value_of_minus_9999(samples):
 
 
 def test_a_limit_is_converted_like_any_value(samples):
-    assert samples("sample_id;Sr (%)\na;<0,01\n").values[0, 1] == 50
+    assert samples("sample_id;Sr (%)\na;<0,01\n").values[0, 1] == 100
 
 
 @pytest.mark.parametrize(("header", "unit"), [("Sr (cps),d18O", "cps"), ("d18O VPDB,Sr", "‰ VPDB")])
@@ -174,25 +171,19 @@ def test_a_folder_survives_its_unreadable_files_and_their_differing_columns(samp
     assert "CSV UTF-8" in table.rows.fault[1]
 
 
-def test_every_worksheet_of_samples_is_read(samples):
-    book, saved = openpyxl.Workbook(), io.BytesIO()
+def test_every_worksheet_of_samples_is_read(samples, workbook):
     tabs = {
         "May": [["sample_id", "Sr"], [None, "%"], [7, 0.5], [8, "<0.01"]],
         "June": [["d18O", "sample_id"], [24.125, "007"]],
         "Contacts": [["lab", "country"], ["X", "PL"]],
     }
-    for title, rows in tabs.items():
-        tab = book.create_sheet(title)
-        for row in rows:
-            tab.append(row)
-    book.save(saved)
-    table = samples({"b.xlsx": saved.getvalue()})
+    table = samples({"b.xlsx": workbook(**tabs)})
     assert table.rows[["sample_id", "file", "row"]].values.tolist() == [
         ["7", "b.xlsx [May]", 3],
         ["8", "b.xlsx [May]", 4],
         ["007", "b.xlsx [June]", 2],
     ]
-    assert_array_equal(table.values, [[nan, 5000], [nan, 50], [24.125, nan]])
+    assert_array_equal(table.values, [[nan, 5000], [nan, 100], [24.125, nan]])
     assert any("[Contacts]" in note for note in table.notes)
 
 
@@ -200,7 +191,7 @@ def test_a_data_frame_is_read_and_left_unchanged():
     frame = pd.DataFrame({"sample_id": [7.0, 8.0], "Sr (%)": [0.5, 0.0], "δ18O": [24.5, "n.d."], "claim": [None, "PL"]})
     before = frame.copy()
     table = read_samples(frame, ["d18O", "Sr"], {"Sr": "ppm"})
-    assert table.rows[["sample_id", "claim"]].values.tolist() == [["7", ""], ["8", "PL"]]
+    assert table.rows.to_pandas()[["sample_id", "claim"]].values.tolist() == [["7", ""], ["8", "PL"]]
     assert_array_equal(table.values, [[24.5, 5000], [nan, nan]])
     pd.testing.assert_frame_equal(frame, before)
 

@@ -1,11 +1,11 @@
 """Which lab files can be read apart from each other."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from timbercube.errors import InputError
 from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
-from timbercube.inputs.lab.headers import is_known
+from timbercube.inputs.lab.headers import Vocabulary
+from timbercube.inputs.lab.shapes import is_wide
 from timbercube.inputs.sheets import WORKBOOK_SUFFIXES, check_rows, read_batches
 from timbercube.storage import InputFile
 
@@ -35,12 +35,12 @@ def independent_groups(
 
 
 def are_alike(files: Sequence[InputFile], analytes: Sequence[str], columns: ColumnMap | None) -> bool:
-    """Whether all the files that can be read have the same headers, and there is such a file."""
+    """Whether all the files that can be read are wide and have the same headers, and there is such a file."""
     if any(file.name.lower().endswith(WORKBOOK_SUFFIXES) for file in files):
         return False
     if len(files) == 1:
         return True
-    known = partial(is_known, wanted=tuple(analytes) or None, columns=columns or NO_COLUMNS)
+    words = Vocabulary(tuple(analytes) or None, columns or NO_COLUMNS)
     found, header_lines = set(), set()
     for file in files:
         with file.path.open("rb") as content:
@@ -48,11 +48,11 @@ def are_alike(files: Sequence[InputFile], analytes: Sequence[str], columns: Colu
         if first_line in header_lines:
             continue
         try:
-            sheet = next(read_batches(file, known))
+            sheet = next(read_batches(file, words.knows))
         except InputError:
             continue
         found.add(frozenset(sheet.headers))
-        if len(found) > 1:
+        if len(found) > 1 or not is_wide(sheet, words):
             return False
         if len(sheet) and sheet.row_numbers[0] == 2:
             header_lines.add(first_line)

@@ -7,26 +7,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from timbercube.inputs.lab.remarks import Remarks, empty_text
+from timbercube.inputs import cells
+from timbercube.inputs.lab.paperwork import PAPERWORK, by_shipment, has_paperwork, shipment_keys
+from timbercube.inputs.lab.remarks import Remarks, empty_text, gathered
+from timbercube.inputs.lab.statement_rows import link_statements, with_statement_claims
 from timbercube.inputs.lab.table import LabTable
 
-MANIFEST_ROLES = ("sample_id", "shipment_id", "claim", "supplier", "genus")
-_GIVES = ("shipment_id", "claim", "supplier", "genus")
+_GIVES = ("shipment_id", "claim", "supplier", "genus", "statement_claim", "fault")
+# Several rows of a manifest add to these, where for the others they would contradict each other.
+_BETWEEN = {"claim": ";", "statement_claim": ";", "genus": ";", "fault": " "}
 # Between the several values that the manifest gives one sample. No cell holds it.
 _BREAK = "\0"
 
 
 def join_manifest(samples: LabTable, manifest: pa.Table, notes: list[str]) -> LabTable:
     """The samples, completed. Manifest rows that match nothing are added at the end."""
-    own = {role: samples.rows[role].combine_chunks() for role in MANIFEST_ROLES}
-    entries = {role: manifest[role].combine_chunks() for role in MANIFEST_ROLES}
-    faults = manifest["fault"].combine_chunks()
-    entries["fault"] = pc.if_else(_given(faults), _join(_places(manifest), ": ", faults), "")
-    own["fault"] = empty_text(len(samples))
-
-    stems = _stems(samples.rows["file"].combine_chunks())
-    by_file = np.asarray(pc.is_in(stems, entries["shipment_id"])) & ~_given(own["shipment_id"])
-    own["shipment_id"] = pc.if_else(by_file, stems, own["shipment_id"])
+    own = {role: samples.rows[role].combine_chunks() for role in ("sample_id", "claim", "supplier", "genus")}
+    own["shipment_id"] = _shipments_from_files(samples.rows, manifest)
+    own["fault"] = own["statement_claim"] = empty_text(len(samples))
+    manifest = by_shipment(link_statements(manifest, pa.table(own | {"reference": samples.rows["reference"]})))
+    entries = {role: manifest[role].combine_chunks() for role in own}
+    entries["fault"] = pc.if_else(_given(entries["fault"]), _join(_places(manifest), ": ", entries["fault"]), "")
 
     join = _Join(own, entries)
     named = _given(entries["sample_id"])
@@ -39,9 +40,20 @@ def join_manifest(samples: LabTable, manifest: pa.Table, notes: list[str]) -> La
     doubted = _given(own["fault"])
     join.faults.add(np.flatnonzero(doubted), own["fault"].filter(doubted))
     own["note"], own["fault"] = join.notes.after(samples.rows["note"]), join.faults.after(samples.rows["fault"])
+    own["claim"] = pc.if_else(_given(own["claim"]), own["claim"], own["statement_claim"])
+    if has_paperwork(manifest):
+        found = pc.index_in(shipment_keys(pa.table(own)), shipment_keys(manifest))
+        # A manifest that lists samples need not name the shipments that their sheet gives them.
+        by_sample = pc.index_in(pc.utf8_replace_slice(own["sample_id"], 0, 0, _BREAK), shipment_keys(manifest))
+        own |= {name: manifest[name].combine_chunks().take(pc.coalesce(found, by_sample)) for name in PAPERWORK}
+        own |= {name: own[name].fill_null("") for name in ("reference", "date")}
     rows = pa.table({name: own.get(name, samples.rows[name]) for name in samples.rows.column_names})
     table = LabTable(rows, samples.analytes, samples.values, samples.censored)
-    return table if join.matched.all() else _with_unsampled(table, manifest.filter(~join.matched), notes)
+    return (
+        table
+        if join.matched.all()
+        else _with_unsampled(table, with_statement_claims(manifest).filter(~join.matched), notes)
+    )
 
 
 class _Join:
@@ -64,13 +76,14 @@ class _Join:
         found = np.where(sample_mask, found.fill_null(-1).to_numpy(), -1)
         self.listed |= found >= 0
         self.matched[entry_rows[np.isin(groups, found)]] = True
-        for role in (*(role for role in _GIVES if role not in key), "fault"):
-            given = _gather(self.entries[role].take(entry_rows), groups, len(keys.dictionary))
+        for role in (role for role in _GIVES if role not in key and _given(self.entries[role]).any()):
+            between = _BETWEEN.get(role, _BREAK)
+            given = gathered(self.entries[role].take(entry_rows), groups, len(keys.dictionary), between)
+            if role == "genus":
+                given = cells.each_distinct(given, lambda genera: ";".join(dict.fromkeys(genera.split(";"))))
             self._fill(role, given.take(pa.array(found, mask=found < 0)).fill_null(""))
 
     def _fill(self, role: str, given: pa.Array) -> None:
-        if role in ("claim", "fault"):
-            given = pc.replace_substring(given, _BREAK, ";" if role == "claim" else " ")
         own = self.own[role]
         both = _given(own) & _given(given) & np.asarray(pc.not_equal(own, given))
         unclear = both | np.asarray(pc.match_substring(given, _BREAK))
@@ -93,10 +106,12 @@ def _settle(role: str, own: str, *given: str) -> tuple[str, str]:
     if role == "fault":
         return " ".join([own, *given]), ""
     remedy = "Correct one of them."
-    if role == "claim":
+    if role in ("claim", "genus"):
         ours, theirs = ([piece.strip() for piece in claim.split(";") if piece.strip()] for claim in (own, given[0]))
         if set(map(str.casefold, ours)) <= set(map(str.casefold, theirs)):
             return own, ""
+        if role == "genus":
+            return own, f"The genus is {own}, but the manifest gives {given[0]}. {remedy}"
         problem = f"The claim is {own[:80]}, but the manifest also gives {given[0][:80]}. {remedy}"
         return ";".join(dict.fromkeys(ours + theirs)), problem
     choices = " and ".join(given[:5])
@@ -105,18 +120,7 @@ def _settle(role: str, own: str, *given: str) -> tuple[str, str]:
     if own:
         return own, f"The {role} is {own}, but the manifest gives {choices}. {remedy}"
     problem = f"The manifest gives {choices} as this sample's {role}. Give it a row that no other sample matches."
-    return "" if role == "genus" else given[0], problem
-
-
-def _gather(values: pa.Array, groups: np.ndarray, size: int) -> pa.Array:
-    """Each group's distinct values, in order of appearance."""
-    given = _given(values)
-    codes = values.filter(given).dictionary_encode()
-    pairs = groups[given].astype(np.int64) * len(codes.dictionary) + codes.indices.to_numpy()
-    first = np.sort(np.unique(pairs, return_index=True)[1])
-    gathered = Remarks()
-    gathered.add(groups[given][first], values.filter(given).take(first))
-    return gathered.column(size, between=_BREAK)
+    return given[0], problem
 
 
 def _with_unsampled(samples: LabTable, lost: pa.Table, notes: list[str]) -> LabTable:
@@ -142,11 +146,22 @@ def _with_unsampled(samples: LabTable, lost: pa.Table, notes: list[str]) -> LabT
     )
 
 
-def _stems(files: pa.Array) -> pa.Array:
-    """The shipments that sheets with no shipment_id may be named after."""
-    encoded = files.dictionary_encode()
-    names = (posixpath.basename(re.sub(r" \[[^\[]*\]$", "", name)) for name in encoded.dictionary.to_pylist())
-    return pa.array([posixpath.splitext(name)[0] for name in names], pa.large_string()).take(encoded.indices)
+def _shipments_from_files(rows: pa.Table, manifest: pa.Table) -> pa.Array:
+    """Each sample's shipment. One that has none takes the name of its file or folder, if the manifest lists that."""
+    shipments, files = rows["shipment_id"].combine_chunks(), rows["file"].combine_chunks()
+    statements = pc.split_pattern(manifest["statement_names"].combine_chunks(), _BREAK).flatten()
+    listed = pa.concat_arrays([manifest["shipment_id"].combine_chunks(), statements])
+    for name_of in (_stem, lambda file: posixpath.basename(posixpath.dirname(file))):
+        if not _given(shipments).all():
+            names = cells.each_distinct(files, name_of)
+            shipments = pc.if_else(np.asarray(pc.is_in(names, listed)) & ~_given(shipments), names, shipments)
+    # A sample that claims a statement, and has no shipment, is part of that statement's.
+    claims = rows["claim"].combine_chunks()
+    return pc.if_else(np.asarray(pc.is_in(claims, statements)) & ~_given(shipments), claims, shipments)
+
+
+def _stem(file: str) -> str:
+    return posixpath.splitext(posixpath.basename(re.sub(r" \[[^\[]*\]$", "", file)))[0]
 
 
 def _places(rows: pa.Table) -> pa.Array:

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
-from timbercube.inputs.analytes import read_unit
 from timbercube.inputs.lab.headers import Layout, is_known
 from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.units import read_unit
 
 _SUMMARY = re.compile(
     r"(mean|average|median|sum|totals?|count|min(imum)?|max(imum)?|r?sd|st(d|andard)?\.? ?dev(iation)?\.?|"
-    r"lo[dq]|m?dl|(lower )?detection limits?|limit of (detection|quantification)|method)[ :]*",
+    r"lo[dq]|m?dl|(lower )?detection limits?|limit of (detection|quantification)|method|uncertainty|error)[ :]*",
     re.IGNORECASE,
 )
 _PROSE = re.compile(
@@ -29,19 +29,19 @@ _NUMBER = re.compile(r"[-−<> ]*[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _EDGE_ROWS = 30
 
 
-def take_units_row(sheet: Sheet, layout: Layout) -> tuple[Sheet, tuple[str, ...]]:
-    """The sheet without its row of units, and that row. Only rows such as Method or LOD may come before it."""
-    for at in range(min(len(sheet), _EDGE_ROWS)):
+def take_units_row(sheet: Sheet, layout: Layout) -> Sheet:
+    """The sheet, with its row of units moved to `units`. Only rows such as Method or LOD may come before it."""
+    for at in range(0 if sheet.units else min(len(sheet), _EDGE_ROWS)):
         if _is_units(sheet, at, layout):
-            return sheet.without([at]), tuple(_row(sheet, at))
+            return replace(sheet.without([at]), units=tuple(_row(sheet, at)))
         if not _is_summary(sheet, at, layout):
             break
-    return sheet, ()
+    return sheet
 
 
 def without_margins(sheet: Sheet, layout: Layout, notes: list[str]) -> Sheet:
     """The sheet's samples. Each row that is left out is named in `notes`."""
-    first = min(layout.roles.values(), default=0)
+    first = min((at for role, at in layout.roles.items() if role != "sample_type"), default=0)
     lead = cells.text(sheet.columns[first])
     # Nearly every id has a digit and no space, and so needs no closer look.
     odd = cells.matches(lead, r"^\D*$|[ #*:]")
@@ -90,7 +90,7 @@ def _repeated_headers(sheet: Sheet, rows: np.ndarray, layout: Layout) -> Iterato
 
 
 def _analyte_columns(layout: Layout) -> list[int]:
-    return [index for found in layout.analytes.values() for index, _ in found]
+    return [column.index for column in layout.measured]
 
 
 def _cell(sheet: Sheet, at: int, index: int) -> str:

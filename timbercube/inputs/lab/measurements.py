@@ -1,7 +1,6 @@
 """Analyte cells as values: detection limits, words for "missing", and cells that cannot be trusted."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -9,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.inputs import cells
-from timbercube.inputs.analytes import conversion, kind, label
-from timbercube.inputs.lab.headers import Layout
+from timbercube.inputs.analytes import kind, label
+from timbercube.inputs.lab.headers import AnalyteColumn, Layout
+from timbercube.inputs.lab.limits import limit_signs
+from timbercube.inputs.lab.scales import Scales
 from timbercube.inputs.lab.table import ABOVE_LIMIT, BELOW_LIMIT, Part
 from timbercube.inputs.sheets import Sheet
 
@@ -26,36 +27,65 @@ _DRESSED = (
 )
 # A δ value cannot be this low, so it is a code for "missing".
 _NO_DELTA = -999
+# Two masses or lines of one element differ by a few per cent. More than this means an interference on one of them.
+CHANNELS_AGREE = 0.25
+_COPIES_AGREE = 1e-9
 
 
-def read_measurements(sheet: Sheet, layout: Layout, units: Mapping[str, str], part: Part) -> None:
-    """Put the sheet's analytes into `part`, in `units`, with a note or a fault for each cell that is not plain."""
-    columns = [(name, index, unit) for name, found in layout.analytes.items() for index, unit in found]
-    names = tuple(name for name, _, _ in columns)
-    numbers = cells.read_numbers([sheet.columns[index] for _, index, _ in columns], sheet.decimal_comma)
-    values = numbers.values
+def read_measurements(sheet: Sheet, layout: Layout, scales: Scales, part: Part) -> None:
+    """Put the sheet's analytes into `part`, converted, with a note or a fault for each cell that is not plain."""
+    columns = layout.measured
+    names = tuple(column.heading.name for column in columns)
+    numbers = cells.read_numbers([sheet.columns[column.index] for column in columns], sheet.decimal_comma)
+    values, censored = numbers.values, np.zeros(numbers.values.shape, np.int8)
     _drop_impossible(values, names, part)
-    censored = np.zeros(values.shape, np.int8)
     if numbers.unread.size:
         _read_words(numbers, censored, names, part, sheet.decimal_comma)
-    for (name, index, unit), column in zip(columns, values, strict=True):
-        factor = conversion(unit, units.get(name, ""))
-        if factor is None:
-            part.faults.add(
-                np.flatnonzero(~np.isnan(column)),
-                f"{label(name)} is in {unit}, which cannot be converted to the reference's {units[name]}. "
-                f"Ask the lab for {units[name]}, or remove the column {sheet.headers[index]!r}.",
-            )
-        if factor != 1:
-            column *= np.nan if factor is None else factor
+    for column, value, signs in zip(columns, values, censored, strict=True):
+        if column.qualifier_at is not None:
+            _qualify(value, signs, limit_signs(sheet.columns[column.qualifier_at]), column, part)
+        scales.convert(value, sheet, column, part)
     for name, found in layout.analytes.items():
-        first = names.index(name)
-        value, signs = values[first], censored[first]
-        if len(found) > 1:
-            value, signs = _merge(name, values[first:][: len(found)], censored[first:][: len(found)], part)
+        mine = slice(names.index(name), names.index(name) + len(found))
+        value, signs = _one_column(found, values[mine], censored[mine], scales, part)
         part.numbers[name] = value
         if signs.any():
             part.censored[name] = np.where(np.isnan(value), np.int8(0), signs)
+
+
+def _qualify(values: np.ndarray, censored: np.ndarray, signs: np.ndarray, column: AnalyteColumn, part: Part) -> None:
+    """Mark the values that their qualifiers call limits."""
+    rows, name = np.flatnonzero((signs != 0) & ~np.isnan(values) & (censored == 0)), label(column.heading.name)
+    if column.shares_qualifier or kind(column.heading.name) == "isotope":
+        part.faults.add(
+            rows,
+            f"The qualifier beside {name} marks a limit, which may not be {name}'s. Write it in the cell, as in <5.",
+        )
+        values[rows] = np.nan
+    else:
+        censored[rows] = signs[rows]
+        marks, written = pa.array(["<", "", ">"]).take(signs[rows] + 1), pa.array(values[rows]).cast(pa.string())
+        part.row_notes.add(rows, _join(f"{name}: ", marks, written, " read as a limit."))
+
+
+def _one_column(
+    columns: list[AnalyteColumn], values: np.ndarray, censored: np.ndarray, scales: Scales, part: Part
+) -> tuple[np.ndarray, np.ndarray]:
+    """One analyte's values and limits. Each row takes the most suitable material that it has."""
+    name = columns[0].heading.name
+    materials = list(dict.fromkeys(column.heading.material for column in sorted(columns, key=scales.rank)))
+    merged = []
+    for material in materials:
+        same = [at for at, column in enumerate(columns) if column.heading.material == material]
+        tolerance = CHANNELS_AGREE if any(columns[at].heading.by_channel for at in same) else _COPIES_AGREE
+        alone = values[same[0]], censored[same[0]]
+        merged.append(alone if len(same) == 1 else _merge(name, values[same], censored[same], tolerance, part))
+    if materials == [""]:
+        return merged[0]
+    values, censored = map(np.array, zip(*merged, strict=True))
+    chosen, rows = np.argmax(~np.isnan(values), axis=0), np.arange(len(part))
+    part.text[f"material:{name}"] = pa.array(materials).take(chosen)
+    return values[chosen, rows], censored[chosen, rows]
 
 
 def unreadable(what: str, cell: str, remedy: str) -> str:
@@ -120,17 +150,20 @@ def _why_unread(cell: str) -> str:
     return unreadable("", cell, "Correct it, or leave the cell empty.")
 
 
-def _merge(name: str, columns: np.ndarray, signs: np.ndarray, part: Part) -> tuple[np.ndarray, np.ndarray]:
+def _merge(
+    name: str, columns: np.ndarray, signs: np.ndarray, tolerance: float, part: Part
+) -> tuple[np.ndarray, np.ndarray]:
     """Several columns of one analyte: any may be empty, but they must not disagree."""
-    # A measurement in one column says more than a limit in another.
-    limits = (signs != 0) & ~(~np.isnan(columns) & (signs == 0)).any(axis=0)
-    columns = np.where((signs != 0) & ~limits, np.nan, columns)
-    low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
-    rows = np.flatnonzero(high - low > 1e-9 * np.abs(high))
+    # A measurement in one column says more than a limit in another, and limits need not agree.
+    measured = np.where(signs == 0, columns, np.nan)
+    low, high = np.fmin.reduce(measured), np.fmax.reduce(measured)
+    rows = np.flatnonzero(high - low > tolerance * np.abs(high))
     one, other = (pa.array(column[rows]).cast(pa.string()) for column in (low, high))
     part.faults.add(rows, _join(f"Two columns give {label(name)}, as ", one, " and ", other, ". Keep one of them."))
-    low[rows] = np.nan
-    return low, np.sign((signs * limits).sum(axis=0)).astype(np.int8)
+    limit_at = np.argmax(~np.isnan(columns), axis=0), np.arange(len(low))
+    merged = np.where(np.isnan(low), columns[limit_at], low + (high - low) / 2)
+    merged[rows] = np.nan
+    return merged, np.where(np.isnan(low), signs[limit_at], np.int8(0))
 
 
 def _join(*pieces: str | pa.Array) -> pa.Array:

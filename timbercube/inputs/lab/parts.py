@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,14 +15,20 @@ import pyarrow.compute as pc
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
-from timbercube.inputs.analytes import conversion, kind, label
-from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
-from timbercube.inputs.lab.coordinates import read_coordinates
-from timbercube.inputs.lab.headers import Layout, is_known, lay_out
+from timbercube.inputs.lab.controls import find_controls
+from timbercube.inputs.lab.coordinates import read_coordinates, with_split_position
+from timbercube.inputs.lab.genera import read_genera
+from timbercube.inputs.lab.headers import Layout, Vocabulary, lay_out
 from timbercube.inputs.lab.margins import take_units_row, without_margins
 from timbercube.inputs.lab.measurements import read_measurements
+from timbercube.inputs.lab.paperwork import iso_date, read_volumes
+from timbercube.inputs.lab.scales import Scales
+from timbercube.inputs.lab.shapes import wide_batches
+from timbercube.inputs.lab.side_tables import join_side_tables
 from timbercube.inputs.lab.table import TEXT_COLUMNS, Part
-from timbercube.inputs.sheets import Sheet, read_batches
+from timbercube.inputs.lab.unused import Doubt, find_doubts
+from timbercube.inputs.materials import EXTRACTS, canonical_material
+from timbercube.inputs.sheets import Sheet, by_table, read_batches, stacked
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -37,86 +42,184 @@ class Reader:
     """Reads files of one kind, and gathers what it has to say about them all."""
 
     roles: tuple[str, ...]
+    words: Vocabulary
+    scales: Scales = field(default_factory=Scales)
     required: tuple[str, ...] = ()
-    wanted: tuple[str, ...] | None = None  # None takes every analyte that is recognised
-    units: dict[str, str] = field(default_factory=dict)  # what to convert to
-    learns_units: bool = False  # the first unit stated for an analyte becomes the one to convert to
-    columns: ColumnMap = NO_COLUMNS
+    joins_worksheets: bool = True
+    each_material: bool = False  # a row with results for several materials gives a row for each
+    listed_ids: pa.Array | None = None  # the samples that a manifest names, which are no standards
+
     used: dict[str, str] = field(default_factory=dict)
     ignored: dict[str, None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    doubts: dict[str | None, Sequence[Doubt]] = field(default_factory=dict)  # by table
+    _joined: dict[str, Sheet | None] = field(default_factory=dict)
+
+    @property
+    def _is_manifest(self) -> bool:
+        return self.words.wanted == ()
+
+    def join_files(self, files: Sequence[InputFile]) -> None:
+        """Let these files complete each other, as the worksheets of one workbook do."""
+        tables = []
+        for file in files:
+            with contextlib.suppress(InputError):  # it is reported when the file is read
+                tables += [stacked(table) for _, table in by_table(self._shaped(file))]
+        self._joined = join_side_tables(tables, self.roles, self.required, self.words)
 
     def parts(self, source: InputFile | pd.DataFrame) -> Iterator[Part]:
         """The file's rows. Raises InputError if it has none that can be used."""
-        batches = read_batches(source, partial(is_known, wanted=self.wanted, columns=self.columns))
+        problems, found = [], False
+        for first, table in by_table(self._batches(source)):
+            name, batches = first.name, islice(table, 1, None)
+            if name in self._joined:
+                if (joined := self._joined[name]) is None:
+                    self.notes += first.notes
+                    found |= not name.endswith("]")
+                    continue
+                first, batches = joined, islice(table, 0)
+            self.notes += first.notes
+            try:
+                first, layout = self._start(first)
+            except InputError as error:
+                problems.append(InputError(f"{name}: {error}"))
+                if name.endswith("]"):  # only a workbook has other tables to try
+                    continue
+                break
+            for batch in chain([first], batches):
+                if len(sheet := self._samples_of(batch, layout)):
+                    found = True
+                    yield from self._parts_of(sheet, layout)
+        if not found:
+            raise (
+                problems[0]
+                if problems
+                else InputError(f"{name} has a header but no rows of samples. Check that it was saved whole.")
+            )
+        self.notes += [f"A worksheet was not read. {problem}" for problem in problems]
+
+    def _shaped(self, source: InputFile | pd.DataFrame) -> Iterator[Sheet]:
+        batches = read_batches(source, self.words.knows)
         if isinstance(source, InputFile) and source.path.stat().st_size > _LARGE_BYTES:
             batches = _read_ahead(batches)
-        layouts: dict[str, Layout] = {}
-        problems: dict[str, InputError] = {}
-        found = False
-        for sheet in batches:
-            self.notes += sheet.notes
-            if sheet.name not in layouts and sheet.name not in problems:
-                try:
-                    sheet, layouts[sheet.name] = self._start(sheet)
-                except InputError as error:
-                    problems[sheet.name] = InputError(f"{sheet.name}: {error}")
-            if sheet.name in problems:
-                if not sheet.name.endswith("]"):  # only a workbook has other tables to try
-                    break
-            elif len(sheet := without_margins(sheet, layouts[sheet.name], self.notes)):
-                found = True
-                yield self._part(sheet, layouts[sheet.name])
-        if not found:
-            empty = InputError(f"{sheet.name} has a header but no rows. Check that it was saved whole.")
-            raise next(iter(problems.values()), empty)
-        self.notes += [f"A worksheet was not read. {problem}" for problem in problems.values()]
+        if self._is_manifest:
+            return batches
+        batches = wide_batches(batches, self.words)
+        return (with_split_position(batch, self.words) for batch in batches) if "lon" in self.roles else batches
+
+    def _batches(self, source: InputFile | pd.DataFrame) -> Iterator[Sheet]:
+        batches = self._shaped(source)
+        first = next(batches)
+        if first.name.endswith("]") and self.joins_worksheets and not self._is_manifest:
+            worksheets = [first, *batches]
+            self._joined = join_side_tables(worksheets, self.roles, self.required, self.words) | self._joined
+            return iter(worksheets)
+        return chain([first], batches)
 
     def _start(self, sheet: Sheet) -> tuple[Sheet, Layout]:
         """The layout of a table, from its first batch, and that batch without its row of units."""
         headers = tuple(sheet.headers)
-        sheet, units = take_units_row(sheet, lay_out(headers, (), self.roles, self.wanted))
-        layout = lay_out(headers, units, self.roles, self.wanted)
+        sheet = take_units_row(sheet, lay_out(headers, sheet.units, self.roles, self.words))
+        layout = lay_out(headers, sheet.units, self.roles, self.words)
         self._check(headers, layout)
-        self.used |= layout.used
-        self.ignored |= dict.fromkeys(layout.ignored)
-        self.notes += layout.notes
-        for name, columns in layout.analytes.items():
-            for unit in (unit for _, unit in columns if unit):
-                to = self.units.setdefault(name, unit) if self.learns_units else self.units.get(name)
-                if to is None and kind(name) != "isotope":
-                    self.notes.append(f"{label(name)} is in {unit}, and is used as it is: the reference gave no unit.")
-                elif to and conversion(unit, to) not in (None, 1):
-                    self.notes.append(f"{label(name)} was converted from {unit} to {to}.")
+        layout = self.scales.usable_columns(sheet, layout, self.notes)
+        read_as = layout.read_as
+        self.used |= {headers[index]: read_as[index] for index in sorted(read_as)}
+        self.ignored |= {header: None for index, header in enumerate(headers) if header and index not in read_as}
+        self.notes += layout.lookalikes.values()
+        if doubts := find_doubts(headers, layout, self.roles, self.words):
+            self.doubts[None if self._is_manifest else sheet.name] = doubts
+            self.notes += [doubt.sentence for doubt in doubts if doubt.header not in layout.lookalikes]
         return sheet, layout
 
     def _check(self, headers: tuple[str, ...], layout: Layout) -> None:
         lacks = [role for role in self.required if role not in layout.roles]
-        if self.wanted == () and not {"sample_id", "shipment_id"} & set(layout.roles):
+        if self._is_manifest and not {"sample_id", "shipment_id"} & set(layout.roles):
             lacks.append("shipment_id or sample_id")
-        if self.wanted != () and not layout.analytes:
-            names = ", ".join(self.wanted) if self.wanted else "d18O, Sr or CaO"
-            lacks.append(f"any analyte (each needs a column of its own, such as {names})")
+        if not self._is_manifest and not layout.analytes:
+            names = ", ".join(self.words.wanted) if self.words.wanted else "d18O, Sr or CaO"
+            lacks.append(f"any analyte (such as {names})")
         if lacks:
             shown = ", ".join(header[:30] for header in headers[:30] if header)
-            raise InputError(f"no column gives {' or '.join(lacks)}. Its headers are: {shown}. Add or rename columns.")
+            raise InputError(
+                f"no column gives {' or '.join(lacks)}. Its headers are: {shown}. "
+                "Add the column, or say what the headers mean with --columns."
+            )
+
+    def _samples_of(self, sheet: Sheet, layout: Layout) -> Sheet:
+        """The batch without its margins, standards and blanks. Each row that is left out is named in a note."""
+        sheet = without_margins(sheet, layout, self.notes)
+        if self._is_manifest or self.each_material:
+            return sheet
+        controls, doubts = find_controls(sheet, layout, self.listed_ids)
+        if controls.size:
+            names = cells.text(sheet.columns[layout.roles.get("sample_id", 0)].take(controls[:10])).to_pylist()
+            shown = ", ".join(
+                f"row {sheet.row_numbers[at]} ({name[:30]})" for at, name in zip(controls, names, strict=False)
+            )
+            more = f" and {controls.size - len(names):,} more" * (controls.size > len(names))
+            self.notes.append(f"{sheet.name}: the lab's standards and blanks were not read as samples: {shown}{more}.")
+        return (replace(sheet, faults=doubts | sheet.faults) if doubts else sheet).without(controls)
+
+    def _parts_of(self, sheet: Sheet, layout: Layout) -> Iterator[Part]:
+        if not self.each_material:
+            yield self._part(sheet, layout)
+            return
+        for material in dict.fromkeys(column.heading.material for column in layout.measured):
+            columns = [column for column in layout.measured if column.heading.material == material]
+            part = self._part(sheet, layout.with_columns(columns))
+            part.text = {role: column for role, column in part.text.items() if not role.startswith("material:")}
+            if material:
+                part.text["material"] = pa.repeat(material, len(part))
+            yield part
 
     def _part(self, sheet: Sheet, layout: Layout) -> Part:
         text = {role: cells.text(sheet.columns[at]) for role, at in layout.roles.items() if role in TEXT_COLUMNS}
         part = Part(sheet.name, sheet.row_numbers, text)
-        if "genus" in text:
-            _read_genera(part)
+        if "material" not in text and "sample_type" in layout.roles:
+            text["material"] = cells.each_distinct(cells.text(sheet.columns[layout.roles["sample_type"]]), _extract)
+        tidy_text(part)
         if sheet.faults:
             part.faults.add(list(sheet.faults), list(sheet.faults.values()))
             sheet = _emptied(sheet)
         if layout.analytes:
             _name_unnamed(part)
-            read_measurements(sheet, layout, self.units, part)
+            read_measurements(sheet, layout, self.scales, part)
+        if "volume" in layout.roles:
+            read_volumes(sheet, layout.roles["volume"], part, self.notes)
         if "lon" in self.required:
             read_coordinates(sheet, layout, part)
-            nameless = np.flatnonzero(~cells.filled(text["genus"]))
-            part.faults.add(nameless, "The genus is empty. Give the tree's genus or species.")
+            _require_one_genus(part)
         return part
+
+
+def tidy_text(part: Part) -> None:
+    """Put genera, materials and dates into our own spelling."""
+    for role, tidy in (("material", canonical_material), ("date", iso_date)):
+        if role in part.text:
+            part.text[role] = cells.each_distinct(part.text[role], tidy)
+    if "genus" in part.text:
+        encoded = part.text["genus"].dictionary_encode()
+        declared = [read_genera(name) for name in encoded.dictionary.to_pylist()]
+        part.text["genus"] = pa.array([";".join(each.genera) for each in declared], pa.string()).take(encoded.indices)
+        notes, faults = [each.note for each in declared], [each.fault for each in declared]
+        for remarks, sentences in ((part.row_notes, notes), (part.faults, faults)):
+            if any(sentences):
+                each_row = pa.array(sentences).take(encoded.indices)
+                remarks.add(np.flatnonzero(cells.filled(each_row)), each_row.filter(cells.filled(each_row)))
+
+
+def _extract(sample_type: str) -> str:
+    """The material, where a sample's type is one such as cellulose."""
+    return material if (material := canonical_material(sample_type)) in EXTRACTS else ""
+
+
+def _require_one_genus(part: Part) -> None:
+    genus = part.text["genus"]
+    part.faults.add(np.flatnonzero(~cells.filled(genus)), "The genus is empty. Give the tree's genus or species.")
+    several = cells.matches(genus, ";")
+    part.faults.add(np.flatnonzero(several), "The row names several genera, but a tree has one. Give the tree's own.")
+    part.text["genus"] = pc.if_else(several, "", genus)
 
 
 def _read_ahead(batches: Iterator[Sheet]) -> Iterator[Sheet]:
@@ -128,32 +231,12 @@ def _read_ahead(batches: Iterator[Sheet]) -> Iterator[Sheet]:
             yield sheet
 
 
-def _read_genera(part: Part) -> None:
-    """Betula, from "betula pendula" or "BETULA_PENDULA"."""
-    encoded = part.text["genus"].dictionary_encode()
-    names = encoded.dictionary.to_pylist()
-    genera = list(map(_genus, names))
-    for code, name in enumerate(names):
-        if re.match(r"[A-Za-z]\.", name) and genera[code]:
-            genera[code] = ""
-            rows = np.flatnonzero(encoded.indices.to_numpy() == code)
-            part.faults.add(rows, f"The genus is {name}, but an initial fits many genera. Write it in full.")
-    if genera != names:
-        part.text["genus"] = pa.array(genera, pa.string()).take(encoded.indices)
-
-
-def _genus(name: str) -> str:
-    words = unicodedata.normalize("NFKC", name).replace("_", " ").lstrip("× ").split()
-    genus = words[0].rstrip(".,").capitalize() if words else ""
-    return "" if genus in ("Na", "N/a", "N.a", "N.d", "Nan", "Null", "None", "-", "?") else genus
-
-
 def _emptied(sheet: Sheet) -> Sheet:
     """The sheet with no numbers on the rows whose cells may have shifted."""
     keep = np.ones(len(sheet), bool)
     keep[list(sheet.faults)] = False
-    columns = [pc.if_else(keep, column, None) for column in sheet.columns]
-    return replace(sheet, columns=columns)
+    rows = pa.array(np.arange(len(sheet)), mask=~keep)
+    return replace(sheet, columns=[column.take(rows) for column in sheet.columns])
 
 
 def _name_unnamed(part: Part) -> None:

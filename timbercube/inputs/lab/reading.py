@@ -1,4 +1,4 @@
-"""Read a reference, a batch of samples or a manifest, from one table or from many."""
+"""Read a reference, a batch of samples, a bridge or a manifest, from one table or from many."""
 
 from __future__ import annotations
 
@@ -12,11 +12,23 @@ from timbercube.errors import InputError
 from timbercube.inputs.analytes import label
 from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
 from timbercube.inputs.lab.groups import are_alike
-from timbercube.inputs.lab.headers import canonical
-from timbercube.inputs.lab.manifest import MANIFEST_ROLES, join_manifest
-from timbercube.inputs.lab.parts import Reader
+from timbercube.inputs.lab.headers import Vocabulary, canonical
+from timbercube.inputs.lab.manifest import join_manifest
+from timbercube.inputs.lab.paperwork import by_shipment
+from timbercube.inputs.lab.parts import Reader, tidy_text
+from timbercube.inputs.lab.roles import MANIFEST_ROLES, REFERENCE_ROLES, SAMPLE_ROLES
+from timbercube.inputs.lab.scales import Scales
+from timbercube.inputs.lab.split_samples import merge_split_samples
+from timbercube.inputs.lab.statement_rows import (
+    STATEMENT_COLUMNS,
+    link_statements,
+    statement_part,
+    with_statement_claims,
+)
 from timbercube.inputs.lab.table import Draft, LabTable, Part
+from timbercube.inputs.lab.unused import with_doubts
 from timbercube.inputs.sheets import check_rows, check_size
+from timbercube.inputs.statements import is_statement
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -25,21 +37,28 @@ if TYPE_CHECKING:
 Source: TypeAlias = "Sequence[InputFile] | pd.DataFrame"
 
 STREAMED_ROWS = 2**17
-
-_SAMPLE_ROLES = (
-    *("sample_id", "genus", "claim", "shipment_id", "supplier", "replicate", "lab", "site", "country", "material"),
-)
-_REFERENCE_ROLES = ("sample_id", "genus", "lon", "lat", "site", "country", "lab", "replicate", "material")
 _MAX_NOTES = 200
 
 
 def read_reference(source: Source, analytes: Sequence[str] = (), columns: ColumnMap | None = None) -> LabTable:
-    """Trees of known position. `analytes` keeps only those named, and may name any other numeric column."""
+    """Trees of known position.
+
+    `analytes` keeps only those named, and may name any other numeric column. `columns` says what a lab's own headers
+    mean.
+
+    >>> import pandas as pd
+    >>> table = read_reference(pd.DataFrame({"species": ["birch"], "lon": ["24 30 E"], "lat": [52], "Sr": [3.5]}))
+    >>> table.rows.select(["genus", "lon"]).to_pylist(), table.analytes
+    ([{'genus': 'Betula', 'lon': 24.5}], ['Sr'])
+    """
     wanted = tuple(dict.fromkeys(map(canonical, analytes)))
-    if taken := [name for name in wanted if name.lower() in _REFERENCE_ROLES]:
+    if taken := [name for name in wanted if name.lower() in REFERENCE_ROLES]:
         raise InputError(f"{taken[0]} cannot be an analyte. Remove it from --analytes.")
-    required = ("genus", "lon", "lat")
-    reader = Reader(_REFERENCE_ROLES, required, wanted or None, learns_units=True, columns=columns or NO_COLUMNS)
+    words = Vocabulary(wanted or None, columns or NO_COLUMNS)
+    reader = Reader(REFERENCE_ROLES, words, Scales(is_reference=True), required=("genus", "lon", "lat"))
+    if isinstance(source, Sequence) and len(source) > 1:
+        check_rows(source)
+        reader.join_files(source)
     table = _table(_parts(source, reader), ["lon", "lat", *wanted])
     if absent := [name for name in wanted if name not in reader.used.values()]:
         raise InputError(
@@ -47,7 +66,8 @@ def read_reference(source: Source, analytes: Sequence[str] = (), columns: Column
             f"Its other columns are: {', '.join(reader.ignored) or 'none'}."
         )
     rows = table.rows.append_column("lon", [table.values[:, 0]]).append_column("lat", [table.values[:, 1]])
-    return _described(LabTable(rows, table.analytes[2:], table.values[:, 2:].copy(), table.censored[:, 2:]), reader)
+    table = LabTable(rows, table.analytes[2:], table.values[:, 2:].copy(), table.censored[:, 2:])
+    return _described(merge_split_samples(table), reader)
 
 
 def read_samples(
@@ -57,26 +77,34 @@ def read_samples(
     manifest: Source | None = None,
     columns: ColumnMap | None = None,
     one_of_several: bool = False,
+    materials: Mapping[str, str] | None = None,
 ) -> LabTable:
     """Samples to test, whole, with their values in the order of a cube's `analytes` and in its `units`.
 
-    `manifest` gives them their claims and shipments, and `columns` says what a lab's own headers mean. A file that
-    cannot be read becomes one row with a fault. If none can be read that is an error, unless the source is
-    `one_of_several` groups.
+    `manifest` gives them their claims and shipments, and `columns` says what a lab's own headers mean. Where a sheet
+    has an analyte for several materials, the one in `materials` is taken, or else whole wood. A file that cannot be
+    read becomes one row with a fault. If none can be, that is an error, unless the source is `one_of_several` groups.
+
+    >>> import pandas as pd
+    >>> table = read_samples(pd.DataFrame({"id": ["a", "b"], "Sr (%)": ["0.5", "<0.01"]}), ["Sr"], {"Sr": "mg/kg"})
+    >>> table.values.tolist(), table.censored.tolist()
+    ([[5000.0], [100.0]], [[0], [-1]])
     """
-    reader = _sample_reader(analytes, units, columns)
+    reader = _sample_reader(analytes, units, columns, materials)
+    if manifest is None:
+        return _finished(_sample_table(_parts(source, reader, one_of_several), analytes), reader)
     if isinstance(source, Sequence) and isinstance(manifest, Sequence):
         # The manifest is often kept in the folder with the sheets.
         listed = {file.url for file in manifest}
         source = [file for file in source if file.url not in listed] or source
+    entries, listing = _manifest_rows(manifest, columns)
+    reader.listed_ids, reader.joins_worksheets = entries["sample_id"].combine_chunks(), False
     table = _sample_table(_parts(source, reader, one_of_several), analytes)
-    if manifest is not None:
-        listing = read_manifest(manifest, columns)
-        reader.used |= listing.columns_used
-        reader.ignored |= dict.fromkeys(listing.columns_ignored)
-        reader.notes += listing.notes
-        table = join_manifest(table, listing.rows, reader.notes)
-    return _described(table, reader)
+    reader.used |= listing.used
+    reader.ignored |= listing.ignored
+    reader.notes += listing.notes
+    reader.doubts |= listing.doubts
+    return _finished(join_manifest(table, entries, reader.notes), reader)
 
 
 def stream_samples(
@@ -86,50 +114,99 @@ def stream_samples(
     manifest: Source | None = None,
     columns: ColumnMap | None = None,
     one_of_several: bool = False,
+    materials: Mapping[str, str] | None = None,
 ) -> Iterator[LabTable]:
     """The rows of `read_samples`, in tables of at most `STREAMED_ROWS`. The last has all the notes and column names.
 
     Memory is bounded unless tables must be joined, as with a manifest or with sheets that have different columns.
+    Otherwise the rows of a split sample are merged only within one table.
     """
     if manifest is not None or (isinstance(source, Sequence) and not are_alike(source, analytes, columns)):
-        whole = read_samples(source, analytes, units, manifest, columns, one_of_several)
-        yield from _slices(whole)
+        yield from _slices(read_samples(source, analytes, units, manifest, columns, one_of_several, materials))
         return
-    reader = _sample_reader(analytes, units, columns)
+    reader = _sample_reader(analytes, units, columns, materials)
     waiting: list[Part] = []
     size = 0
     for part in _parts(source, reader, one_of_several):
         if waiting and size + len(part) > STREAMED_ROWS:
-            yield from _slices(_described(_sample_table(waiting, analytes), reader))
+            yield from _slices(_finished(_sample_table(waiting, analytes), reader))
             waiting, size = [], 0
         waiting.append(part)
         size += len(part)
-    yield from _slices(_described(_sample_table(waiting, analytes), reader))
+    yield from _slices(_finished(_sample_table(waiting, analytes), reader))
+
+
+def read_bridge(
+    source: Source, analytes: Sequence[str], units: Mapping[str, str], columns: ColumnMap | None = None
+) -> LabTable:
+    """Pieces that were measured in two ways, with a row for each piece and way, tied by `sample_id`.
+
+    A row whose headers name several materials gives a row for each. No `analytes` means all that the table has.
+
+    >>> import pandas as pd
+    >>> table = read_bridge(pd.DataFrame({"id": ["a"], "d13C_wood": [-27], "d13C_cellulose": [-25.5]}), (), {})
+    >>> table.rows["material"].to_pylist(), table.values.tolist()
+    (['whole wood', 'cellulose'], [[-27.0], [-25.5]])
+    """
+    words = Vocabulary(tuple(analytes) or None, columns or NO_COLUMNS)
+    reader = Reader(
+        ("sample_id", "genus", "lab", "material", "replicate"), words, Scales(dict(units)), each_material=True
+    )
+    return _described(_table(_parts(source, reader), analytes), reader)
 
 
 def read_manifest(source: Source, columns: ColumnMap | None = None) -> LabTable:
-    """A manifest's own rows, as a table with no analytes. A shipment may have several."""
-    reader = Reader(MANIFEST_ROLES, wanted=(), columns=columns or NO_COLUMNS)
-    table = _table((part for file in _each(source) for part in reader.parts(file)), ["volume"])
-    rows = table.rows.append_column("volume", pa.array(table.values[:, 0], from_pandas=True))
-    return _described(LabTable(rows, [], table.values[:, 1:], table.censored[:, 1:]), reader)
+    """A manifest's own rows, from tables or TRACES statements, as a table with no analytes.
+
+    A shipment may have several rows. Each has the whole shipment's `reference`, `date` and `volume`.
+
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"shipment": ["A", "A"], "species": ["birch", "pine"], "volume": [20, 5.5]})
+    >>> read_manifest(frame).rows.select(["genus", "volume"]).to_pydict()
+    {'genus': ['Betula', 'Pinus'], 'volume': [25.5, 25.5]}
+    """
+    rows, reader = _manifest_rows(source, columns)
+    rows = with_statement_claims(by_shipment(link_statements(rows))).drop_columns(STATEMENT_COLUMNS)
+    return _described(LabTable(rows, [], np.empty((len(rows), 0)), np.empty((len(rows), 0), np.int8)), reader)
 
 
-def _sample_reader(analytes: Sequence[str], units: Mapping[str, str], columns: ColumnMap | None) -> Reader:
-    return Reader(_SAMPLE_ROLES, wanted=tuple(analytes), units=dict(units), columns=columns or NO_COLUMNS)
+def _manifest_rows(source: Source, columns: ColumnMap | None) -> tuple[pa.Table, Reader]:
+    reader, draft = Reader(MANIFEST_ROLES, Vocabulary((), columns or NO_COLUMNS)), Draft(["volume"])
+    for file in _each(source):
+        if isinstance(file, InputFile) and is_statement(file.path):
+            tidy_text(part := statement_part(file))
+            draft.append(part)
+        elif isinstance(file, InputFile) and file.name.lower().endswith(".xml") and len(source) > 1:
+            reader.notes.append(f"{file.name} is no TRACES statement, and was not read as a manifest.")
+        else:
+            for part in reader.parts(file):
+                draft.append(part)
+    if not len(draft):
+        raise InputError("The manifest holds neither a table nor a TRACES statement. Give it one.")
+    table = draft.table(STATEMENT_COLUMNS)
+    return table.rows.append_column("volume", pa.array(table.values[:, 0], from_pandas=True)), reader
+
+
+def _sample_reader(
+    analytes: Sequence[str], units: Mapping[str, str], columns: ColumnMap | None, materials: Mapping[str, str] | None
+) -> Reader:
+    words = Vocabulary(tuple(analytes), columns or NO_COLUMNS)
+    return Reader(SAMPLE_ROLES, words, Scales(dict(units), dict(materials or {})))
 
 
 def _each(source: Source) -> Sequence[InputFile | pd.DataFrame]:
-    if isinstance(source, Sequence) and not source:
+    if not isinstance(source, Sequence):
+        return [source]
+    if not source:
         raise InputError("No table was given. Name a file or a folder of them.")
-    return source if isinstance(source, Sequence) else [source]
+    if len(source) > 1:
+        check_rows(source)
+    return source
 
 
 def _parts(source: Source, reader: Reader, one_of_several: bool = False) -> Iterator[Part]:
     """A file that cannot be read becomes one row with a fault, unless no file can be."""
     files, errors, rows = _each(source), [], 0
-    if isinstance(source, Sequence) and len(source) > 1:
-        check_rows(source)
     for file in files:
         try:
             for part in reader.parts(file):
@@ -159,6 +236,10 @@ def _sample_table(parts: Iterable[Part], analytes: Sequence[str]) -> LabTable:
     return table
 
 
+def _finished(samples: LabTable, reader: Reader) -> LabTable:
+    return _described(merge_split_samples(with_doubts(samples, reader.doubts)), reader)
+
+
 def _slices(table: LabTable) -> Iterator[LabTable]:
     return (table.take(slice(start, start + STREAMED_ROWS)) for start in range(0, len(table), STREAMED_ROWS))
 
@@ -166,10 +247,10 @@ def _slices(table: LabTable) -> Iterator[LabTable]:
 def _described(table: LabTable, reader: Reader) -> LabTable:
     """The table, with what the reader has to say so far about the whole input."""
     notes = list(dict.fromkeys(reader.notes))
-    if absent := [label(name) for name in reader.wanted or () if name not in reader.used.values()]:
+    if absent := [label(name) for name in reader.words.wanted or () if name not in reader.used.values()]:
         notes.append(f"No column gives {', '.join(absent)}, which the cube has.")
     if len(notes) > _MAX_NOTES:
         notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES:,} more notes are not shown."]
-    table.units, table.columns_used, table.notes = dict(reader.units), dict(reader.used), notes
+    table.units, table.columns_used, table.notes = dict(reader.scales.units), dict(reader.used), notes
     table.columns_ignored = [header for header in reader.ignored if header not in reader.used]
     return table

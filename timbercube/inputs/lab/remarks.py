@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from timbercube.inputs import cells
+
 
 def empty_text(size: int) -> pa.Array:
     """A column of "". Zeros that are never written to take no memory."""
@@ -50,3 +52,12 @@ class Remarks:
         both.add(given, earlier.take(given))
         both.extend(self, 0)
         return both.column(len(earlier))
+
+
+def gathered(texts: pa.Array, groups: np.ndarray, size: int, between: str) -> pa.Array:
+    """For each of `size` groups, its rows' distinct texts in order of appearance."""
+    given = np.flatnonzero(pc.binary_length(texts))
+    first = given[cells.distinct_rows([groups[given], texts.take(given)])[1]]
+    remarks = Remarks()
+    remarks.add(groups[first], texts.take(first))
+    return remarks.column(size, between)

@@ -122,10 +122,10 @@ class Draft:
         text = {role: column.cast(pa.large_string()) for role, column in part.text.items()}
         self.parts.append(Part(part.file, part.row_numbers, text, censored=part.censored))
 
-    def table(self) -> LabTable:
+    def table(self, more_text: Sequence[str] = ()) -> LabTable:
         """The finished table. The draft lets go of its text."""
         materials = sorted({name for part in self.parts for name in part.text if name.startswith("material:")})
-        columns = {role: self._pop_text(role) for role in (*TEXT_COLUMNS, *materials)}
+        columns = {role: self._pop_text(role) for role in (*TEXT_COLUMNS, *more_text, *materials)}
         sizes = list(map(len, self.parts))
         files = pa.array([part.file for part in self.parts], pa.large_string())
         columns["file"] = files.take(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))

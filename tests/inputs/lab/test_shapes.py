@@ -1,0 +1,133 @@
+import pytest
+from numpy import nan
+from numpy.testing import assert_allclose, assert_array_equal
+
+from timbercube.inputs import sheets
+
+FORMS = {
+    "long": "Sample ID,Claim,Analyte,Result,Unit\na,SE,d18O,24.5,‰\nb,CA,Sr,0.0012,%\na,SE,Sr,<5,ppm\nb,CA,d18O,22,‰\n",
+    "long, with qualifiers and a claim only once": "Report 7\nid;claim;Test;Method;Flag;Value;SE\n"
+    "a;SE;δ18O;IRMS;;24,5;0,1\na;;Strontium;ICP;U;5;1\nb;CA;δ18O;IRMS;;22;0,1\nb;;Strontium;ICP;;12;1\n",
+    "transposed": "sample_id,a,b\nclaim,SE,CA\nd18O,24.5,22\nSr (ppb),<5000,12000\n",
+    "transposed, with a title, units and an empty corner": "Lab:,Acme\n\n,Unit,LOD,a,b\n"
+    "Claim,,,SE,CA\nSr,%,0.0001,<0.0005,0.0012\nd18O,‰,,24.5,22\n",
+    "transposed, under Element": "Element;a;b\nd18O;24,5;22\nSr;<5;12\nclaim;SE;CA\n",
+    "two header rows": "Sample,,,d18O,88 Sr [He],,\nType,Sample Name,Claim,‰,CPS,Conc. [ppb],Conc. RSD\n"
+    "Sample,a,SE,24.5,10,<5000,1\nSample,b,CA,22,90,12000,2\n",
+    "two header rows, as pandas writes them": "sample_id,claim,d18O,d18O,Sr,Sr\n,,mean,sd,mean,sd\n"
+    "a,SE,24.5,0.1,<5,1\nb,CA,22,0.1,12,1\n",
+    "groups above the analytes": ",,Wood,,Soil,\nsample_id,claim,d18O,Sr,d18O,Sr\na,SE,24.5,<5,1,2\nb,CA,22,12,3,4\n",
+    "units above the analytes": ",,‰,ppb\nsample_id,claim,d18O,Sr\na,SE,24.5,<5000\nb,CA,22,12000\n",
+    "a column of units": "id,claim,d18O,Units,Sr,Sr Error\na,SE,24.5,ppm,<5,1\nb,CA,22,%,0.0012,1\n",
+    "units after each analyte": "id,claim,d18O,Unit,Sr,Unit\na,SE,24.5,‰,<5000,µg/kg\nb,CA,22,‰,12,ppm\n",
+    "a named qualifier": "id,claim,d18O,Sr_flag,Sr\na,SE,24.5,<,5\nb,CA,22,,12\n",
+    "qualifiers after each analyte": "id,claim,d18O,Q,Sr,Q\na,SE,24.5,,5,U\nb,CA,22,,12,J\n",
+    "two masses of one element": "id,claim,d18O,86Sr,88Sr\na,SE,24.5,<5,<9\nb,CA,22,11.5,12.5\n",
+    "a row for each instrument": "id,claim,d18O,Sr\na,SE,24.5,\nb,CA,22,\na,,,<5\nb,CA,,12\n",
+    "a file for each instrument": {"1.csv": "id,claim,d18O\na,SE,24.5\nb,CA,22\n", "2.csv": "id,Sr\nb,12\na,<5\n"},
+    "standards by type": "id,Type,claim,d18O,Sr\nx,Standard,SE,1,1\na,Unknown,SE,24.5,<5\ny,CalBlk,,0,0\nb,,CA,22,12\n",
+    "standards by name": "id,claim,d18O,Sr\nUSGS54,SE,1,1\na,SE,24.5,<5\nBlank 2,,0,0\nb,CA,22,12\nQC 1,,3,3\n",
+    "Windows-1252": "id;claim;d18O (‰);Sr (µg/g)\na;SE;24,5;<5\nb;CA;22;12\n".encode("cp1252"),
+}
+
+
+def assert_is_clean(table):
+    assert table.rows[["sample_id", "claim", "fault"]].values.tolist() == [["a", "SE", ""], ["b", "CA", ""]]
+    assert_allclose(table.values, [[24.5, 5], [22, 12]], rtol=1e-12)
+    assert table.censored.tolist() == [[0, -1], [0, 0]]
+    assert not table.rows.note.str.contains("not used").any()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_clean_table(samples, form):
+    assert_is_clean(samples(FORMS[form]))
+
+
+def test_a_long_table_read_in_many_batches_is_the_same(samples, monkeypatch):
+    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 50)
+    assert_is_clean(samples(FORMS["long"]))
+
+
+def test_worksheets_of_any_shape_complete_each_other(samples, workbook):
+    book = workbook(
+        samples=[["Sample ID", "Claim"], ["b", "CA"], ["a", "SE"]],
+        irms=[["Sample ID", "d18O"], ["a", 24.5], ["b", 22]],
+        icp=[["Sample ID", "Parameter", "Result (ppm)"], ["a", "Sr", "<5"], ["b", "Sr", 12]],
+    )
+    assert_is_clean(samples({"lab.xlsx": book}))
+
+
+def test_a_repeat_or_a_nameless_result_in_a_long_table_is_never_mixed_in(samples):
+    table = samples("id,analyte,result\na,Sr,1\na,d18O,20\na,Sr,2\n,d18O,30\n")
+    assert_array_equal(table.values, [[20, 1], [nan, 2], [nan, nan]])
+    assert "belongs to no sample" in table.rows.fault[2]
+
+
+def test_ids_and_claims_that_read_as_elements_do_not_turn_a_table(samples):
+    table = samples("claim,id,Sr\nSE,S32,1\nCA,S33,2\nBR,S34,3\nRU,P31,4\n")
+    assert table.values[:, 1].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"a.csv": "id,claim,Sr\nx,PL,1\n", "b.csv": "id,claim,d18O\nx,FI,2\n"},
+        {"a.csv": "id,lab,Sr\nx,A,1\n", "b.csv": "id,lab,d18O\nx,B,2\n"},
+        {"a.csv": "id,Sr\nx,1\n", "b.csv": "id,Sr,d18O\nx,1,2\n"},
+        {"a.csv": "id,Sr\n1,1\n", "b.csv": "id,d18O\n1,2\n"},
+    ],
+)
+def test_rows_that_may_be_two_samples_stay_apart(samples, sheets):
+    assert len(samples(sheets).rows) == 2
+
+
+def test_each_shipments_folder_is_merged_on_its_own(samples):
+    sheets = {f"{name}/irms.csv": f"id,d18O\n1,{value}\n" for name, value in (("A", 20), ("B", 21))}
+    sheets |= {f"{name}/xrf.csv": f"id,Sr\n1,{value}\n" for name, value in (("A", 5), ("B", 6))}
+    table = samples(sheets, "shipment_id,claim\nA,PL\nB,FI\n")
+    assert (table.rows.claim.tolist(), table.values.tolist()) == (["PL", "FI"], [[20, 5], [21, 6]])
+
+
+def test_a_merged_sample_keeps_each_analytes_material(samples):
+    rows = samples({"a.csv": "id,material,Sr\nx,Wood,1\n", "b.csv": "id,material,d18O\nx,α-cellulose,2\n"}).rows
+    assert rows[["material", "material:d18O"]].values.tolist() == [["whole wood", "cellulose"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("id,Ca,Qualifier,Sr\na,3,<,5\n", "qualifier beside Sr"),
+        ("id,Units,Sr\na,pcs,5\nb,ppm,5\n", "Sr is in pcs"),
+        ("id,Units,Sr (ppm)\na,%,5\n", "in ppm by its header, but in % by its row"),
+        ("id,86Sr,88Sr\na,5,50\n", "Two columns give Sr"),
+        ("id,Type,Sr\na,Standard,5\nb,Premium,5\n", "may be the lab's own standard"),
+    ],
+)
+def test_what_stays_unclear_is_a_fault(samples, content, cause):
+    table = samples(content)
+    assert cause in table.rows.fault[0]
+    assert_array_equal(table.values[0], [nan, nan])
+
+
+def test_a_sample_that_is_only_named_like_a_standard_is_kept(samples):
+    assert len(samples("id,claim,Sr\nQC-101,CA,5\n").rows) == 1
+    assert samples("id,Sr\nQC-101,5\n", "sample_id,claim\nQC-101,CA\n").values[:, 1].tolist() == [5]
+    assert "row 2 (QC-101)" in samples("id,Sr\nQC-101,5\na,5\n").notes[0]
+
+
+def test_a_reference_may_be_spread_over_tables_of_sites_trees_and_results(reference):
+    table = reference(
+        {
+            "icp.csv": "sample_id,Sr\nT2,6\nT1,5\nT3,7\n",
+            "irms.csv": "sample_id,d18O\nT1,20\nT2,21\n",
+            "sites.csv": 'site,"GPS (lat, lon)",Ca\nA,"52.5, 24.5",900\nB,"53.5, 25.5",800\n'
+            'C,"1.5, 2.5",1\nC,"3.5, 4.5",1\n',
+            "trees.csv": "sample_id,species,site\nT1,birch,A\nT2,birch,B\nT3,birch,C\n",
+        }
+    )
+    assert table.rows[["sample_id", "genus", "lon"]].values.tolist()[:2] == [
+        ["T2", "Betula", 25.5],
+        ["T1", "Betula", 24.5],
+    ]
+    assert (table.analytes, table.values[:2].tolist()) == (["Sr", "d18O"], [[6, 21], [5, 20]])
+    assert "sites.csv has no one clear row for C" in table.rows.fault[2]

@@ -1,0 +1,135 @@
+"""The genera that a cell declares, by their Latin names or by the names of the trade."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+
+# Each entry is a genus and its names. A name that stands under several genera is ambiguous.
+_TRADE_NAMES = """Abies: fir, tanne, sapin, whitewood, hem fir, spf; Acer: maple, ahorn, erable, sycamore;
+Afzelia: doussie; Agathis: kauri; Alnus: alder, erle, aulne; Araucaria: parana pine, hoop pine; Aucoumea: okoume,
+gaboon; Betula: birch, birke, bouleau, abedul, brzoza, koivu, bjork, береза; Carpinus: hornbeam;
+Carya: hickory, pecan;
+Castanea: chestnut; Cedrela: spanish cedar, cedro, cedar; Cedrus: cedar; Chlorocardium: greenheart;
+Cryptomeria: sugi, japanese cedar; Dalbergia: rosewood, cocobolo; Dinizia: angelim vermelho; Diospyros: ebony;
+Dipterocarpus: keruing; Dipteryx: cumaru, brazilian teak, shihuahuaco; Entandrophragma: sapele, sapelli, sipo, utile,
+mahogany; Erythrophleum: tali; Eucalyptus: eucalypt, jarrah, tasmanian oak, victorian ash, mountain ash;
+Fagus: beech, buche, hetre; Fraxinus: ash, esche, frene; Gonystylus: ramin; Guibourtia: bubinga, kevazingo;
+Handroanthus: ipe, lapacho, brazilian walnut; Hevea: rubberwood; Hymenaea: jatoba, brazilian cherry;
+Intsia: merbau, kwila; Juglans: walnut; Juniperus: red cedar, cedar; Khaya: african mahogany, mahogany;
+Larix: larch, larche, meleze, tamarack; Liriodendron: tulipwood, yellow poplar, american poplar, whitewood;
+Lophira: azobe, ekki; Manilkara: massaranduba, macaranduba; Milicia: iroko, african teak; Millettia: wenge;
+Ochroma: balsa; Pericopsis: afrormosia, african teak; Picea: spruce, fichte, epicea, whitewood, spf, ель;
+Pinus: pine, kiefer, pin, pino, sosna, european redwood, redwood, spf, сосна; Platanus: plane, sycamore;
+Populus: poplar, aspen, cottonwood, pappel, peuplier; Prunus: cherry; Pseudotsuga: douglas fir, douglas, oregon pine;
+Pterocarpus: padauk, padouk, kosso, mukula, rosewood; Quercus: oak, pin oak, eiche, chene, дуб; Salix: willow;
+Sequoia: redwood; Shorea: meranti, balau, bangkirai, lauan; Sorbus: rowan, mountain ash; Swietenia: mahogany;
+Tectona: teak, teck, teca; Thuja: western red cedar, red cedar, cedar; Tilia: lime, linden, basswood;
+Triplochiton: obeche, ayous, wawa; Tsuga: hemlock, hem fir; Ulmus: elm"""
+# Words that leave a trade name's genus as it is. Any other may not: silky oak is no oak.
+_MODIFIERS = """silver downy white red yellow black grey gray paper sweet hard soft sugar dark light common european
+american north northern southern eastern western baltic nordic russian siberian finnish swedish polish french english
+canadian caucasian burmese burma myanmar plantation scots scotch norway sitka radiata maritime lodgepole loblolly
+ponderosa sessile pedunculate wood timber lumber log logs sawn plywood ply veneer veneers board boards flooring decking
+solid core face back"""
+_NOT_STATED = ("", "na", "n/a", "n.a", "n.d", "nan", "null", "none", "-", "?")
+
+_GENERA_OF: dict[str, list[str]] = {}
+for _genus, _names in (entry.split(":") for entry in _TRADE_NAMES.split(";")):
+    for _name in _names.split(","):
+        _GENERA_OF.setdefault(" ".join(_name.split()), []).append(_genus.strip())
+_TIMBER_GENERA = {genus for genera in _GENERA_OF.values() for genus in genera}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """The genera in a cell, and what there is to say about it."""
+
+    genera: tuple[str, ...] = ()
+    note: str = ""
+    fault: str = ""
+
+
+@lru_cache(maxsize=4096)
+def read_genera(cell: str) -> Declared:
+    """Every genus that a cell names, in order.
+
+    >>> read_genera("Betula pendula Roth, 1788; B. pubescens / Scots pine").genera
+    ('Betula', 'Pinus')
+    """
+    text = unicodedata.normalize("NFKC", cell).replace("_", " ")
+    if text.lower().strip(". ") in _NOT_STATED:
+        return Declared()
+    text = re.sub(r"([^,;/+&|()]*)\(([^()]*)\)", lambda match: _unbracketed(match[1], match[2]), text)
+    text = re.sub(r"[\d.]+ ?%", " ", text)
+    genera: list[str] = []
+    notes = []
+    pieces = re.split(r"([,;/+|&\n]| and | or | und | - )", text)
+    for mark, piece in zip(["", *pieces[1::2]], pieces[::2], strict=True):
+        words = piece.strip("× ").split()
+        if not words or (genera and _continues_a_name(mark, words, text)):
+            continue
+        if initial := re.match(r"([A-Za-z])\.", words[0]):
+            if not any(genus.startswith(initial[1].upper()) for genus in genera):
+                return Declared(fault=f"The genus is {cell}, but an initial fits many genera. Write it in full.")
+            continue
+        candidates = _candidates(words)
+        if len(candidates) > 1:
+            notes.append(f"{piece.strip()} may be {' or '.join(sorted(candidates))}. Give its genus.")
+        genera += candidates if len(candidates) == 1 else _latin_genera(words, bool(candidates))
+    return Declared(tuple(dict.fromkeys(genera)), " ".join(notes))
+
+
+def latin(name: str) -> str:
+    """The genus that a trade name stands for. Any other name is returned as it is.
+
+    >>> latin("Birch"), latin("Cedar")
+    ('Betula', 'Cedar')
+    """
+    candidates = _candidates(name.split())
+    return candidates[0] if len(candidates) == 1 else name
+
+
+def _unbracketed(outside: str, inside: str) -> str:
+    """Brackets hold an author, a share, a word such as Tasmanian, or the Latin name that settles a trade name."""
+    outer, inner = (set(map(str.capitalize, re.findall(r"\w+", text))) & _TIMBER_GENERA for text in (outside, inside))
+    if inner:
+        return f"{outside};{inside}" if outer else inside
+    if set(outside.lower().split()) <= set(_MODIFIERS.split()):
+        return inside
+    return f"{outside} {inside} " if _candidates(outside.split()) else f"{outside} "
+
+
+def _candidates(words: list[str]) -> list[str]:
+    """The genera that a trade name may mean. The longest name that leaves only harmless words counts."""
+    letters = unicodedata.normalize("NFKD", " ".join(words).lower().replace("-", " "))
+    plain = "".join(letter for letter in letters if letter.isalpha() or letter == " ").split()
+    for size in (3, 2, 1):
+        for start in range(len(plain) - size + 1):
+            genera = _GENERA_OF.get(" ".join(plain[start : start + size]))
+            if genera and set(plain[:start] + plain[start + size :]) <= set(_MODIFIERS.split()):
+                return genera
+    return []
+
+
+def _latin_genera(words: list[str], is_ambiguous: bool) -> list[str]:
+    """The first word, and any timber genus that follows it without a separator, as in Pine-Birch."""
+    parts = words[0].rstrip(".,:").split("-")
+    if is_ambiguous:
+        return [" ".join(words).capitalize()]
+    if len(parts) > 1 and all(latin(part).capitalize() in _TIMBER_GENERA for part in parts):
+        return [latin(part).capitalize() for part in parts]
+    first = "-".join(parts).capitalize()
+    # "Oak silky" is not known to be an oak, so the words stay together, and match no map.
+    if latin(first) != first:
+        return [" ".join(words).capitalize()]
+    return [first, *(word for word in words[1:] if word in _TIMBER_GENERA)] if first else []
+
+
+def _continues_a_name(mark: str, words: list[str], cell: str) -> bool:
+    """Whether a piece is an epithet, an author or a year. In doubt it is a genus, which can accuse no one."""
+    if words[0].capitalize() in _TIMBER_GENERA or _candidates(words):
+        return False
+    is_epithet = words[0].islower() and not cell.lstrip()[0].islower() and len(words) == 1
+    is_author = (mark == "&" and len(words) == 1) or re.fullmatch(r"\w{2,}\.\S*", words[0]) is not None
+    return is_epithet or is_author or not words[0][0].isalpha() or set(map(str.lower, words)) <= set(_MODIFIERS.split())

@@ -1,0 +1,83 @@
+"""What a manifest says of whole shipments: their statements' references, their dates and their volumes."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from timbercube.inputs import cells
+from timbercube.inputs.lab.remarks import gathered
+from timbercube.inputs.lab.table import Part
+from timbercube.inputs.sheets import Sheet
+
+PAPERWORK = ("reference", "date", "volume")
+
+
+def read_volumes(sheet: Sheet, index: int, part: Part, notes: list[str]) -> None:
+    """Put `volume` into `part`. One that cannot be read casts no doubt on a test, so it gets only a note."""
+    written = pc.replace_substring_regex(cells.text(sheet.columns[index]), r"(?i) *(m3|m³|cbm)$", "")
+    volumes = cells.numbers(written, sheet.decimal_comma)
+    unread = np.flatnonzero(~(volumes >= 0) & cells.filled(written))
+    if unread.size:
+        notes.append(
+            f"{sheet.name} row {sheet.row_numbers[unread[0]]}: the volume {written[unread[0]].as_py()[:40]!r} is not "
+            f"clearly a number of m³, and is left out. Rows with such a volume: {unread.size:,}."
+        )
+    volumes[unread] = np.nan
+    part.numbers["volume"] = volumes
+
+
+def iso_date(cell: str) -> str:
+    """A date as 2026-03-14. One that is unclear, such as 03/04/2026, stays as written.
+
+    >>> iso_date("2026-03-14 00:00:00"), iso_date("4.3.2026"), iso_date("3/14/2026"), iso_date("03/04/2026")
+    ('2026-03-14', '2026-03-04', '2026-03-14', '03/04/2026')
+    """
+    if not (match := re.match(r"(\d{1,4})([-./])(\d{1,2})\2(\d{1,4})(?!\d)", cell)):
+        return cell
+    first, second, third = int(match[1]), int(match[3]), int(match[4])
+    if len(match[1]) == 4:
+        readings = {(first, second, third)}
+    else:
+        readings = {(third, second, first)} | (set() if match[2] == "." else {(third, first, second)})
+    readings = {reading for reading in readings if reading[0] > 999 and reading[1] <= 12}
+    try:
+        return date(*readings.pop()).isoformat() if len(readings) == 1 else cell
+    except ValueError:
+        return cell
+
+
+def shipment_keys(rows: pa.Table) -> pa.Array:
+    """Each row's shipment. A sample that has none is a shipment of its own."""
+    shipments, samples = rows["shipment_id"].combine_chunks(), rows["sample_id"].combine_chunks()
+    marked = pc.utf8_replace_slice(samples, 0, 0, "\0")
+    return pc.if_else(pc.equal(shipments, ""), marked, shipments)
+
+
+def by_shipment(manifest: pa.Table) -> pa.Table:
+    """The manifest, with each row's `PAPERWORK` replaced by its whole shipment's."""
+    if not has_paperwork(manifest):
+        return manifest
+    columns = {name: manifest[name].combine_chunks() for name in manifest.column_names}
+    shipment, first = cells.distinct_rows([shipment_keys(manifest)])
+    volumes = columns["volume"].to_numpy(zero_copy_only=False)
+    stated, is_statement = ~np.isnan(volumes), np.asarray(pc.not_equal(columns["statement_names"], ""))
+    # A table's volume stands, since a statement may cover more than this shipment.
+    stated &= ~(is_statement & (np.bincount(shipment, stated & ~is_statement) > 0)[shipment])
+    # A volume that is only repeated, on each claim or sample of one product, counts once.
+    counted = cells.distinct_rows([shipment, columns["reference"], columns["genus"], np.where(stated, volumes, -1)])[1]
+    counted = counted[stated[counted]]
+    total = np.bincount(shipment[counted], volumes[counted], len(first)).round(9)
+    unknown = np.bincount(shipment[counted], minlength=len(first)) == 0
+    columns["volume"] = pa.array(total, pa.float64(), mask=unknown).take(shipment)
+    columns["reference"] = gathered(columns["reference"], shipment, len(first), ";").take(shipment)
+    dates = gathered(columns["date"], shipment, len(first), "\0")
+    columns["date"] = cells.each_distinct(dates, lambda days: min(days.split("\0"))).take(shipment)
+    return pa.table(columns)
+
+
+def has_paperwork(manifest: pa.Table) -> bool:
+    has_text = any(pc.any(pc.not_equal(manifest[name], "")).as_py() for name in ("reference", "date"))
+    return has_text or manifest["volume"].null_count < len(manifest)

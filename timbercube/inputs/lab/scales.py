@@ -1,0 +1,102 @@
+"""The units and materials that results are wanted in, and how each column is brought to them."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from timbercube.inputs import cells
+from timbercube.inputs.analytes import kind, label
+from timbercube.inputs.lab.headers import AnalyteColumn, Layout
+from timbercube.inputs.lab.table import Part
+from timbercube.inputs.materials import WHOLE_WOOD
+from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.units import conversion, read_unit, stated_unit
+
+# No real column of units has more, and each one costs a pass over the rows.
+_MAX_UNITS = 100
+
+
+@dataclass
+class Scales:
+    """By analyte, the unit to convert to, and the material to take where a table has several.
+
+    A reference sets its own: the first unit stated for an analyte becomes the one to convert to.
+    """
+
+    units: dict[str, str] = field(default_factory=dict)
+    materials: dict[str, str] = field(default_factory=dict)
+    is_reference: bool = False
+
+    def rank(self, column: AnalyteColumn) -> int:
+        """How well a column's material suits, in which lower is better."""
+        order = [self.materials.get(column.heading.name, WHOLE_WOOD), "", WHOLE_WOOD, column.heading.material]
+        return order.index(column.heading.material)
+
+    def usable_columns(self, sheet: Sheet, layout: Layout, notes: list[str]) -> Layout:
+        """The layout without the columns that another gives better, such as counts beside concentrations."""
+        # A column called Unit may hold something else, such as the forest's management unit.
+        others = {at for at in {column.unit_at for column in layout.measured} if not _units_in(sheet, at)}
+        columns = [replace(column, unit_at=None) if column.unit_at in others else column for column in layout.measured]
+        convertible = {column.heading.name for column in columns if self._converts(column)}
+        columns = [column for column in columns if self._converts(column) or column.heading.name not in convertible]
+        if self.is_reference:
+            # One map must not mix materials.
+            best = {column.heading.name: column.heading.material for column in sorted(columns, key=self.rank)[::-1]}
+            columns = [column for column in columns if column.heading.material == best[column.heading.name]]
+        for column in columns:
+            for unit in [column.heading.unit] if column.heading.unit else _units_in(sheet, column.unit_at):
+                self._announce(column, unit, notes)
+        return layout.with_columns(columns)
+
+    def convert(self, values: np.ndarray, sheet: Sheet, column: AnalyteColumn, part: Part) -> None:
+        """Convert a column's values in place. Those that cannot be converted become NaN, with a fault."""
+        name, in_header = column.heading.name, column.heading.unit
+        if column.unit_at is None:
+            self._convert(values, slice(None), in_header, sheet, column, part)
+            return
+        encoded = cells.text(sheet.columns[column.unit_at]).dictionary_encode()
+        codes = encoded.indices.to_numpy()
+        part.faults.add(np.flatnonzero(codes >= _MAX_UNITS), f"{label(name)} has no clear unit. Check the row's.")
+        values[codes >= _MAX_UNITS] = np.nan
+        for code, cell in enumerate(encoded.dictionary[:_MAX_UNITS].to_pylist()):
+            rows, unit = np.flatnonzero(codes == code), stated_unit(cell)
+            if in_header and conversion(unit, in_header) != 1:
+                fault = f"{label(name)} is in {in_header} by its header, but in {unit} by its row. Correct one of them."
+                part.faults.add(rows[~np.isnan(values[rows])], fault)
+                values[rows] = np.nan
+            else:
+                self._convert(values, rows, in_header or unit, sheet, column, part)
+
+    def _convert(
+        self, values: np.ndarray, rows: np.ndarray | slice, unit: str, sheet: Sheet, column: AnalyteColumn, part: Part
+    ) -> None:
+        name = column.heading.name
+        factor = conversion(unit, self.units.get(name, ""))
+        if factor is None:
+            part.faults.add(
+                np.arange(len(values))[rows][~np.isnan(values[rows])],
+                f"{label(name)} is in {unit}, which cannot be converted to the reference's {self.units[name]}. "
+                f"Ask the lab for {self.units[name]}, or remove the column {sheet.headers[column.index]!r}.",
+            )
+        if factor != 1:
+            values[rows] *= np.nan if factor is None else factor
+
+    def _converts(self, column: AnalyteColumn) -> bool:
+        name, unit = column.heading.name, column.heading.unit
+        return conversion(unit, self.units.get(name, "mg/kg" if kind(name) == "element" else "")) is not None
+
+    def _announce(self, column: AnalyteColumn, unit: str, notes: list[str]) -> None:
+        name = column.heading.name
+        if self.is_reference:
+            self.units.setdefault(name, unit)
+        to = self.units.get(name)
+        if to is None and kind(name) != "isotope":
+            notes.append(f"{label(name)} is in {unit}, and is used as it is: the reference gave no unit.")
+        elif to and conversion(unit, to) not in (None, 1):
+            notes.append(f"{label(name)} was converted from {unit} to {to}.")
+
+
+def _units_in(sheet: Sheet, index: int | None) -> list[str]:
+    """The units that a column holds, in order of appearance."""
+    written = [] if index is None else cells.text(sheet.columns[index]).unique()[:_MAX_UNITS].to_pylist()
+    return [unit for cell in written if (unit := read_unit(cell))]

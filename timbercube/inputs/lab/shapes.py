@@ -1,0 +1,205 @@
+"""Bring long and transposed tables to the one shape that the rest reads: a row a sample, a column an analyte."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from timbercube.errors import InputError, LimitError
+from timbercube.inputs import cells
+from timbercube.inputs.lab.headers import Vocabulary
+from timbercube.inputs.lab.limits import with_signs
+from timbercube.inputs.lab.roles import REFERENCE_ROLES, SAMPLE_ROLES, role_of
+from timbercube.inputs.sheets import Sheet, by_table, check_size, stacked
+from timbercube.inputs.units import read_unit
+
+# A long table is spread into a rectangle, which a few rows for each of many analytes would make huge.
+MAX_SPREAD_CELLS = 200_000_000
+_ROWS_LOOKED_AT = 500
+_LABEL_COLUMNS = 3
+_ID_OR_COUNTRY = r"[A-Z]{1,2}|[a-z]{1,2}|[A-Za-z]{1,2}[ _-]?\d+|\d+[A-Za-z]"
+
+
+@dataclass(frozen=True)
+class _Long:
+    """The positions of the columns of a table that has a row for each measurement."""
+
+    analyte: int
+    result: int
+    unit: int | None
+    qualifier: int | None
+    result_unit: str  # from a header such as "Result (mg/kg)"
+    keys: tuple[int, ...]  # those that tell one sample from another
+    sample_id: int | None
+
+
+def wide_batches(batches: Iterator[Sheet], words: Vocabulary) -> Iterator[Sheet]:
+    """The batches of a file's tables. One that is wide already passes through, and any other comes whole."""
+    for first, table in by_table(batches):
+        if long := _as_long(first, words):
+            yield _spread(stacked(table), long, words)
+        elif (labels := _label_column(first, words)) is not None:
+            yield _turned(stacked(table), labels, words)
+        else:
+            yield from table
+
+
+def is_wide(sheet: Sheet, words: Vocabulary) -> bool:
+    """Whether the table that starts with this batch has a row for each sample."""
+    return _as_long(sheet, words) is None and _label_column(sheet, words) is None
+
+
+def _first_cells(sheet: Sheet, index: int) -> list[str]:
+    return cells.text(sheet.columns[index][:_ROWS_LOOKED_AT]).to_pylist()
+
+
+def _as_long(sheet: Sheet, words: Vocabulary) -> _Long | None:
+    """A long table has a column of results, and one whose cells are the names of analytes."""
+    roles = [words.role(header) or ("", 0) for header in sheet.headers]
+    results = []
+    for index, header in enumerate(sheet.headers):
+        stem, _, bracket = header.replace("[", "(").partition("(")
+        role, rank = roles[index] if roles[index][0] or not read_unit(bracket) else role_of(stem) or ("", 0)
+        if role == "result":
+            results.append((rank, index, read_unit(bracket) or ""))
+    names = [role for role, _ in roles]
+    if not results or not {"sample_id", "lon", "site"} & set(names):
+        return None
+    _, result, unit = min(results)
+    counts = {
+        index: sum(words.analyte(cell) is not None for cell in set(_first_cells(sheet, index)))
+        for index, role in enumerate(names)
+        if role in ("", "analyte")
+    }
+    analyte = max(
+        counts, key=lambda index: (bool(counts[index]), names[index] == "analyte", counts[index]), default=None
+    )
+    if analyte is None or not counts[analyte]:
+        return None
+    if names[analyte] != "analyte" and _clear_analytes(sheet.headers, words):
+        return None
+    companions = [words.companion(header) for header in sheet.headers]
+    unit_at, qualifier_at = (
+        min(
+            (at for at, each in enumerate(companions) if each == (what, "")),
+            key=lambda at: abs(at - result),
+            default=None,
+        )
+        for what in ("unit", "qualifier")
+    )
+    # Of several ids, the lab's own may differ between one sample's instruments.
+    best = {role: index for (role, _), index in sorted(zip(roles, range(len(roles)), strict=True), reverse=True)}
+    keys = tuple(index for role, index in best.items() if role in (*SAMPLE_ROLES, *REFERENCE_ROLES))
+    return _Long(analyte, result, unit_at, qualifier_at, unit, keys, best.get("sample_id"))
+
+
+def _spread(sheet: Sheet, long: _Long, words: Vocabulary) -> Sheet:
+    """A long table with a column for each analyte and unit. An analyte that a sample repeats starts another row."""
+    names = cells.text(sheet.columns[long.analyte])
+    units = pa.repeat("", len(sheet)) if long.unit is None else cells.text(sheet.columns[long.unit])
+    results = sheet.columns[long.result]
+    if long.qualifier is not None:
+        results = with_signs(cells.text(results), sheet.columns[long.qualifier])
+    faults = dict(sheet.faults)
+    if long.sample_id is not None:
+        nameless = np.flatnonzero(~cells.filled(sheet.columns[long.sample_id])).tolist()
+        faults |= dict.fromkeys(nameless, "The row has no sample_id, so its result belongs to no sample. Give it one.")
+    apart = np.zeros(len(sheet), np.int64)
+    apart[list(faults)] = np.arange(len(faults)) + 1
+    sample, _ = cells.distinct_rows([apart, *(cells.text(sheet.columns[index]) for index in long.keys)])
+    measured, _ = cells.distinct_rows([sample, names])
+    row, first_rows = cells.distinct_rows([sample, _earlier_equals(measured)])
+    column, first_of_column = cells.distinct_rows([names, units])
+    check_size(sheet.name, len(first_rows), len(first_of_column))
+    if len(first_rows) * len(first_of_column) > MAX_SPREAD_CELLS:
+        raise LimitError(
+            f"{sheet.name} has more than the limit of {MAX_SPREAD_CELLS:,} samples times analytes. Split it."
+        )
+    source = np.full((len(first_of_column), len(first_rows)), -1, np.int32)
+    source[column, row] = np.arange(len(sheet))
+
+    spread = (long.analyte, long.result, long.unit, long.qualifier)
+    # What else a long table has is about one result, as SE and N are, and is no analyte.
+    kept = [at for at, header in enumerate(sheet.headers) if at not in spread and not words.analyte(header)]
+    return replace(
+        sheet,
+        headers=[sheet.headers[at] for at in kept] + names.take(first_of_column).to_pylist(),
+        columns=[sheet.columns[at].take(first_rows) for at in kept]
+        + [results.take(pa.array(at, mask=at < 0)) for at in source],
+        units=("",) * len(kept) + tuple(unit or long.result_unit for unit in units.take(first_of_column).to_pylist()),
+        row_numbers=sheet.row_numbers[first_rows],
+        faults={int(row[at]): fault for at, fault in faults.items()},
+    )
+
+
+def _earlier_equals(codes: np.ndarray) -> np.ndarray:
+    """How many times each code has come before."""
+    order = np.argsort(codes, kind="stable")
+    counts = np.empty(len(codes), np.int64)
+    counts[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return counts
+
+
+def _label_column(sheet: Sheet, words: Vocabulary) -> int | None:
+    """The column that holds a transposed table's analytes, or None if the table is not transposed."""
+    if _clear_analytes(sheet.headers[_LABEL_COLUMNS:], words):
+        return None
+    for index in range(min(_LABEL_COLUMNS, len(sheet.headers) - 1)):
+        beside = sheet.headers[:index] + sheet.headers[index + 1 :]
+        roles = [role[0] for role in map(words.role, beside) if role]
+        if _clear_analytes(beside, words) or {"sample_id", "genus", "claim", "lon"} & set(roles):
+            continue
+        below = _first_cells(sheet, index)
+        labels = [row[index] for row in sheet.top if index < len(row)] + below
+        # A sheet in capitals has SR and NI for its labels, but then nothing in its first row may read as an analyte.
+        found = _clear_analytes(labels, words)
+        if not any(map(words.analyte, beside)):
+            found += [label for label in below if len(label) == 2 and label.isalpha() and words.analyte(label)]
+        if set(found) - {sheet.headers[index]}:
+            return index
+    return None
+
+
+def _clear_analytes(texts: list[str], words: Vocabulary) -> list[str]:
+    """The texts that name analytes, apart from those that may be ids such as S34, or countries such as SE."""
+    return [text for text in texts if words.analyte(text) and not re.fullmatch(_ID_OR_COUNTRY, text)]
+
+
+def _turned(sheet: Sheet, label_at: int, words: Vocabulary) -> Sheet:
+    """A transposed table, with its labels as headers."""
+    top = sheet.top or [sheet.headers]
+    check_size(sheet.name, 0, len(top) + len(sheet))
+    width = len(sheet.headers)
+    body = zip(*(cells.text(column).to_pylist() for column in sheet.columns), strict=True)
+    rows = [(row + [""] * width)[:width] for row in top] + list(map(list, body))
+    for at, fault in sheet.faults.items():
+        if words.knows(rows[len(top) + at][label_at]):
+            raise InputError(f"{sheet.name} row {sheet.row_numbers[at]}: {fault}")
+    rows = [row for row in rows if any(row[label_at + 1 :])]
+    labels = [row[label_at] for row in rows]
+    first_analyte = next((at for at, label in enumerate(labels) if words.analyte(label)), 0)
+    roles = [(words.role(label) or ("", 0))[0] for label in labels]
+    # The corner above the analytes is often empty, or says "Element". That row names the samples.
+    corners = [at for at in range(first_analyte) if roles[at] in ("", "analyte")]
+    corner = max(corners, key=lambda at: (len(set(rows[at])), at), default=None)
+    if "sample_id" not in roles and corner is not None:
+        labels[corner] = "sample_id"
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    unit_at = next((at for at, column in enumerate(columns) if at != label_at and _holds_units(column, words)), None)
+    samples = [at for at in range(label_at + 1, width) if at != unit_at and any(columns[at])]
+    units = () if unit_at is None else tuple("" if words.companion(cell) else cell for cell in columns[unit_at])
+    return replace(
+        sheet,
+        headers=labels,
+        columns=[pa.array([row[at] for at in samples], pa.string()) for row in rows],
+        units=units,
+        row_numbers=np.array(samples, int) + 1,
+        faults={},
+        notes=[*sheet.notes, f"{sheet.name} has a column for each sample, so its row numbers count columns."],
+    )
+
+
+def _holds_units(column: list[str], words: Vocabulary) -> bool:
+    return any(words.companion(cell) == ("unit", "") or read_unit(cell) for cell in column)
