@@ -80,7 +80,9 @@ def on_disk(uploaded, study, tmp_path_factory):
     """From a copy of the cube, so that nothing that other tests left in memory can change a last digit."""
     folder = tmp_path_factory.mktemp("on-disk")
     shutil.copytree(study.folder / "cube.zarr", folder / "cube.zarr")
-    options = {"plots": study.folder / "plots.geojson", "watch": "RU,BY"}
+    # A claim may name a plot file's folder, so that has the same name as in the bucket.
+    (folder / "study").mkdir()
+    options = {"plots": shutil.copy(study.folder / "plots.geojson", folder / "study"), "watch": "RU,BY"}
     return timbercube.screen(folder / "cube.zarr", study.folder / "samples.csv", folder / "run", **options)
 
 

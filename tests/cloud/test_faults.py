@@ -130,7 +130,7 @@ def test_a_worker_of_another_version_is_refused(site, cluster, monkeypatch):
 
 
 def test_a_worker_that_lacks_the_code_says_so(cluster):
-    with pytest.raises(ClusterError, match=r"cannot import tests.* Install Timbercube"):
+    with pytest.raises(ClusterError, match=r"cannot import.* Install Timbercube"):
         run_tasks([partial(wait_for, list)], cluster.address, "Testing")
 
 
@@ -142,7 +142,7 @@ def test_a_cluster_that_will_never_do_the_work_ends_the_command(trouble, message
     with Cluster(tmp_path, {}) as empty, command(*site.arguments, "--scheduler", empty.start(0).address) as client:
         if trouble != "no workers":
             with Client(empty.address, set_as_default=False) as other:
-                wait_for(lambda: other.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)) == 3)
+                wait_for(lambda: other.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)) > 0)
                 if trouble == "restart":
                     other.restart()
         if trouble == "stop":

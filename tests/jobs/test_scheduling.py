@@ -5,14 +5,18 @@ import sys
 import threading
 from functools import partial
 
+import dask
+import numpy  # noqa: F401  It loads BLAS.
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from timbercube.runs.scheduling import run_tasks
 
 
 @pytest.fixture(autouse=True)
-def two_cores(monkeypatch):
-    monkeypatch.setattr("timbercube.runs.scheduling.cores", lambda: 2)
+def two_cores():
+    with dask.config.set(num_workers=2):
+        yield
 
 
 def test_a_slow_task_holds_up_no_other_and_results_keep_their_order():
@@ -21,35 +25,46 @@ def test_a_slow_task_holds_up_no_other_and_results_keep_their_order():
     assert run_tasks(tasks, None, "Testing") == [True, *range(200), None]
 
 
-def test_tasks_are_drawn_only_a_few_ahead():
-    finished, ahead = [], []
+@pytest.mark.parametrize("count", [1, 3])
+def test_dasks_num_workers_is_how_many_tasks_run_at_once(count):
+    together = threading.Barrier(count, timeout=60)
 
-    def tasks():
-        for number in range(200):
-            ahead.append(number - len(finished))
-            yield partial(finished.append, number)
+    def meet():
+        together.wait()
+        return threading.get_ident()
 
-    run_tasks(tasks(), None, "Testing")
-    assert max(ahead) <= 5
+    with dask.config.set(num_workers=count):
+        assert len(set(run_tasks([meet] * 4 * count, None, "Testing"))) == count
+
+
+def test_tasks_use_one_blas_thread_and_leave_the_setting_as_it_was():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        assert all(1 in during for during in run_tasks([threads] * 6, None, "Testing"))
+        assert threads() == before
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
-def test_an_error_or_an_interrupt_stops_the_drawing_and_leaves_no_thread(error):
+def test_an_error_or_an_interrupt_stops_the_work_and_leaves_no_thread(error):
     before = set(threading.enumerate())
 
     def fail():
+        started.append(True)
         raise error
 
-    tasks = iter([fail] * 1000)
+    started, tasks = [], [fail] * 200
     with pytest.raises(error):
         run_tasks(tasks, None, "Testing")
-    assert len(list(tasks)) >= 995
+    assert len(started) <= 5
     assert not [thread for thread in set(threading.enumerate()) - before if "ThreadPool" in thread.name]
 
 
 def test_a_local_run_imports_neither_the_cluster_nor_the_s3_client(tmp_path):
     code = (
-        "import sys; from timbercube.jobs import folder, scheduling;"
+        "import sys; from timbercube.runs import folder, scheduling;"
         "scheduling.run_tasks([folder.RunFolder('run', 'toy', options={}, inputs={}, outputs=[]).start], None, '');"
         "print(*sys.modules)"
     )

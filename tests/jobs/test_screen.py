@@ -83,11 +83,13 @@ def test_a_samples_numbers_do_not_depend_on_its_batch_the_blocks_or_the_workers(
     samples = study.trees(*study.anywhere(300), claim=["Latvia", "north;south", "LT;EE"] * 100)
     samples.loc[::7, "Sr"] = np.nan
     numbers = ["p_value", "evidence", "claim_probability", "off_map", "ruled_out", "share_fitting"]
-    whole = timbercube.screen(cube, samples, plots=PLOTS).samples[numbers]
+    with dask.config.set(num_workers=3):
+        whole = timbercube.screen(cube, samples, plots=PLOTS).samples[numbers]
     monkeypatch.setattr(parts, "MOST_ROWS_A_BLOCK", 3)
     with dask.config.set(num_workers=1):
-        apart = timbercube.screen(cube, samples[:30][::-1], plots=PLOTS).samples[numbers][::-1]
-    np.testing.assert_allclose(apart, whole[:30], rtol=2e-3, atol=1e-5)
+        apart = timbercube.screen(cube, samples[:30][::-1], plots=PLOTS)
+    assert apart.record.parts["samples"] == 10
+    np.testing.assert_allclose(apart.samples[numbers][::-1], whole[:30], rtol=2e-3, atol=1e-5)
 
 
 def test_false_alarms_hold_for_any_set_of_analytes(cube, study):
@@ -177,7 +179,7 @@ def test_a_finished_run_is_not_done_again_and_another_needs_overwrite(cube, nort
     record = timbercube.screen(cube, samples, tmp_path, plots=PLOTS).record
     assert record.inputs["cube"]["id"] == cube.id
     with monkeypatch.context() as patch:
-        patch.setattr(job, "prepare", None)
+        patch.setattr(job, "ScreenGraph", None)
         assert timbercube.screen(cube, samples, tmp_path, plots=PLOTS).record == record
     with pytest.raises(InputError, match="--overwrite"):
         timbercube.screen(cube, samples, tmp_path, plots=PLOTS, alpha=0.01)

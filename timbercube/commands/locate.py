@@ -16,6 +16,7 @@ from timbercube.commands.printing import show_run
 @click.option("--maps", is_flag=True, help="Also write the posteriors as Zarr and the 95% regions as GeoJSON.")
 @options.regions
 @options.manifest
+@options.columns
 @options.comparable
 @options.formats("xlsx|parquet")
 @options.scheduler

@@ -10,6 +10,8 @@ Command = Callable[..., Any]
 overwrite = click.option("--overwrite", is_flag=True, help="Replace a different run in the output folder.")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 regions = click.option("--regions", metavar="FILE", help="Provinces or concessions, beside or in place of countries.")
+columns = click.option("--columns", metavar="TABLE", help="What a lab's or supplier's own headers mean.")
+history = click.option("--history", multiple=True, metavar="RUN", help="An earlier screen run, or a folder of them.")
 manifest = click.option("--manifest", metavar="TABLE", help="Claims, suppliers or genera that the sheets lack.")
 comparable = click.option("--comparable-labs", is_flag=True, help="Use elements measured by other labs too.")
 out = click.option("--out", required=True, metavar="RUN", help="A new folder for the results.")

@@ -16,6 +16,8 @@ from timbercube.commands.printing import show_run
 @click.option("--plots", multiple=True, metavar="PATH", help="A plot file, or a folder of them.")
 @options.manifest
 @options.regions
+@options.columns
+@options.history
 @click.option("--alpha", default=0.05, help="The share of honest samples that may be rejected.")
 @click.option("--watch", metavar="RU,BY", callback=options.comma_list, help="Origins to weigh against each claim.")
 @click.option("--wood", metavar="RUN", help="Join a run of `wood identify --declared`.")

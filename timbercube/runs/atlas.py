@@ -1,15 +1,17 @@
 """A stored cube as the models, cells and ground that inference works on."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from threading import RLock
+from typing import Any
 
 import numpy as np
 import shapely
 
 from timbercube.cube.footprints import native_ground, outline, share_within
 from timbercube.cube.reading import Cube, Expectations
-from timbercube.errors import StoreError
+from timbercube.errors import ClusterError, StoreError, TimbercubeError
 from timbercube.inference.origin.likelihood import Surface
 from timbercube.inference.origin.locating import MappedCells
 from timbercube.inference.origin.model import GenusModel
@@ -61,48 +63,74 @@ class GenusMap:
 
 
 class Atlas:
-    """A cube's genera, each loaded when first needed. It pickles as the cube's address and id."""
+    """A cube's genera, each loaded when first needed.
 
-    def __init__(self, cube: Cube) -> None:
-        self.cube = cube
-        self._maps: dict[int, GenusMap] = {}
-        self._locks = [RLock() for _ in cube.genera]
+    It holds only the cube's address and id, so it travels cheaply in a task. Atlases of one cube share its chunks and
+    calibrations.
+    """
+
+    def __init__(self, url: str, cube_id: str) -> None:
+        self.url, self.id = url, cube_id
 
     @staticmethod
     def open(cube: Location) -> "Atlas":
-        """The last few atlases are kept, so that calls on one cube share its chunks and calibrations."""
         opened = cube if isinstance(cube, Cube) else Cube(cube)
-        slot = _slot(opened.url, opened.id)
-        return slot.setdefault("atlas", Atlas(opened))
+        atlas = Atlas(opened.url, opened.id)
+        atlas._loaded.cube = atlas._loaded.cube or opened
+        return atlas
+
+    @property
+    def cube(self) -> Cube:
+        with self._loaded.lock:
+            if self._loaded.cube is None:
+                self._loaded.cube = self._reopen()
+            return self._loaded.cube
 
     @property
     def record(self) -> dict[str, str]:
         """How a run's record names the cube."""
-        return {"url": self.cube.url, "id": self.cube.id}
+        return {"url": self.url, "id": self.id}
 
     def load(self, genera: Sequence[int]) -> None:
         """Load genera together, so that their waits for a bucket overlap."""
-        concurrently(self.__getitem__, genera, self.cube.url)
+        concurrently(self.__getitem__, genera, self.url)
 
     def __getitem__(self, genus: int) -> GenusMap:
-        with self._locks[genus]:
-            if genus not in self._maps:
-                self._maps[genus] = GenusMap(self.cube, int(genus))
-            return self._maps[genus]
+        loaded = self._loaded
+        with loaded.genus_locks.setdefault(genus, RLock()):
+            if genus not in loaded.maps:
+                loaded.maps[genus] = GenusMap(self.cube, int(genus))
+            return loaded.maps[genus]
 
     def __reduce__(self) -> tuple[object, tuple[str, str]]:
-        return _reopen, (self.cube.url, self.cube.id)
+        return Atlas, (self.url, self.id)
+
+    @cached_property
+    def _loaded(self) -> "_Loaded":
+        return _loaded(self.url, self.id)
+
+    def _reopen(self) -> Cube:
+        try:
+            cube = Cube(self.url)
+        except TimbercubeError as error:
+            raise ClusterError(f"On a worker: {error} {ClusterError.SHARING}") from None
+        if cube.id != self.id:
+            raise StoreError(
+                f"{self.url} is now cube {cube.id}, not {self.id}. Give the cube that the work began with."
+            )
+        return cube
+
+
+@dataclass
+class _Loaded:
+    """What this process has read of one cube."""
+
+    cube: Cube | None = None
+    maps: dict[int, GenusMap] = field(default_factory=dict)
+    lock: Any = field(default_factory=RLock)
+    genus_locks: dict[int, Any] = field(default_factory=dict)
 
 
 @lru_cache(4)
-def _slot(url: str, content_id: str) -> dict[str, Atlas]:
-    return {}
-
-
-def _reopen(url: str, content_id: str) -> Atlas:
-    atlas = _slot(url, content_id).get("atlas") or Atlas.open(url)
-    if atlas.cube.id != content_id:
-        raise StoreError(
-            f"{url} is now cube {atlas.cube.id}, not {content_id}. Give the cube that the work began with."
-        )
-    return atlas
+def _loaded(_url: str, _cube_id: str) -> _Loaded:
+    return _Loaded()

@@ -1,14 +1,12 @@
-"""What a run's `report.html` shows. Its size does not grow with the batch."""
+"""What a run's `report.html` shows. Neither its size nor the memory that it takes grows with the batch."""
 
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, VERDICTS
 from timbercube.reports.outline_map import OutlineMap
-from timbercube.reports.phrases import filled, text
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
 from timbercube.runs.result import Run
 
@@ -16,84 +14,98 @@ QUEUE_ROWS = 100
 LINKED_ROWS = 20
 OTHER_ROWS = 10
 DISCOVERY_RATE = 0.1
+# Points closer than this share of the map's width fall on one pixel.
+_PIXEL = 1 / 1000
 
 
-def overview(run: Run, shipments: pa.Table | None) -> dict[str, Any]:
-    """`shipments` is a screening's queue."""
-    own = ["lon", "lat", "country"] if shipments is None else ["verdict_code", "best_lon", "best_lat"]
-    samples = run.table("samples", ["sample_id", "fault", "off_map", *own])
-    off_map = samples["off_map"].to_numpy() > OFF_MAP_DOMINATES
-    context = {"name": run.name, "record": run.record, "cube": run.atlas.cube, "off_map": int(off_map.sum())}
-    context |= {"faults": _faults(samples), "map": (drawn := OutlineMap(run.atlas.cube.grid.bounds))}
-    return context | (
-        _located(samples, off_map, drawn) if shipments is None else _screened(run, samples, shipments, drawn)
+def overview(run: Run) -> dict[str, Any]:
+    drawn = OutlineMap(run.atlas.cube.grid.bounds)
+    off_map = run.query(f"SELECT count(*) FROM samples WHERE off_map > {OFF_MAP_DOMINATES}")[0][0].as_py()
+    context = {"name": run.name, "record": run.record, "cube": run.atlas.cube, "off_map": off_map}
+    context |= {"faults": _faults(run), "map": drawn}
+    return context | (_screened(run, drawn) if run.job == "screen" else _located(run, drawn))
+
+
+def _faults(run: Run) -> list[dict[str, Any]]:
+    """Faults grouped by their last sentence, which is the remedy."""
+    return run.query(f"""
+        SELECT string_split(fault, '. ')[-1] AS remedy, count(*) AS samples,
+            arg_min(sample_id, sample_row) AS sample_id, arg_min(fault, sample_row) AS example
+        FROM samples WHERE fault <> '' GROUP BY remedy ORDER BY count(*) DESC, min(sample_row) LIMIT {2 * OTHER_ROWS}
+    """).to_pylist()
+
+
+def _spots(run: Run, source: str, group: str) -> pa.Table:
+    """The distinct pixels of `source`'s lon and lat, for each value of `group`."""
+    west, _, east, _ = run.atlas.cube.grid.bounds
+    return run.query(
+        f"""SELECT DISTINCT {group} AS kind, round(lon / $step) * $step AS lon, round(lat / $step) * $step AS lat
+        FROM {source} WHERE lon IS NOT NULL""",
+        {"step": (east - west) * _PIXEL},
     )
 
 
-def _faults(samples: pa.Table) -> list[dict[str, Any]]:
-    """Faults grouped by their last sentence, which is the remedy."""
-    faulty = samples.select(["sample_id", "fault"]).filter(filled(samples["fault"]))
-    sentences = pc.split_pattern(text(faulty["fault"]), ". ", max_splits=1, reverse=True)
-    remedies = sentences.flatten().take(sentences.offsets.to_numpy()[1:] - 1).dictionary_encode()
-    _, first, counts = np.unique(remedies.indices.to_numpy(), return_index=True, return_counts=True)
-    return [
-        {
-            "samples": int(counts[kind]),
-            "remedy": remedies.dictionary[kind].as_py(),
-            "sample_id": faulty["sample_id"][first[kind]].as_py(),
-            "example": faulty["fault"][first[kind]].as_py(),
-        }
-        for kind in np.argsort(-counts, kind="stable")[: 2 * OTHER_ROWS]
-    ]
+def _draw(drawn: OutlineMap, spots: pa.Table, kind: object, style: str, label: str) -> None:
+    mine = spots["kind"].to_numpy() == kind
+    drawn.points(style, spots["lon"].to_numpy()[mine], spots["lat"].to_numpy()[mine], label)
 
 
-def _located(samples: pa.Table, off_map: np.ndarray, drawn: OutlineMap) -> dict[str, Any]:
-    lon, lat = samples["lon"].to_numpy(), samples["lat"].to_numpy()
-    on_map = ~np.isnan(lon) & ~off_map
-    drawn.points("dot_not_rejected", lon[on_map], lat[on_map], "estimate")
-    drawn.points("dot_not_assessed", lon[off_map], lat[off_map], "probably off the map")
-    counts = {"located": on_map.sum(), "probably_off_the_map": off_map.sum(), "not_located": np.isnan(lon).sum()}
-    countries = samples["country"].filter(on_map).to_pandas().value_counts()[:OTHER_ROWS]
-    return {"counts": {"samples": {name: int(count) for name, count in counts.items()}}, "countries": countries.items()}
+def _located(run: Run, drawn: OutlineMap) -> dict[str, Any]:
+    off_map = f"coalesce(off_map > {OFF_MAP_DOMINATES}, false)"
+    spots = _spots(run, "samples", off_map)
+    _draw(drawn, spots, False, "dot_not_rejected", "estimate")
+    _draw(drawn, spots, True, "dot_not_assessed", "probably off the map")
+    counts = run.query(f"""
+        SELECT count(*) FILTER (lon IS NOT NULL AND NOT {off_map}) AS located,
+            count(*) FILTER ({off_map}) AS probably_off_the_map, count(*) FILTER (lon IS NULL) AS not_located
+        FROM samples
+    """).to_pylist()[0]
+    countries = run.query(f"""
+        SELECT country, count(*) FROM samples WHERE lon IS NOT NULL AND NOT {off_map}
+        GROUP BY country ORDER BY 2 DESC, 1 LIMIT {OTHER_ROWS}
+    """)
+    return {"counts": {"samples": counts}, "countries": list(zip(*countries.to_pydict().values(), strict=True))}
 
 
-def _screened(run: Run, samples: pa.Table, shipments: pa.Table, drawn: OutlineMap) -> dict[str, Any]:
-    verdict = samples["verdict_code"].to_numpy()
-    counts = {"samples": dict(zip(VERDICTS, np.bincount(verdict, minlength=3).tolist(), strict=True))}
-    counts["shipments"] = {name: pc.sum(pc.equal(shipments["verdict"], name), min_count=0).as_py() for name in VERDICTS}
-    to_review = np.flatnonzero(pc.not_equal(shipments["action"], "none").to_numpy())
-    queue = shipments.take(to_review[:QUEUE_ROWS])
+def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
+    verdicts = ", ".join(f"count(*) FILTER (verdict = '{name}') AS {name}" for name in VERDICTS)
+    counts = {"samples": run.query(f"SELECT {verdicts} FROM samples").to_pylist()[0]}
+    counts["shipments"] = run.query(f"""
+        SELECT {verdicts}, count(*) FILTER (q_value <= {DISCOVERY_RATE}) AS discoveries,
+            count(*) FILTER (action <> 'none') AS to_review
+        FROM shipments
+    """).to_pylist()[0]
+    discoveries, to_review = (counts["shipments"].pop(name) for name in ("discoveries", "to_review"))
+    ranks = run.query(f"SELECT rank FROM shipments WHERE action <> 'none' ORDER BY rank LIMIT {QUEUE_ROWS}")
+    queue = run.stored.rows("shipments", ranks[0].to_numpy())
 
-    grounds = run.table("grounds", ["lon", "lat"])
-    place = np.column_stack([column.to_numpy() for column in grounds.columns])
-    seen, worst = np.zeros((3, len(place)), bool), queue["worst_row"].to_numpy()[:LINKED_ROWS]
-    claimed = np.full((len(worst), 2), np.nan)
-    for checks in run.parts("checks", ["sample_row", "ground"]):
-        row, ground = (column.to_numpy() for column in checks.columns)
-        seen[verdict[row], ground] = True
-        at = np.searchsorted(row, worst)
-        here = np.append(row, -1)[at] == worst
-        claimed[here] = place[ground[at[here]]]
+    spots = _spots(
+        run,
+        "(SELECT sample_row, ground FROM checks) JOIN (SELECT sample_row, verdict_code FROM samples) "
+        "USING (sample_row) JOIN (SELECT ground, lon, lat FROM grounds) USING (ground)",
+        "verdict_code",
+    )
     for code in (NOT_REJECTED, NOT_ASSESSED, REJECTED):
-        drawn.points(
-            f"dot_{VERDICTS[code]}",
-            place[seen[code], 0],
-            place[seen[code], 1],
-            f"a sample {VERDICTS[code].replace('_', ' ')}",
-        )
-    best = np.column_stack([samples[name].take(worst).to_numpy() for name in ("best_lon", "best_lat")])
-    best[samples["off_map"].take(worst).to_numpy() > OFF_MAP_DOMINATES] = np.nan
-    drawn.lines("link", claimed, best)
-    drawn.points("best", best[:, 0], best[:, 1], f"best fit of the queue's first {len(worst)}")
+        _draw(drawn, spots, code, f"dot_{VERDICTS[code]}", f"a sample {VERDICTS[code].replace('_', ' ')}")
+    worst = queue["worst_row"].to_pylist()[:LINKED_ROWS]
+    links = run.query(
+        f"""SELECT lon, lat, best_lon, best_lat FROM samples LEFT JOIN (
+            SELECT sample_row, min(ground) AS ground FROM checks WHERE sample_row IN $rows GROUP BY sample_row
+        ) USING (sample_row) LEFT JOIN grounds USING (ground)
+        WHERE sample_row IN $rows AND off_map <= {OFF_MAP_DOMINATES} ORDER BY sample_row""",
+        {"rows": [*worst, -1]},
+    )
+    ends = np.column_stack([column.to_numpy() for column in links.columns])
+    drawn.lines("link", ends[:, :2], ends[:, 2:])
+    drawn.points("best", ends[:, 2], ends[:, 3], f"best fit of the queue's first {len(worst)}")
 
-    notes = run.table("samples", ["genus", "watch_note"]) if run.record.options["watch"] else None
-    notes = notes.group_by(notes.column_names, use_threads=False).aggregate([]).to_pylist() if notes else []
+    notes = "SELECT DISTINCT genus || ': ' || watch_note FROM samples WHERE watch_note <> '' ORDER BY 1"
     return {
         "counts": counts,
-        "expected_false_alarms": run.alpha * (len(shipments) - counts["shipments"]["not_assessed"]),
-        "discoveries": int((shipments["q_value"].to_numpy() <= DISCOVERY_RATE).sum()),
-        "to_review": len(to_review),
+        "expected_false_alarms": run.alpha * (counts["shipments"]["rejected"] + counts["shipments"]["not_rejected"]),
+        "discoveries": discoveries,
+        "to_review": to_review,
         "queue": queue.to_pylist(),
-        "suppliers": run.table("suppliers")[:OTHER_ROWS].to_pylist(),
-        "watch_notes": [f"{note['genus']}: {note['watch_note']}" for note in notes if note["watch_note"]],
+        "suppliers": next(run.parts("suppliers"))[:OTHER_ROWS].to_pylist(),
+        "watch_notes": run.query(notes)[0].to_pylist() if run.record.options["watch"] else [],
     }

@@ -13,6 +13,9 @@ from timbercube.storage import files_below, filesystem, localise, writing
 
 MOST_ROWS_A_BLOCK = 32_768
 FEWEST_ROWS_A_BLOCK = 128
+ROWS_A_PART = 65_536
+# The column that numbers each stored table's rows, from 0.
+ROW_NUMBERS = {"samples": "sample_row", "grounds": "ground", "shipments": "rank"}
 
 
 def block_rows(rows: int) -> int:
@@ -25,8 +28,10 @@ def part_name(table: str, block: int = 0) -> str:
 
 
 def write_part(url: str, table: pa.Table) -> None:
+    # Their least and greatest values let a query skip the parts that lack a row.
+    numbers = [name for name in table.column_names if name in ("shipment_key", *ROW_NUMBERS.values())]
     with writing(url) as draft:
-        options = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+        options = {"use_dictionary": False, "write_statistics": numbers, "write_page_checksum": True}
         pq.write_table(table, draft, compression="lz4", row_group_size=4 * MOST_ROWS_A_BLOCK, **options)
 
 
@@ -36,6 +41,11 @@ def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
             return file.read(columns, use_threads=False)
     except (OSError, ValueError, pa.ArrowException) as error:
         raise StoreError(f"The run's part {path.name} is missing or damaged. Run it again in a new folder.") from error
+
+
+def read_stored_part(url: str) -> pa.Table:
+    paths, _download = localise(url, {"part.parquet": filesystem(url)[1]})
+    return read_part(paths[0])
 
 
 def whole_parts(url: str) -> set[str]:

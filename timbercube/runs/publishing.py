@@ -1,19 +1,22 @@
 """From a run's parts to the files that people open."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from timbercube.errors import InputError
 from timbercube.reports import tables
 from timbercube.reports.pages import render
+from timbercube.runs.folder import RunFolder
 from timbercube.runs.overview import overview
 from timbercube.runs.result import Run
+from timbercube.runs.workers import Step, Workers
 from timbercube.storage import write_bytes
 
 FORMATS = ("xlsx", "parquet", "gpkg")
 WORKBOOK, GEOPACKAGE = "results.xlsx", "plots.gpkg"
-_ROLLED_UP = ("shipments", "suppliers")
+REPORT = "report.html"
+Counts = dict[str, dict[str, int]]
 
 
 def check_formats(asked: Sequence[str], offered: Sequence[str]) -> list[str]:
@@ -29,27 +32,48 @@ def table_files(names: Iterable[str], formats: Sequence[str]) -> list[str]:
     return files + [file for file in (WORKBOOK, GEOPACKAGE) if file.rpartition(".")[2] in formats]
 
 
-def publish(run: Run, formats: Sequence[str], roll_up: Callable[[], Any] = lambda: None) -> dict[str, Any]:
-    """Write the tables and the report, and return the counts for the record. `roll_up` stores and returns the queue."""
+def publish(workers: Workers, folder: RunFolder, run: Run, formats: Sequence[str], *suppliers: Step) -> Counts:
+    """Write the tables and the report, each by a task, and return the counts for the record.
 
-    def write(name: str) -> None:
-        tables.write_csv(f"{run.url}/{name}.csv", run.public(name))
-        if "parquet" in formats:
-            tables.write_parquet(f"{run.url}/{name}.parquet", run.public(name))
+    `suppliers` is the task that stores a screening's table of suppliers. The other tables are stored already.
+    """
 
-    names = list(run.record.tables)
-    with ThreadPoolExecutor() as pool:
-        jobs = [pool.submit(write, name) for name in names if name not in _ROLLED_UP]
-        shipments = roll_up()
-        jobs += [pool.submit(write, name) for name in names if name in _ROLLED_UP]
-        context = overview(run, shipments)
-        write_bytes(f"{run.url}/report.html", render(f"{run.job}_report.html", **context).encode())
-        for job in jobs:
-            job.result()
+    def task(name: str, write: Callable[[], Any], *needs: Step) -> Step:
+        return workers.task(f"write-{name}", partial(_if_ours, folder, write), *needs)
+
+    tasks = [task("report", partial(_write_report, run), *suppliers)]
+    for name in run.record.tables:
+        needs = suppliers if name == "suppliers" else ()
+        for suffix in sorted({"csv", "parquet"} & {"csv", *formats}):
+            tasks.append(task(name, partial(_write_table, run, name, suffix), *needs))
     if "xlsx" in formats:
-        tables.write_workbook(f"{run.url}/{WORKBOOK}", {name: run.public(name) for name in names})
+        tasks.append(task("workbook", partial(_write_workbook, run), *suppliers))
     if "gpkg" in formats:
-        from timbercube.reports.geopackage import write_geopackage
+        tasks.append(task("geopackage", partial(_write_geopackage, run)))
+    return workers.results("Writing", tasks)[0]
 
-        write_geopackage(f"{run.url}/{GEOPACKAGE}", run.plot_verdicts())
-    return {"counts": context["counts"]}
+
+def _if_ours(folder: RunFolder, write: Callable[[], Any], *_stored: None) -> Any:
+    folder.check()
+    return write()
+
+
+def _write_report(run: Run) -> Counts:
+    context = overview(run)
+    write_bytes(f"{run.url}/{REPORT}", render(f"{run.job}_report.html", **context).encode())
+    return context["counts"]
+
+
+def _write_table(run: Run, name: str, suffix: str) -> None:
+    write = tables.write_csv if suffix == "csv" else tables.write_parquet
+    write(f"{run.url}/{name}.{suffix}", run.public(name))
+
+
+def _write_workbook(run: Run) -> None:
+    tables.write_workbook(f"{run.url}/{WORKBOOK}", {name: run.public(name) for name in run.record.tables})
+
+
+def _write_geopackage(run: Run) -> None:
+    from timbercube.reports.geopackage import write_geopackage
+
+    write_geopackage(f"{run.url}/{GEOPACKAGE}", run.plot_verdicts())

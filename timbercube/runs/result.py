@@ -1,13 +1,12 @@
-"""A finished `screen` or `locate` run, as tables and maps."""
+"""A finished run of `screen`, `locate`, `compare` or `plan`, as tables and maps."""
 
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,17 +15,34 @@ import pyarrow.compute as pc
 
 from timbercube.errors import InputError, NotFoundError
 from timbercube.inference.origin.locating import REGION_LEVEL, Located, locate
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, VERDICTS
+from timbercube.inference.origin.verdicts import NOT_REJECTED, REJECTED, VERDICTS
 from timbercube.locations import Location, public_url
 from timbercube.reports.phrases import named
 from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import PARTS, read_record
-from timbercube.runs.parts import part_name, read_part
 from timbercube.runs.record import RunRecord
-from timbercube.storage import Download, filesystem, localise
+from timbercube.runs.spill import take
+from timbercube.runs.stored import StoredTables
+from timbercube.storage import Download
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+# A plot is rejected if every sample that claims it rules it out, or if one is rejected along with its shipment.
+# `shipment_id` and `supplier` are those of the first shipment in the review queue that claims the plot.
+PLOT_VERDICTS = f"""
+SELECT grounds.* EXCLUDE (shipment_id), claimed.* EXCLUDE (ground, first), shipments.shipment_id, shipments.supplier
+FROM grounds JOIN (
+    SELECT ground, count(*) AS samples, min(checks.p_value) AS lowest_p_value, min(rank) AS first,
+        count(*) FILTER (samples.verdict_code = {REJECTED} AND shipments.verdict = 'rejected') AS rejected_samples,
+        CASE WHEN rejected_samples > 0 OR bool_and(checks.verdict_code = {REJECTED}) THEN 'rejected'
+            WHEN bool_or(checks.verdict_code = {NOT_REJECTED}) THEN 'not_rejected' ELSE 'not_assessed' END AS verdict
+    FROM checks JOIN samples USING (sample_row) JOIN (SELECT shipment_key, rank, verdict FROM shipments) AS shipments
+        USING (shipment_key)
+    GROUP BY ground
+) AS claimed USING (ground) JOIN shipments ON rank = first
+"""
 
 
 def destination(out: Location | None) -> tuple[Location, Download | None]:
@@ -54,13 +70,19 @@ class Run:
         self.name = self.url.rpartition("/")[2]
         self.record = record or read_record(location)
         self.job: str = self.record.job
-        if self.job not in ("screen", "locate"):
-            raise InputError(f"{self.url} is a {self.job} run. Give the folder of a screen or locate run.")
+        if self.job not in ("screen", "locate", "compare", "plan"):
+            raise InputError(
+                f"{self.url} is a {self.job} run. Give the folder of a screen, locate, compare or plan run."
+            )
         self._cube = cube
         if scratch:
             weakref.finalize(self, scratch.cleanup)
-        self._fetched: dict[str, tuple[list[Path], Download | None]] = {}
-        self._fetching: dict[str, Lock] = {}
+        self.stored = StoredTables(
+            f"{self.url}/{PARTS}/{self.record.key}", self.record.parts, self.record.format_version
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Run, (self.url, self._cube and os.fspath(self._cube), self.record)
 
     def __fspath__(self) -> str:
         return self.url
@@ -84,7 +106,9 @@ class Run:
         before = self.record.url
         if before == self.url or "://" in f"{before} {self.url} {url}":
             return url
-        beside = os.path.normpath(os.path.join(self.url, os.path.relpath(url, before)))
+        if os.path.splitdrive(url)[0] != os.path.splitdrive(before)[0]:
+            return url
+        beside = public_url(os.path.join(self.url, os.path.relpath(url, before)))
         return beside if os.path.exists(beside) else url
 
     @cached_property
@@ -137,10 +161,10 @@ class Run:
 
     def row_of(self, sample_id: str) -> int:
         """The first row with this id."""
-        ids, first = self._index
-        if sample_id not in ids:
+        row = self.query("SELECT min(sample_row) FROM samples WHERE sample_id = $id", {"id": sample_id})[0][0].as_py()
+        if row is None:
             raise NotFoundError(f"Run {self.name} has no sample {sample_id}. Check the id.")
-        return int(first[ids.get_loc(sample_id)])
+        return row
 
     def locate(self, row: int) -> Located:
         for _, found in self.locate_rows(np.array([row])):
@@ -149,43 +173,28 @@ class Run:
 
     def locate_rows(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Located]]:
         """Those of the rows that have a map, some at a time, each time with their maps."""
-        genus, values = self.measurements
-        for index in np.unique(genus[rows][genus[rows] >= 0]):
-            mine, genus_map = rows[genus[rows] == index], self.atlas[index]
-            own = values[mine][:, genus_map.columns]
+        genus, values = self.tested_values(rows)
+        for index in np.unique(genus[genus >= 0]):
+            mine, genus_map = rows[genus == index], self.atlas[index]
+            own = values[genus == index][:, genus_map.columns]
             for panel, members in genus_map.panels.split(own):
                 for some, found in locate(panel, genus_map.ground, own[members], self.alpha):
                     yield mine[members[some]], found
 
-    @cached_property
-    def measurements(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's index among the cube's genera, or -1, and the values that were tested, in the lab's units."""
-        table = self.table("samples", ["genus_index", *(f"value:{name}" for name in self.atlas.cube.analytes)])
+    def tested_values(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These rows' indices among the cube's genera, or -1, and the values that were tested, in the lab's units."""
+        table = self.stored.rows(
+            "samples", rows, ["genus_index", *(f"value:{name}" for name in self.atlas.cube.analytes)]
+        )
         return table[0].to_numpy(), np.column_stack([column.to_numpy() for column in table.columns[1:]])
 
-    def plot_verdicts(self) -> pa.Table:
-        """A row for each claimed plot or region, with its geometry as WKB.
+    @cached_property
+    def measurements(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.tested_values(np.arange(self.record.samples))
 
-        A plot is rejected if every sample that claims it rules it out, or if one is rejected along with its shipment.
-        """
-        grounds, queue = self.table("grounds"), self.table("shipments", ["shipment_key", "verdict"])
-        verdict, key = (column.to_numpy() for column in self.table("samples", ["verdict_code", "shipment_key"]))
-        rejected = (verdict == REJECTED) & np.isin(key, queue[0].filter(pc.equal(queue[1], "rejected")))
-        counts = np.zeros((4, len(grounds)), np.int64)
-        p_value = np.full(len(grounds), np.nan)
-        for part in self.parts("checks"):
-            ground, own = part["ground"].to_numpy(), part["verdict_code"].to_numpy()
-            accused = rejected[part["sample_row"].to_numpy()]
-            for count, which in zip(counts, (slice(None), accused, own == REJECTED, own == NOT_REJECTED), strict=True):
-                np.add.at(count, ground[which], 1)
-            np.fmin.at(p_value, ground, part["p_value"].to_numpy())
-        samples, accusing, ruling_out, fitting = counts
-        code = np.select(
-            [(accusing > 0) | (ruling_out == samples), fitting > 0], [REJECTED, NOT_REJECTED], NOT_ASSESSED
-        )
-        added = {"verdict": named(VERDICTS, code), "samples": samples, "rejected_samples": accusing}
-        added["lowest_p_value"] = pa.array(p_value, from_pandas=True)
-        return pa.table(dict(zip(grounds.column_names, grounds.columns, strict=True)) | added)
+    def plot_verdicts(self) -> pa.Table:
+        """A row for each claimed plot or region, with its geometry as WKB. See `PLOT_VERDICTS`."""
+        return self.query(f"SELECT * FROM ({PLOT_VERDICTS}) ORDER BY ground")
 
     def public(self, name: str) -> Iterator[pa.Table]:
         """An output table as its CSV has it, in pieces."""
@@ -194,40 +203,25 @@ class Run:
         if name != "plots":
             yield from self.parts("samples" if name == "locations" else name, self.record.tables[name])
             return
-        grounds = self.table("grounds", ["file", "plot_id", "reason"]).combine_chunks()
-        first = 0
-        for ids, checks in zip(self.parts("samples", ["sample_id"]), self.parts("checks"), strict=True):
-            ground, verdict = grounds.take(checks["ground"]), named(VERDICTS, checks["verdict_code"].to_numpy())
-            columns = [
-                ids[0].take(pc.subtract(checks["sample_row"], first)),
-                ground["file"],
-                ground["plot_id"],
-                verdict,
-            ]
+        grounds = self.stored.spilled("grounds", ["file", "plot_id", "reason"])
+        for ids, checks in zip(self.parts("samples", ["sample_id", "sample_row"]), self.parts("checks"), strict=True):
+            ground = take(grounds, checks["ground"].to_numpy())
+            sample = ids["sample_id"].take(pc.subtract(checks["sample_row"], ids["sample_row"][0]))
+            columns = [sample, ground["file"], ground["plot_id"], named(VERDICTS, checks["verdict_code"].to_numpy())]
             columns += [checks["p_value"], checks["evidence"], checks["covered"], ground["reason"]]
-            first += len(ids)
             yield pa.table(columns, names=self.record.tables[name])
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """A stored table with its inner columns; docs/outputs.md lists them."""
+        """A whole stored table with its inner columns; docs/outputs.md lists them."""
         return pa.concat_tables(self.parts(name, columns))
 
     def parts(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        with self._fetching.setdefault(name, Lock()):
-            if name not in self._fetched:
-                folder = f"{self.url}/{PARTS}/{self.record.key}"
-                names, root = (
-                    (part_name(name, block) for block in range(self.record.parts[name])),
-                    filesystem(folder)[1],
-                )
-                self._fetched[name] = localise(folder, {each: f"{root}/{each}" for each in names})
-        return (read_part(path, columns) for path in self._fetched[name][0])
+        """A stored table, a part at a time."""
+        return self.stored.parts(name, columns)
+
+    def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
+        """Ask the stored tables in DuckDB's SQL, without loading them. Pass users' text as `$name` parameters."""
+        return self.stored.query(sql, parameters, self.record.samples)
 
     def _frame(self, name: str) -> pd.DataFrame:
         return pa.concat_tables(self.public(name)).to_pandas()
-
-    @cached_property
-    def _index(self) -> tuple[pd.Index, np.ndarray]:
-        ids = pd.Index(self.table("samples", ["sample_id"])[0].to_numpy(), dtype=object)
-        first = np.flatnonzero(~ids.duplicated())
-        return ids[first], first

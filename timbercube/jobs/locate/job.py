@@ -1,37 +1,33 @@
 """Map where each sample most likely grew."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from timbercube.inference.origin.locating import REGION_LEVEL
-from timbercube.inference.origin.locating import locate as locate_on
+from timbercube.inputs.columns import ColumnsInput, read_columns
 from timbercube.inputs.gazetteer import Gazetteer
-from timbercube.inputs.lab.remarks import Remarks
-from timbercube.inputs.sources import PlotInput, TableInput, gather_plots, gather_table
+from timbercube.inputs.sources import PlotInput, TableInput, gather_manifest, gather_plots, gather_table
+from timbercube.jobs.locate.blocks import TABLES, locate_block
 from timbercube.jobs.locate.origins import CellOrigins, Origins
 from timbercube.locations import Location
-from timbercube.reports import reasons
-from timbercube.reports.phrases import named
 from timbercube.runs import posteriors
 from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import PARTS, RunFolder
-from timbercube.runs.parts import block_rows, part_name, write_part
-from timbercube.runs.publishing import check_formats, publish, table_files
+from timbercube.runs.parts import block_rows, part_name
+from timbercube.runs.publishing import REPORT, check_formats, publish, table_files
+from timbercube.runs.reading import reading_tasks
 from timbercube.runs.result import Run, destination
-from timbercube.runs.samples import Samples, prepare
-from timbercube.runs.scheduling import run_tasks
+from timbercube.runs.row_blocks import RowBlocks
+from timbercube.runs.samples import Labs
+from timbercube.runs.scheduling import workers_at
+from timbercube.runs.workers import Step, Workers
 
-PLACES = ("lon", "lat", "mode_lon", "mode_lat", "region_km2", "off_map")
-TABLES = {
-    "locations": ["sample_id", *PLACES, "reason", "genus", "analytes_used", "country", "country_probability"],
-    "origins": ["sample_id", "region", "kind", "probability"],
-}
-LEAST_PROBABILITY = 0.001
+
+@dataclass(frozen=True)
+class LocateOptions:
+    maps: bool
+    comparable_labs: bool
+    formats: list[str]
 
 
 def locate(
@@ -42,90 +38,72 @@ def locate(
     maps: bool = False,
     regions: PlotInput | None = None,
     manifest: TableInput | None = None,
+    columns: "ColumnsInput | None" = None,
     comparable_labs: bool = False,
     formats: Sequence[str] = (),
     scheduler: str | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Estimate each sample's origin. With `maps`, also store the posteriors and the 95% regions.
+    """Estimate where each sample grew.
 
-    Without `out`, the results last as long as the returned run.
+    Parameters
+    ----------
+    maps : Whether to store the posteriors and the 95% regions too.
+    regions : Provinces or concessions, whose probabilities are given beside the countries'.
+    formats : "xlsx" or "parquet", beside CSV.
+
+    The others are those of `screen`.
+
+    Returns
+    -------
+    The run, whose `locations` and `origins` are DataFrames.
+
+    Examples
+    --------
+    >>> run = timbercube.locate("demo/cube.zarr", "demo/samples.csv")
+    >>> probabilities = run.posterior("SIM-00001-1")
     """
-    atlas, formats = Atlas.open(cube), check_formats(formats, ("xlsx", "parquet"))
-    given = {"samples": gather_table(samples), "manifest": gather_table(manifest), "regions": gather_plots(regions)}
-    inputs = {"cube": atlas.record} | {name: each.record for name, each in given.items()}
-    outputs = [PARTS, "report.html", *table_files(TABLES, formats), *(posteriors.FILES if maps else ())]
-    options = {"maps": maps, "comparable_labs": comparable_labs, "formats": formats}
+    atlas, options = Atlas.open(cube), LocateOptions(maps, comparable_labs, check_formats(formats, ("xlsx", "parquet")))
+    sheets, listing, named = gather_table(samples), gather_manifest(manifest), gather_plots(regions)
+    headers = read_columns(columns)
     out, scratch = destination(out)
-    folder = RunFolder(out, "locate", options=options, inputs=inputs, outputs=outputs, overwrite=overwrite)
+    folder = RunFolder(
+        out,
+        "locate",
+        options=asdict(options) | ({"columns": headers.record} if headers else {}),
+        inputs={"cube": atlas.record, "samples": sheets.record, "manifest": listing.record, "regions": named.record},
+        outputs=[PARTS, REPORT, *table_files(TABLES, options.formats), *(posteriors.FILES if maps else ())],
+        overwrite=overwrite,
+    )
     if not folder.finished:
-        with ThreadPoolExecutor() as pool:
-            by_cell = pool.submit(CellOrigins, atlas.cube.grid, Gazetteer(given["regions"]))
-            ready, about = prepare(atlas, given["samples"], given["manifest"], comparable_labs)
-            grounds = {index: atlas[index].ground for index, _ in ready.by_genus()}
-        origins = {index: by_cell.result().on(ground) for index, ground in grounds.items()}
-        size = posteriors.block_rows(atlas.cube.grid, len(ready)) if maps else block_rows(len(ready))
-        starts, done = range(0, max(len(ready), 1), size), folder.start()
-        parts = dict.fromkeys(["samples", "origins", *(["regions"] if maps else [])], len(starts))
-
-        def tasks() -> Iterator[Any]:
-            for block, start in enumerate(starts):
-                if not done >= {part_name(table, block) for table in parts}:
-                    some = ready.take(np.arange(start, min(start + size, len(ready))))
-                    yield partial(_locate_block, atlas, some, origins, folder, block, start if maps else None)
-
-        run_tasks(tasks(), scheduler, "Locating", len(starts), [atlas.cube.url, folder.url])
-        details = {"samples": len(ready), "tables": TABLES, "parts": parts, "url": folder.url, **about}
-        run = Run(out, atlas.cube, folder.record.adding(**details))
-        if maps:
-            posteriors.finish(run)
-        folder.finish(**details, **publish(run, formats))
+        with folder, workers_at(scheduler, [atlas.url], folder.url) as workers:
+            by_cell = workers.task("map-origins", partial(CellOrigins, atlas.cube.grid, Gazetteer(named)))
+            reading = reading_tasks(workers, atlas, sheets, listing, headers)
+            by_cell, *reading = workers.keep("Reading", [by_cell, *reading])
+            _run(workers, RowBlocks(workers, atlas, reading, Labs(comparable_labs)), by_cell, options, folder)
     return Run(out, atlas.cube, scratch=scratch)
 
 
-def _locate_block(
-    atlas: Atlas, samples: Samples, origins: dict[int, Origins], folder: RunFolder, block: int, maps_from: int | None
-) -> None:
-    size = len(samples)
-    columns = {name: np.full(size, np.nan, np.float32) for name in (*PLACES, "country_probability")}
-    used, country = np.zeros(size, np.int32), np.full(size, -1)
-    names: list[str] = []
-    kinds: list[str] = []
-    found_origins = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
-    maps = None if maps_from is None else posteriors.Maps(atlas.cube.grid, size)
-    for index, rows in samples.by_genus():
-        genus, regions = atlas[index], origins[index]
-        values = samples.values[rows][:, genus.columns]
-        for panel, members in genus.panels.split(values):
-            used[rows[members]] = len(panel.columns)
-            for some, found in locate_on(panel, genus.ground, values[members], 1 - REGION_LEVEL):
-                mine, probability = rows[members[some]], found.probability(regions.prior)
-                for name, column in found.places().items():
-                    columns[name][mine] = column
-                if regions.is_country.any():
-                    best = np.where(regions.is_country, probability, -1).argmax(axis=1)
-                    country[mine], columns["country_probability"][mine] = (
-                        len(names) + best,
-                        probability[range(len(best)), best],
-                    )
-                sample, region = np.nonzero(probability >= LEAST_PROBABILITY)
-                found_origins.append((mine[sample], len(names) + region, probability[sample, region]))
-                if maps:
-                    maps.add(mine, found)
-        names += regions.names
-        kinds += ["country" if is_country else "region" for is_country in regions.is_country]
-    row, region, probability = map(np.concatenate, zip(*found_origins, strict=True))
-    order = np.lexsort([-probability, row])
-    listed = [samples.rows["sample_id"].take(row[order]), named(names, region[order]), named(kinds, region[order])]
-    write_part(folder.part(part_name("origins", block)), pa.table([*listed, probability[order]], TABLES["origins"]))
-    if maps and maps_from is not None:
-        maps.write(folder, block, maps_from)
-    remarks = Remarks()
-    reasons.of_data(remarks, samples.rows, used, (~np.isnan(samples.values)).sum(axis=1))
-    reasons.of_fit(remarks, columns["off_map"], columns["region_km2"] == 0)
-    remarks.add(*reasons.given(samples.rows["note"]))
-    table = {name: samples.rows[name] for name in ("sample_id", "genus", "shipment_id", "supplier")}
-    table |= {name: pa.array(np.round(column, 4), from_pandas=True) for name, column in columns.items()}
-    table |= {"reason": remarks.column(size), "analytes_used": used, "country": named(names, country)}
-    table |= {"fault": reasons.placed_faults(samples.rows), "genus_index": samples.genus}
-    write_part(folder.part(part_name("samples", block)), pa.table(table | samples.value_columns(atlas.cube.analytes)))
+def _run(workers: Workers, batch: RowBlocks, by_cell: Step, options: LocateOptions, folder: RunFolder) -> None:
+    atlas = batch.atlas
+    origins = workers.task("load-cube", partial(_origins, atlas, batch.genera), by_cell)
+    size = posteriors.block_rows(atlas.cube.grid, batch.rows) if options.maps else block_rows(batch.rows)
+    starts, done = range(0, batch.rows, size), folder.start()
+    parts = dict.fromkeys(["samples", "origins", *(["regions"] if options.maps else [])], len(starts))
+    tasks = []
+    for block, start in enumerate(starts):
+        if not done >= {part_name(table, block) for table in parts}:
+            call = partial(locate_block, atlas, folder, block, start, options.maps)
+            tasks.append(batch.task("locate-block", call, start, size, origins))
+    workers.results("Locating", tasks)
+
+    details = {"samples": batch.rows, "tables": TABLES, "parts": parts, "url": folder.url, **batch.about.record}
+    run = Run(folder.url, atlas.cube, folder.record.adding(**details))
+    if options.maps:
+        workers.results("Writing", [workers.task("write-maps", partial(posteriors.finish, run))])
+    folder.finish(**details, counts=publish(workers, folder, run, options.formats))
+
+
+def _origins(atlas: Atlas, genera: list[int], by_cell: CellOrigins) -> dict[int, Origins]:
+    atlas.load(genera)
+    return {genus: by_cell.on(atlas[genus].ground) for genus in genera}

@@ -1,219 +1,233 @@
-"""What each sample's claim names: plots, plot files, countries or regions."""
+"""Find the plots, countries and regions that each sample's claim names, by joins against a table of names.
+
+Places are numbered: first the plots, then the regions that are named, then the names that nothing has. A name with
+several meanings claims them all, so that no reading of it is falsely rejected. Letter case never matters.
+"""
 
 import posixpath
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from timbercube.cube.ragged import Ragged, positions_within
+from timbercube.errors import LimitError
 from timbercube.inputs.gazetteer import Gazetteer
-from timbercube.reports.phrases import either, filled, phrase, text
+from timbercube.inputs.plots.limits import check_plots
+from timbercube.jobs.screen.grounds import put_on_map, region_table, unknown_table
+from timbercube.jobs.screen.watch import Watched
+from timbercube.reports.phrases import TEXT, named, text
+from timbercube.runs import sql
+from timbercube.runs.atlas import Atlas
+from timbercube.runs.spill import Chunks, Spilled, Spread, numbered
+
+_MOST_UNREAD_NAMED = 20
+_UNKNOWN_REASONS = (
+    "Several plot files have a plot with this id. Claim it as FILE:ID.",
+    "Several plot files have this name. Claim it with its folder.",
+    "The only plot with this id belongs to another shipment. Claim it as FILE:ID if it is meant.",
+    "No plot, plot file, country or region has this name. Correct the claim, or give its plot file.",
+)
+
+# A plot belongs to the shipment that it names, or else to the one that its file or folder is named after. Samples
+# often repeat a claim, so each distinct claim is resolved once; it is numbered after the first sample that makes it.
+_ASK = r"""
+CREATE MACRO pair(first, second) AS first || chr(31) || second;
+CREATE MACRO trimmed(name) AS trim(name, ' ' || chr(9) || chr(10) || chr(13) || chr(160));
+
+CREATE TABLE owned AS
+SELECT DISTINCT owner, place, unread FROM (
+    SELECT shipment AS owner, place, unread FROM plots WHERE shipment <> ''
+    UNION ALL SELECT reference, place, unread FROM plots WHERE reference <> ''
+    UNION ALL SELECT owner, place, unread FROM plots JOIN owned_files USING (file) WHERE shipment = ''
+) WHERE owner IN (SELECT shipment FROM samples);
+
+CREATE VIEW samples_with_owner AS
+SELECT row, claim AS written, coalesce(owner, '') AS owner
+FROM samples LEFT JOIN (SELECT DISTINCT owner FROM owned) ON owner = shipment;
+
+CREATE TABLE claims AS SELECT min(row) AS claim, written, owner FROM samples_with_owner GROUP BY written, owner;
+
+CREATE TABLE asked AS
+SELECT claim, owner, position, written, lower(written) AS name FROM (
+    SELECT claim, owner, unnest(range(len(names)))::INTEGER AS position, trimmed(unnest(names)) AS written
+    FROM (SELECT claim, owner, string_split(written, ';') AS names FROM claims)
+) WHERE written <> '';
+"""
+
+# Every name that a plot answers to, in each scope. A name with all its plots is a meaning.
+_NAME = r"""
+CREATE VIEW plot_names AS
+SELECT id AS name, place, file, shipment FROM plots WHERE id <> ''
+UNION ALL SELECT alias, place, file, shipment FROM plots WHERE alias NOT IN ('', id);
+
+CREATE MACRO file_half(name) AS trimmed(split_part(name, ':', 1));
+CREATE MACRO id_half(name) AS trimmed(name[strpos(name, ':') + 1:]);
+
+CREATE TABLE scoped AS
+SELECT 'own' AS scope, owner AS name, place FROM owned
+UNION ALL SELECT 'unread', owner, place FROM owned WHERE unread
+UNION ALL SELECT 'own id', pair(owner, name), place FROM owned JOIN plot_names USING (place)
+UNION ALL SELECT 'file', file_names.name, place FROM plots JOIN file_names USING (file)
+    WHERE is_clear AND file_names.name IN (SELECT name FROM asked)
+UNION ALL SELECT 'file', reference, place FROM plots WHERE reference <> ''
+UNION ALL SELECT 'file id', pair(file_names.name, plot_names.name), place FROM plot_names JOIN file_names USING (file)
+    WHERE is_clear AND file_names.name IN (SELECT file_half(name) FROM asked WHERE contains(name, ':'));
+
+CREATE TABLE sizes AS SELECT scope, name, count(*) AS size FROM scoped GROUP BY scope, name;
+
+CREATE TABLE ids AS
+SELECT name, count(*)::INTEGER AS size, min(place) AS first, min(file) <> max(file) AS in_several_files,
+    bool_or(shipment <> '' OR file IN (SELECT file FROM owned_files WHERE by_stem)) AS has_owner
+FROM plot_names GROUP BY name;
+"""
+
+# A shipment's own plot settles a name. A shipment with plots of its own is never tested on another's plot of that id.
+_LOOK_UP = r"""
+CREATE TABLE found AS
+SELECT claim, position, owner, written, asked.name, own.size AS own_size, ids.first,
+    if(own.size IS NULL AND NOT in_several_files AND NOT (owner <> '' AND has_owner), ids.size, NULL) AS id_size,
+    if(own.size IS NULL, files.size, NULL) AS file_size,
+    if(coalesce(own.size, id_size, file_size) IS NULL, file_ids.size, NULL) AS file_id_size,
+    coalesce(own.size, id_size, file_size, file_id_size) IS NULL AS is_lost,
+    CASE WHEN in_several_files THEN 0 WHEN asked.name IN (SELECT name FROM file_names) THEN 1
+        WHEN ids.size > 0 THEN 2 ELSE 3 END::TINYINT AS why_lost,
+    is_lost OR (own.size IS NULL AND NOT regexp_matches(written, '\d')) AS may_be_region
+FROM asked
+LEFT JOIN ids USING (name)
+LEFT JOIN (FROM sizes WHERE scope = 'own id') AS own ON own.name = pair(owner, asked.name)
+LEFT JOIN (FROM sizes WHERE scope = 'file') AS files ON files.name = asked.name
+LEFT JOIN (FROM sizes WHERE scope = 'file id') AS file_ids
+    ON file_ids.name = if(contains(asked.name, ':'), pair(file_half(asked.name), id_half(asked.name)), NULL);
+DROP TABLE ids;
+"""
+
+# A meaning of one place gives that `place`. One of several gives the `scope` and `name` that list them. A claim that
+# names nothing has its shipment's own plots, and a file of the shipment's that could not be read joins every claim.
+_MEANINGS = r"""
+CREATE TABLE meanings AS
+SELECT claim, position, 'id' AS scope, if(id_size > 1, name, NULL) AS name, id_size AS size,
+    if(id_size = 1, first, NULL) AS place FROM found WHERE id_size > 0
+UNION ALL SELECT claim, position, 'own id', pair(owner, name), own_size, NULL FROM found WHERE own_size > 0
+UNION ALL SELECT claim, position, 'file', name, file_size, NULL FROM found WHERE file_size > 0
+UNION ALL SELECT claim, position, 'file id', pair(file_half(name), id_half(name)), file_id_size, NULL
+    FROM found WHERE file_id_size > 0
+UNION ALL SELECT claim, position, 'region', NULL, 1, place FROM found JOIN regions USING (written) WHERE may_be_region
+UNION ALL SELECT claim, position, 'unknown', NULL, 1, place FROM found JOIN unknown USING (written, why_lost)
+    WHERE is_lost
+UNION ALL SELECT claim, 2147483647, scope, name, size, NULL FROM claims JOIN sizes ON name = owner
+    WHERE scope = if(trimmed(replace(written, ';', '')) = '', 'own', 'unread');
+
+CREATE TABLE sample_claims AS
+SELECT row, claim, coalesce(checks, 0) AS checks FROM samples_with_owner JOIN claims USING (written, owner)
+LEFT JOIN (SELECT claim, sum(size)::BIGINT AS checks FROM meanings GROUP BY claim) USING (claim);
+
+CREATE VIEW claim_places AS
+SELECT claim, position, place FROM meanings WHERE place IS NOT NULL
+UNION ALL SELECT claim, position, listed.place FROM meanings
+    JOIN (FROM scoped UNION ALL SELECT 'id', name, place FROM plot_names) AS listed USING (scope, name);
+DROP TABLE asked;
+DROP TABLE found;
+DROP TABLE claims;
+"""
+
+
+@dataclass(frozen=True)
+class Names:
+    """What claims may name besides plots. `paths` gives each plot file's name with the folder that holds it."""
+
+    atlas: Atlas
+    gazetteer: Gazetteer
+    watched: Watched
+    paths: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Resolved:
-    """Grounds are numbered: the plots, then `regions`, then the `unknown` names, which each have a `reason`.
+    """`other_places` are the regions and unknown names, numbered after the plots. `notes` name the unread files."""
 
-    A sample's `names` index `spans`, each a range of `pool`, so a file of 10,000 plots costs a sample one entry.
+    other_places: Chunks
+    notes: list[str]
+
+
+def resolve(db: sql.Database, plots: Spread, names: Names, genera: list[int], max_checks: int) -> Resolved:
+    """Add `sample_claims(row, claim, checks)` and `claim_places(claim, position, place)` to a database.
+
+    It must hold `samples(row, shipment, claim)`, with `shipment` in lower case. Regions are measured for `genera`.
     """
-
-    names: Ragged
-    spans: np.ndarray
-    pool: np.ndarray
-    regions: list[list[int]]
-    unknown: pa.Table
-
-    @property
-    def checks(self) -> np.ndarray:
-        """At least how many grounds each sample claims."""
-        return self.names.sum(np.diff(self.spans)[self.names.values, 0].astype(np.int64))
-
-    def grounds(self, rows: np.ndarray) -> Ragged:
-        names = self.names.take(rows)
-        start, stop = self.spans[names.values].T
-        inner = Ragged.from_counts(
-            stop - start, self.pool[np.repeat(start, stop - start) + positions_within(stop - start)]
-        )
-        grounds = Ragged(inner.offsets[names.offsets], inner.values)
-        return grounds.distinct() if len(rows) and names.counts.max() > 1 else grounds
-
-    def used(self, size: int) -> np.ndarray:
-        """The grounds that some sample claims."""
-        start, stop = self.spans.T
-        edges = np.bincount(start, minlength=len(self.pool) + 1) - np.bincount(stop, minlength=len(self.pool) + 1)
-        return np.flatnonzero(np.bincount(self.pool[np.cumsum(edges)[:-1] > 0], minlength=size))
+    plot_count = sum(piece.rows for piece in plots.values())
+    check_plots("The input", plot_count)
+    unread = _load_plots(db, plots, names.paths)
+    db.execute(_ASK + _NAME + _LOOK_UP)
+    regions = _find_regions(db, names.gazetteer, plot_count)
+    tables = [put_on_map(names.atlas, regions, names.watched, genera)] if len(regions) else []
+    chunks = [Spilled.of(table) for table in tables]
+    for table in _number_unknown(db, plot_count + len(regions), unread):
+        chunks.append(Spilled.of(put_on_map(names.atlas, table, names.watched)))
+    db.execute(_MEANINGS)
+    if (checks := sql.fetch(db, "SELECT sum(checks)::BIGINT FROM sample_claims")[0][0].as_py()) > max_checks:
+        raise LimitError(f"The claims make {checks:,} plot checks; the limit is {max_checks:,}. Split the batch.")
+    notes = [f"A plot file was not read. {reason}" for reason in unread["reason"][:_MOST_UNREAD_NAMED].to_pylist()]
+    return Resolved(Chunks(chunks), notes)
 
 
-class _Vocabulary:
-    """Numbers for names, whatever their letter case."""
-
-    def __init__(self, names: pa.Array) -> None:
-        encoded = pc.utf8_lower(names).dictionary_encode()
-        self._names, self.size = encoded.dictionary, len(encoded.dictionary)
-        self.codes = np.where(filled(names), encoded.indices.to_numpy(), -1).astype(np.int64)
-
-    def find(self, names: pa.Array) -> np.ndarray:
-        if not len(names):
-            return np.zeros(0, np.int64)
-        found = pc.index_in(pc.utf8_lower(names), self._names).fill_null(-1).to_numpy()
-        return np.where(filled(names), found, -1).astype(np.int64)
+def path_with_folder(name: str, url: str) -> str:
+    """A claim may give a plot file's name with the folder that the user named."""
+    return "/".join(url.split("/")[-name.count("/") - 2 :])
 
 
-class _Lookup:
-    """Plots sorted by a key, laid in the pool from `base`. A negative key matches nothing."""
-
-    def __init__(self, keys: np.ndarray, plots: np.ndarray, base: int) -> None:
-        order = np.argsort(keys, kind="stable")[np.count_nonzero(keys < 0) :]
-        self._keys, self.plots, self.base = keys[order], plots[order].astype(np.int32), base
-
-    def spans(self, keys: np.ndarray) -> np.ndarray:
-        order = np.argsort(keys)
-        spans = np.empty((len(keys), 2), np.int32)
-        spans[order] = np.column_stack([np.searchsorted(self._keys, keys[order], side) for side in ("left", "right")])
-        return spans + self.base
-
-
-def _pair(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.where((first >= 0) & (second >= 0), first << 32 | second, -1)
-
-
-def _found(spans: np.ndarray) -> np.ndarray:
-    return spans[:, 1] > spans[:, 0]
-
-
-class _Resolver:
-    def __init__(self, plots: pa.Table, urls: dict[str, str], gazetteer: Gazetteer) -> None:
-        self.gazetteer, self.count, self.pool = gazetteer, len(plots), [np.zeros(0, np.int32)]
-        every, encoded = np.arange(len(plots)), text(plots["file"]).dictionary_encode()
-        self.file_of, files = encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
-        self.ids, self.tagged = _Vocabulary(text(plots["plot_id"])), filled(plots["shipment_id"])
-        self.by_id = self._lookup(self.ids.codes, every)
-        # A plot belongs to the shipment that it names, or else to the one that its file or folder is named after.
-        stems = text([posixpath.splitext(posixpath.basename(name))[0] for name in files])
-        folders = text([posixpath.basename(posixpath.dirname(name)) for name in files])
-        self.stem = stems.take(self.file_of)
-        named = [
-            either(self.tagged, plots["shipment_id"], self.stem),
-            either(self.tagged, "", folders.take(self.file_of)),
-        ]
-        self.owners = _Vocabulary(pa.concat_arrays(named))
-        self.by_owner = self._lookup(self.owners.codes, np.tile(every, 2))
-        self.by_owner_and_id = self._lookup(_pair(self.owners.codes, np.tile(self.ids.codes, 2)), np.tile(every, 2))
-        pairs = [(alias, index) for index, name in enumerate(files) for alias in _aliases(name, urls.get(name, ""))]
-        self.aliases = _Vocabulary(text([alias for alias, _ in pairs]))
-        self.alias_files = Ragged.from_pairs(
-            self.aliases.codes, np.array([i for _, i in pairs], int), self.aliases.size
-        )
-        # Two formats of one statement may share a name; files in two folders may not.
-        paths = np.unique([posixpath.splitext(name)[0] for name in files], return_inverse=True)[1]
-        distinct = Ragged(self.alias_files.offsets, paths[self.alias_files.values]).distinct().counts
-        self.alias_is_clear = np.append(distinct == 1, False)
-        self.file_plots = Ragged.from_pairs(self.file_of, every, len(files))
-
-    def _lookup(self, keys: np.ndarray, plots: np.ndarray) -> _Lookup:
-        lookup = _Lookup(keys, plots, sum(map(len, self.pool)))
-        self.pool.append(lookup.plots)
-        return lookup
-
-    def in_files(self, names: pa.Array, ids: pa.Array | None = None) -> np.ndarray:
-        """Spans of the named files' plots, or of those with these ids."""
-        alias = self.aliases.find(names)
-        alias = np.where(self.alias_is_clear[alias], alias, -1)
-        asked = np.unique(alias[alias >= 0])
-        plots = self.alias_files.take(asked).through(self.file_plots)
-        if ids is None:
-            return self._lookup(asked[plots.owners], plots.values).spans(alias)
-        keys = _pair(asked[plots.owners], self.ids.codes[plots.values])
-        return self._lookup(keys, plots.values).spans(_pair(alias, self.ids.find(ids)))
-
-    def anywhere(self, ids: np.ndarray, has_own: np.ndarray, shipments: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-        """Spans of the plots with these ids, where only one file has the id; and where several files have it."""
-        spans = self.by_id.spans(ids)
-        rows = np.flatnonzero(_found(spans))
-        first, last = (self.by_id.plots[spans[rows, end] - end - self.by_id.base] for end in (0, 1))
-        several = np.zeros(len(ids), bool)
-        several[rows] = self.file_of[first] != self.file_of[last]
-        # A shipment with plots of its own is never tested on another shipment's plot of the same id.
-        theirs = has_own[rows]
-        if theirs.any():
-            named_after = _Vocabulary(shipments).find(self.stem.take(first[theirs])) >= 0
-            theirs[theirs] = self.tagged[first[theirs]] | named_after
-        spans[rows[several[rows] | theirs]] = 0
-        return spans, several
-
-    def extra(self, codes: np.ndarray, first: int) -> np.ndarray:
-        """Spans of single grounds beyond the plots, numbered from `first`."""
-        count = int(codes.max(initial=-1)) + 1
-        return self._lookup(np.arange(count), first + np.arange(count)).spans(codes)
-
-
-def _aliases(name: str, url: str) -> set[str]:
-    base = posixpath.basename(name)
-    longer = "/".join(url.split("/")[-name.count("/") - 2 :])
-    return {each.lower() for path in (name, base, longer) for each in (path, posixpath.splitext(path)[0]) if each}
-
-
-def resolve(rows: pa.Table, plots: pa.Table, urls: dict[str, str], gazetteer: Gazetteer) -> Resolved:
-    """A name with several meanings claims them all, so that no reading of it is falsely rejected."""
-    known = _Resolver(plots, urls, gazetteer)
-    lists = pc.split_pattern(text(rows["claim"]), ";")
-    names, row = pc.utf8_trim_whitespace(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
-    names, row = names.filter(filled(names)), row[filled(names)]
-    shipments = either(filled(rows["shipment_id"]), rows["shipment_id"], rows["sample_id"])
-    owner = known.owners.find(shipments)
-    own = known.by_owner.spans(owner)
-    ids = known.ids.find(names)
-    meanings = [known.by_owner_and_id.spans(_pair(owner[row], ids))]
-    settled = _found(meanings[0])
-    anywhere, several = known.anywhere(np.where(settled, -1, ids), _found(own)[row], shipments)
-    meanings += [anywhere, known.in_files(names) * ~settled[:, None]]
-    found = np.any([_found(spans) for spans in meanings], axis=0)
-
-    qualified = np.flatnonzero(~found & pc.match_substring(names, ":").to_numpy(zero_copy_only=False))
-    halves = pc.utf8_trim_whitespace(pc.split_pattern(names.take(qualified), ":", max_splits=1).flatten())
-    meanings.append(np.zeros((len(names), 2), np.int32))
-    meanings[-1][qualified] = known.in_files(halves[::2], halves[1::2])
-    found |= _found(meanings[-1])
-
-    has_digit = pc.match_substring_regex(names, r"\d").to_numpy(zero_copy_only=False)
-    asked = np.flatnonzero(~found | (~has_digit & ~settled))
-    encoded, regions = names.take(asked).dictionary_encode(), dict[tuple[int, ...], int]()
-    places = [tuple(gazetteer.find(name)) for name in encoded.dictionary.to_pylist()]
-    region = np.full(len(names), -1)
-    region[asked] = np.array([regions.setdefault(p, len(regions)) if p else -1 for p in places], int)[encoded.indices]
-    meanings.append(known.extra(region, len(plots)))
-
-    lost = np.flatnonzero(~found & (region < 0))
-    unclaimed = np.flatnonzero(np.bincount(row, minlength=len(rows)) == 0)
-    unknown = _unknown(names.take(lost), several[lost], known)
-    code = np.full(len(names), -1)
-    code[lost] = unknown["code"].to_numpy()
-    meanings.append(known.extra(code, len(plots) + len(regions)))
-
-    # Each span with its name's place and its row; a sample that names nothing has its shipment's own plots.
-    listed = [(spans[at], at, row[at]) for spans in meanings for at in [np.flatnonzero(_found(spans))]]
-    unclaimed = unclaimed[_found(own[unclaimed])]
-    spans, place, spans_row = map(np.concatenate, zip(*listed, (own[unclaimed], unclaimed, unclaimed), strict=True))
-    by_place = np.argsort(place, kind="stable")
-    first = np.unique(unknown["code"].to_numpy(), return_index=True)[1]
-    by_row = Ragged.from_pairs(spans_row[by_place], by_place, len(rows))
-    return Resolved(by_row, spans, np.concatenate(known.pool), list(map(list, regions)), unknown.take(first))
-
-
-def _unknown(names: pa.Array, several: np.ndarray, known: _Resolver) -> pa.Table:
-    reason = either(
-        several,
-        "Several plot files have a plot with this id. Claim it as FILE:ID.",
-        either(
-            known.aliases.find(names) >= 0,
-            "Several plot files have this name. Claim it with its folder.",
-            either(
-                known.ids.find(names) >= 0,
-                "The only plot with this id belongs to another shipment. Claim it as FILE:ID if it is meant.",
-                "No plot, plot file, country or region has this name. Correct the claim, or give its plot file.",
-            ),
-        ),
+def _load_plots(db: sql.Database, plots: Spread, paths: dict[str, str]) -> pa.Table:
+    """Create `plots` and the tables of their files' names. Returns the files that could not be read."""
+    wanted = ["file", "plot_id", "alias", "shipment_id", "reference", "kind", "reason"]
+    lowered = (
+        "lower(plot_id) AS id, lower(alias) AS alias, lower(shipment_id) AS shipment, lower(reference) AS reference"
     )
-    return pa.table({"plot_id": names, "reason": reason, "code": phrase(names, reason).dictionary_encode().indices})
+    select = f"place, file, {lowered}, kind = 'file' AS unread, if(unread, reason, NULL) AS reason"
+    sql.load(db, "plots", numbered(plots, "place", wanted), select)
+
+    owners, names = [], []
+    for file in sql.fetch(db, "SELECT DISTINCT file FROM plots")[0].to_pylist():
+        stem, base = posixpath.splitext(file)[0], posixpath.basename(file)
+        owners += [(file, posixpath.basename(stem), "stem"), (file, posixpath.basename(posixpath.dirname(file)), "")]
+        spellings = {each for path in (file, base, paths.get(file, "")) for each in (path, posixpath.splitext(path)[0])}
+        names += [(file, spelling, stem) for spelling in spellings]
+    sql.load(db, "file_owners", [_text_table(owners, ["file", "owner", "source"])])
+    sql.load(db, "spellings", [_text_table(names, ["file", "name", "stem"])])
+    # Two formats of one statement may share a name. Files in two folders may not.
+    db.execute("""
+        CREATE TABLE owned_files AS SELECT file, lower(owner) AS owner, source = 'stem' AS by_stem FROM file_owners
+        WHERE owner <> '' AND lower(owner) IN (SELECT shipment FROM samples);
+        CREATE TABLE file_names AS SELECT DISTINCT file, lower(name) AS name,
+            min(stem) OVER same_name = max(stem) OVER same_name AS is_clear
+        FROM spellings WHERE name <> '' WINDOW same_name AS (PARTITION BY lower(name))
+    """)
+    return sql.fetch(db, "SELECT file, reason FROM plots WHERE unread ORDER BY place")
+
+
+def _text_table(rows: list[tuple[str, str, str]], names: list[str]) -> pa.Table:
+    return pa.table({name: pa.array([row[index] for row in rows], TEXT) for index, name in enumerate(names)})
+
+
+def _find_regions(db: sql.Database, gazetteer: Gazetteer, first_place: int) -> pa.Table:
+    """Create `regions(written, place)`, and return those places."""
+    meanings: dict[str, tuple[int, ...]] = {}
+    for batch in sql.batches(db, "SELECT DISTINCT written FROM found WHERE may_be_region"):
+        meanings |= {name: entries for name in batch[0].to_pylist() if (entries := tuple(gazetteer.find(name)))}
+    places = {entries: first_place + index for index, entries in enumerate(sorted(set(meanings.values())))}
+    numbers = np.array([places[entries] for entries in meanings.values()], np.int32)
+    sql.load(db, "regions", [pa.table({"written": text(list(meanings)), "place": numbers})])
+    return region_table(gazetteer, list(places))
+
+
+def _number_unknown(db: sql.Database, first_place: int, unread: pa.Table) -> Iterable[pa.Table]:
+    """Create `unknown(written, why_lost, place)`, and give those places."""
+    db.execute(f"""
+        CREATE TABLE unknown AS
+        SELECT written, why_lost, (row_number() OVER (ORDER BY written, why_lost) - 1 + {first_place})::INTEGER AS place
+        FROM (SELECT DISTINCT written, why_lost FROM found ANTI JOIN regions USING (written) WHERE is_lost)
+    """)
+    reasons = list(_UNKNOWN_REASONS)
+    if len(unread):
+        reasons[-1] += f" It may be in a file that was not read. {unread['reason'][0]}"
+    for batch in sql.batches(db, "SELECT written, why_lost FROM unknown ORDER BY place"):
+        yield unknown_table(batch["written"], named(reasons, batch["why_lost"].to_numpy()))

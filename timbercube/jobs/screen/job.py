@@ -1,31 +1,24 @@
 """Test samples against the ground that they claim."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import pairwise
-from typing import Any
+from dataclasses import asdict
 
-import numpy as np
-import pyarrow as pa
-from threadpoolctl import threadpool_limits
-
-from timbercube.errors import InputError, LimitError
-from timbercube.inputs.gazetteer import Gazetteer
-from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots, gather_table
-from timbercube.jobs.screen import batch, queue, species
-from timbercube.jobs.screen.block import Block, Test
-from timbercube.jobs.screen.decisions import Decisions
-from timbercube.jobs.screen.grounds import claimed_grounds, read_ground
-from timbercube.jobs.screen.watch import Watched, watch_column_names
+from timbercube.errors import InputError
+from timbercube.inputs.columns import ColumnsInput, read_columns
+from timbercube.inputs.sources import PlotInput, TableInput, gather_manifest, gather_plots, gather_table
+from timbercube.jobs.screen import queue, species
+from timbercube.jobs.screen.graph import ScreenGraph
+from timbercube.jobs.screen.inputs import ScreenInputs, ScreenOptions, listed_names, with_statements
+from timbercube.jobs.screen.partitions import Limits
+from timbercube.jobs.screen.watch import watch_column_names
 from timbercube.locations import Location
 from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import PARTS, RunFolder
-from timbercube.runs.parts import block_rows, part_name, write_part
-from timbercube.runs.publishing import FORMATS, check_formats, publish, table_files
+from timbercube.runs.history import HistoryInput, earlier_runs
+from timbercube.runs.publishing import FORMATS, REPORT, check_formats, table_files
 from timbercube.runs.result import Run, destination
-from timbercube.runs.samples import prepare
-from timbercube.runs.scheduling import run_tasks
+from timbercube.runs.scheduling import workers_at
 
 SAMPLE_COLUMNS = [
     *("sample_id", "verdict", "p_value", "reason", "analytes_used", "ruled_out", "covered", "claim_probability"),
@@ -43,7 +36,6 @@ SAMPLE_COLUMNS = [
 ]
 PLOT_COLUMNS = ["sample_id", "file", "plot_id", "verdict", "p_value", "evidence", "covered", "reason"]
 MAX_CHECKS = 500_000_000
-_CHECKS_A_BLOCK = 500_000
 
 
 def screen(
@@ -54,100 +46,71 @@ def screen(
     plots: PlotInput | None = None,
     manifest: TableInput | None = None,
     regions: PlotInput | None = None,
+    columns: "ColumnsInput | None" = None,
+    history: HistoryInput | None = None,
     alpha: float = 0.05,
-    watch: str | Sequence[str] = (),
+    watch: str | Sequence[str] | None = None,
     wood: Location | None = None,
     comparable_labs: bool = False,
     formats: Sequence[str] = (),
     scheduler: str | None = None,
     overwrite: bool = False,
     max_checks: int = MAX_CHECKS,
+    max_samples: int | None = None,
 ) -> Run:
     """Test each sample against its claim, and rank the shipments for review.
 
-    `plots` and `regions` are paths, a GeoDataFrame or a GeoJSON mapping. `watch` names countries or regions, and `wood`
-    a run of `wood.identify`. Without `out`, the results last as long as the returned run.
+    Parameters
+    ----------
+    cube : A cube, or its path or URL.
+    samples : A lab table, a folder of them, or a DataFrame.
+    out : The folder for the results. Without one, they last as long as the returned run.
+    plots : Plot files or folders, a GeoDataFrame, a GeoSeries or a GeoJSON mapping.
+    manifest : Claims, shipments, suppliers or genera that the lab's sheets lack; or TRACES statements.
+    regions : Provinces or concessions that claims may name, in any form that `plots` takes.
+    columns : What a lab's or supplier's own headers mean, as a table or a mapping.
+    history : Earlier runs, or folders of them, for the test of suppliers and the search for reused certificates.
+    alpha : The share of honest samples that may be rejected.
+    watch : Countries or regions to weigh against each claim, such as "RU,BY".
+    wood : A run of `wood.identify` with declarations.
+    comparable_labs : Whether other labs' figures agree with the reference's.
+    formats : Any of "xlsx", "parquet" and "gpkg", beside CSV.
+    scheduler : The address of a Dask cluster to work on.
+    overwrite : Whether to replace a different run in `out`.
+    max_checks, max_samples : Refuse a batch with more pairs of a sample and a plot, or with more samples.
+
+    Returns
+    -------
+    The run, whose `samples`, `plots`, `shipments` and `suppliers` are DataFrames.
+
+    Examples
+    --------
+    >>> run = timbercube.screen("demo/cube.zarr", "demo/samples.csv", plots="demo/plots.geojson", watch="RU,BY")
+    >>> rejected = run.shipments.query("verdict == 'rejected'")
     """
     if not 0 < alpha < 1:
         raise InputError(f"alpha is {alpha}. Give a false-alarm rate between 0 and 1, such as 0.05.")
-    watch = list(dict.fromkeys(name.strip() for name in (watch.split(",") if isinstance(watch, str) else watch)))
-    atlas, formats = Atlas.open(cube), check_formats(formats, FORMATS)
+    options = ScreenOptions(alpha, listed_names(watch), comparable_labs, check_formats(formats, FORMATS))
+    atlas = Atlas.open(cube)
     with ThreadPoolExecutor() as pool:
-        tables = pool.map(gather_table, (samples, manifest))
-        given = {"plots": gather_plots(plots), "regions": gather_plots(regions), "wood": species.gather_wood(wood)}
-        given |= dict(zip(("samples", "manifest"), tables, strict=True))
-    inputs = {"cube": atlas.record} | {name: each.record for name, each in given.items()}
-    options = {"alpha": alpha, "watch": watch, "comparable_labs": comparable_labs, "formats": formats}
-    extra = watch_column_names(watch) + (species.COLUMNS if wood else [])
-    columns = {"samples": SAMPLE_COLUMNS + extra, "plots": PLOT_COLUMNS}
-    columns |= {"shipments": queue.SHIPMENT_COLUMNS + extra, "suppliers": queue.SUPPLIER_COLUMNS}
+        sheets, listing = pool.submit(gather_table, samples), gather_manifest(manifest)
+        claimed, named = with_statements(gather_plots(plots), listing), gather_plots(regions)
+    others = species.gather_wood(wood), read_columns(columns), earlier_runs(history, out)
+    inputs = ScreenInputs(atlas, sheets.result(), listing, claimed, named, *others)
+
+    extra = watch_column_names(options.watch) + (species.COLUMNS if wood else [])
+    tables = {"samples": SAMPLE_COLUMNS + extra, "plots": PLOT_COLUMNS}
+    tables |= {"shipments": queue.SHIPMENT_COLUMNS + extra, "suppliers": queue.SUPPLIER_COLUMNS}
     out, scratch = destination(out)
-    outputs = [PARTS, "report.html", *table_files(columns, formats)]
-    folder = RunFolder(out, "screen", options=options, inputs=inputs, outputs=outputs, overwrite=overwrite)
+    folder = RunFolder(
+        out,
+        "screen",
+        options=asdict(options) | inputs.settings,
+        inputs=inputs.record,
+        outputs=[PARTS, REPORT, *table_files(tables, options.formats)],
+        overwrite=overwrite,
+    )
     if not folder.finished:
-        details = _write_parts(atlas, given, options, folder, scheduler, max_checks)
-        details |= {"tables": columns, "url": folder.url}
-        run = Run(out, atlas.cube, folder.record.adding(**details))
-        folder.finish(**details, **publish(run, formats, partial(_write_queue, run, folder, extra)))
+        with folder, workers_at(scheduler, [atlas.url, *(run.url for run in inputs.history)], folder.url) as workers:
+            ScreenGraph(workers, inputs, options, Limits(max_samples, max_checks)).run(folder, tables)
     return Run(out, atlas.cube, scratch=scratch)
-
-
-def _write_parts(
-    atlas: Atlas,
-    given: dict[str, Gathered],
-    options: dict[str, Any],
-    folder: RunFolder,
-    scheduler: str | None,
-    max_checks: int,
-) -> dict[str, Any]:
-    gazetteer = Gazetteer(given["regions"])
-    watched = Watched(options["watch"], gazetteer)
-    with ThreadPoolExecutor() as pool:
-        plots = pool.submit(read_ground, given["plots"])
-        samples, about = prepare(atlas, given["samples"], given["manifest"], options["comparable_labs"])
-        if given["wood"].source:
-            samples = species.with_species(samples, given["wood"])
-        shipment = batch.shipment_keys(samples)
-        added = {"shipment_key": shipment, "counted": samples.piece == np.arange(len(samples))}
-        for name, column in (added | {"identical": batch.identical_chemistry(samples, shipment)}).items():
-            samples.rows = samples.rows.append_column(name, [column])
-    urls = {file["name"]: file["url"] for file in given["plots"].record}
-    claims, grounds = claimed_grounds(atlas, samples, plots.result(), urls, gazetteer, watched)
-    del plots
-    checks = np.cumsum(claims.checks)
-    if len(checks) and checks[-1] > max_checks:
-        raise LimitError(f"The claims make {checks[-1]:,} plot checks; the limit is {max_checks:,}. Split the batch.")
-    watch = {index: watched.on(atlas[index]) for index, _ in samples.by_genus()}
-    block_of = partial(Block.of, Test(atlas, options["alpha"], watched.names, watch), samples, claims, grounds)
-    # As in the tasks, which share its calibrations, so that the last digits do not depend on the machine's cores.
-    with threadpool_limits(1, "blas"):
-        drifts = batch.drifting_analytes(samples, block_of)
-    number = np.arange(len(samples)) // block_rows(len(samples)) + checks // _CHECKS_A_BLOCK
-    blocks = list(pairwise([0, *(np.flatnonzero(np.diff(number)) + 1), len(samples)]))
-    done = folder.start()
-
-    def tasks() -> Iterator[Callable[[], None]]:
-        for index, (start, stop) in enumerate(blocks):
-            if not done >= {part_name("samples", index), part_name("checks", index)}:
-                yield partial(_screen_block, block_of(np.arange(start, stop)), drifts, folder, index)
-
-    with ThreadPoolExecutor() as pool:
-        stored = pool.submit(write_part, folder.part(part_name("grounds")), grounds.table)
-        run_tasks(tasks(), scheduler, "Screening", len(blocks), [atlas.cube.url, folder.url])
-        stored.result()
-    parts = {"samples": len(blocks), "checks": len(blocks), "grounds": 1, "shipments": 1, "suppliers": 1}
-    drifting = {lab: np.array(atlas.cube.analytes)[mask].tolist() for lab, mask in drifts.items()}
-    return {"samples": len(samples), "parts": parts, "drifting": drifting, **about}
-
-
-def _screen_block(block: Block, drifts: dict[str, np.ndarray], folder: RunFolder, index: int) -> None:
-    decisions = Decisions(block, drifts)
-    write_part(folder.part(part_name("checks", index)), decisions.checks())
-    write_part(folder.part(part_name("samples", index)), decisions.table())
-
-
-def _write_queue(run: Run, folder: RunFolder, extra: Sequence[str]) -> pa.Table:
-    shipments = queue.review_queue(run, extra)
-    write_part(folder.part(part_name("shipments")), shipments)
-    write_part(folder.part(part_name("suppliers")), queue.supplier_counts(shipments))
-    return shipments

@@ -30,14 +30,20 @@ def gather_wood(run: Location | None) -> Gathered:
     return Gathered(files, checksums(files))
 
 
-def with_species(samples: Samples, wood: Gathered) -> Samples:
-    """Add the `COLUMNS`. A sample whose genus the photographs contradict is not judged on that genus's map."""
+def read_declared(wood: Gathered) -> pa.Table | None:
+    """The wood run's verdicts on declarations, the most doubtful first."""
+    if wood.source is None:
+        return None
     options = pyarrow.csv.ConvertOptions(column_types=_TYPES, include_columns=list(_TYPES))
     try:
         declared = pyarrow.csv.read_csv(wood.source[0].path, convert_options=options)
     except pa.ArrowException as error:
         raise InputError(f"{wood.source[0].url} has been changed ({error}). Identify the images again.") from None
-    declared = declared.sort_by("p_value")
+    return declared.sort_by("p_value")
+
+
+def with_species(samples: Samples, declared: pa.Table) -> Samples:
+    """Add the `COLUMNS`. A sample whose genus the photographs contradict is not judged on that genus's map."""
     declared = declared.take(pc.index_in(as_text(samples.rows["sample_id"]), declared["sample_id"].combine_chunks()))
     wrong = declared["genus_contradicted"].fill_null(False).to_numpy()
     why = "Its photographs contradict the declared genus, so its origin was not tested on that genus's map."

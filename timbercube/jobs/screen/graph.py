@@ -1,0 +1,111 @@
+"""Screening as a Dask graph: read, deal into partitions, test each, then rank the shipments and write the files."""
+
+from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from timbercube.inputs.gazetteer import Gazetteer
+from timbercube.jobs.screen import species, tasks
+from timbercube.jobs.screen.claims import Names
+from timbercube.jobs.screen.grounds import plot_tasks
+from timbercube.jobs.screen.inputs import ScreenInputs, ScreenOptions
+from timbercube.jobs.screen.partitions import Limits, Outline, Partition, deal
+from timbercube.jobs.screen.watch import Watched
+from timbercube.runs.folder import RunFolder
+from timbercube.runs.parts import MOST_ROWS_A_BLOCK, ROWS_A_PART, part_name
+from timbercube.runs.publishing import publish
+from timbercube.runs.reading import reading_tasks
+from timbercube.runs.result import Run
+from timbercube.runs.samples import Labs
+from timbercube.runs.workers import Step, Workers
+from timbercube.storage import remove
+
+
+class ScreenGraph:
+    """Creating one reads and checks all the inputs. Nothing is stored until `run` is called."""
+
+    def __init__(self, workers: Workers, inputs: ScreenInputs, options: ScreenOptions, limits: Limits) -> None:
+        self._workers, self._inputs, self._options = workers, inputs, options
+        atlas, gazetteer = inputs.atlas, Gazetteer(inputs.regions)
+        watched = Watched(options.watch, gazetteer)
+        names = workers.shared("share-names", Names(atlas, gazetteer, watched, inputs.plot_paths))
+        samples = reading_tasks(workers, atlas, inputs.samples, inputs.manifest, inputs.columns)
+        plots = plot_tasks(workers, atlas, inputs.plots, inputs.columns, workers.shared("share-watched", watched))
+        dealt = workers.task("resolve-claims", partial(deal, inputs.history, limits), names, samples, plots)
+        names, self._dealt, *read = workers.keep("Reading", [names, dealt, *samples, *plots])
+        [outline] = workers.results("Reading", [workers.task("outline", attrgetter("outline"), self._dealt)])
+        self._outline: Outline = outline
+        self._samples = dict(zip(outline.sample_starts, read[: len(samples)], strict=True))
+        self._plots = dict(zip(outline.plot_starts, read[len(samples) :], strict=True))
+
+        labs, declared = Labs(options.comparable_labs), species.read_declared(inputs.wood)
+        screening = workers.task(
+            "load-cube", partial(tasks.set_up, options.alpha, labs, declared, outline.genera), names
+        )
+        if outline.probe:
+            probe = partial(tasks.look_for_drift, outline.probe)
+            screening = workers.task("look-for-drift", probe, screening, *self._needs(outline.probe))
+        [self._screening] = workers.keep("Loading the cube", [screening])
+
+    def run(self, folder: RunFolder, tables: dict[str, list[str]]) -> None:
+        """Do all that an earlier try left undone. `tables` gives each public table's columns."""
+        workers, outline, done = self._workers, self._outline, folder.start()
+        stored = [tasks.PartitionParts(folder, number, outline.in_order) for number in range(len(outline.partitions))]
+        screened = [self._screened(*pair, done) for pair in zip(stored, outline.partitions, strict=True)]
+        sorted_samples = [] if outline.in_order else self._sorted_samples(folder, screened)
+        drifting = workers.task("drift", attrgetter("drifts.record"), self._screening)
+        ranked = workers.task("rank-shipments", partial(tasks.rank_shipments, folder), screened)
+        found = workers.results("Screening", [drifting, ranked, *sorted_samples, *self._grounds(folder, done)])
+
+        blocks = len(sorted_samples or screened)
+        parts = {"samples": blocks, "checks": blocks, "grounds": len(outline.grounds_from), "suppliers": 1}
+        parts["shipments"] = -(-outline.shipments // ROWS_A_PART)
+        details = {
+            "samples": outline.samples,
+            "parts": parts,
+            "tables": tables,
+            "url": folder.url,
+            "drifting": found[0],
+        }
+        details |= outline.about.record
+        run = Run(folder.url, self._inputs.atlas.cube, folder.record.adding(**details))
+        suppliers = workers.task("test-suppliers", partial(tasks.store_suppliers, folder, run, self._inputs.history))
+        counts = publish(workers, folder, run, self._options.formats, suppliers)
+        remove(folder.part(""), [name for each in stored for name in each.unsorted.values()])
+        folder.finish(**details, counts=counts)
+
+    def _needs(self, partition: Partition) -> tuple[Any, ...]:
+        """What `tasks.block_of` gathers a partition from."""
+        samples = {start: self._samples[start] for start in partition.samples_from}
+        return self._dealt, samples, self._plots_from(partition.plots_from)
+
+    def _plots_from(self, starts: Sequence[int]) -> dict[int, Step]:
+        return {start: self._plots[start] for start in starts}
+
+    def _screened(self, parts: tasks.PartitionParts, partition: Partition, done: set[str]) -> Step:
+        if done >= set(parts.names.values()):
+            return self._workers.task("resume-partition", partial(tasks.resume_partition, parts))
+        screen = partial(tasks.screen_partition, parts, partition)
+        return self._workers.task("screen-partition", screen, self._screening, *self._needs(partition))
+
+    def _sorted_samples(self, folder: RunFolder, screened: list[Step]) -> list[Step]:
+        """Tasks that put the samples of scattered shipments back in their own order."""
+        outline, sorting = self._outline, []
+        size = min(-(-outline.samples // len(screened)), MOST_ROWS_A_BLOCK)
+        for number, start in enumerate(range(0, outline.samples, size)):
+            rows, pairs = range(start, start + size), zip(screened, outline.partitions, strict=True)
+            holding = [task for task, each in pairs if each.first_row < rows.stop and each.last_row >= rows.start]
+            sorting.append(
+                self._workers.task("sort-samples", partial(tasks.sort_samples, folder, number, rows), holding)
+            )
+        return sorting
+
+    def _grounds(self, folder: RunFolder, done: set[str]) -> list[Step]:
+        return [
+            self._workers.task(
+                "store-grounds", partial(tasks.store_grounds, folder, number), self._dealt, self._plots_from(starts)
+            )
+            for number, starts in enumerate(self._outline.grounds_from)
+            if part_name("grounds", number) not in done
+        ]

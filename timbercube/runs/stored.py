@@ -1,0 +1,94 @@
+"""The stored tables of a run of any format, read a part at a time or queried with SQL."""
+
+import glob
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from threading import Lock
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from timbercube.errors import StoreError
+from timbercube.runs import sql
+from timbercube.runs.certificates import fingerprints
+from timbercube.runs.parts import ROW_NUMBERS, part_name, read_part, write_part
+from timbercube.runs.spill import Chunks, Spilled, Spread
+from timbercube.storage import Download, filesystem, localise
+
+
+class StoredTables:
+    """The tables in the folder `url`. `parts` says how many parts each has. Safe to use from several threads."""
+
+    def __init__(self, url: str, parts: dict[str, int], format_version: int) -> None:
+        self._url, self._parts, self._format_version = url, parts, format_version
+        self._on_disk: dict[str, tuple[list[Path], Download | None]] = {}
+        self._locks = {name: Lock() for name in parts}
+
+    def paths(self, name: str) -> list[Path]:
+        """A table's parts on this machine's disk, in today's format."""
+        with self._locks[name]:
+            if name not in self._on_disk:
+                names, root = [part_name(name, block) for block in range(self._parts[name])], filesystem(self._url)[1]
+                found = localise(self._url, {each: f"{root}/{each}" for each in names})
+                upgrade = self._format_version == 1 and name in ROW_NUMBERS
+                self._on_disk[name] = _from_format_1(name, found[0]) if upgrade else found
+        return self._on_disk[name][0]
+
+    def parts(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        return (read_part(path, columns) for path in self.paths(name))
+
+    def rows(self, name: str, rows: np.ndarray, columns: Sequence[str] | None = None) -> pa.Table:
+        """Some rows, in the order given. Only the parts that hold them are read."""
+        paths = self.paths(name)
+        starts = np.cumsum([0, *(_length(path) for path in paths)])
+        part_of = np.searchsorted(starts, rows, "right") - 1
+        pieces = [
+            read_part(paths[part], columns).take(rows[part_of == part] - starts[part])
+            for part in (np.unique(part_of) if len(rows) else [0])
+        ]
+        return pa.concat_tables(pieces).take(np.argsort(np.argsort(part_of, kind="stable")))
+
+    def spilled(self, name: str, columns: Sequence[str]) -> Spread:
+        """Some columns, in a form from which rows can be taken again and again at little cost."""
+        return {0: Chunks([Spilled.of(part) for part in self.parts(name, columns)])}
+
+    def query(self, query: str, parameters: object = None, rows: int = 0) -> pa.Table:
+        with sql.database(rows) as db:
+            try:
+                for name in self._parts.keys() & set(re.findall(r"\w+", query)):
+                    self.view(db, name, name)
+                return sql.fetch(db, query, parameters)
+            except (duckdb.InvalidInputException, duckdb.IOException) as error:
+                cause = str(error).splitlines()[0]
+                raise StoreError(f"{self._url} is damaged ({cause}). Run it again in a new folder.") from None
+
+    def view(self, db: sql.Database, name: str, view: str) -> None:
+        """Make the table `name` known to a database as `view`."""
+        db.read_parquet([glob.escape(str(path)) for path in self.paths(name)], hive_partitioning=False).create_view(
+            view
+        )
+
+
+def _length(path: Path) -> int:
+    try:
+        return pq.read_metadata(path).num_rows
+    except (OSError, pa.ArrowException):
+        return len(read_part(path))
+
+
+def _from_format_1(name: str, paths: list[Path]) -> tuple[list[Path], Download]:
+    """Copies of a table's parts, with the row numbers and fingerprints that format 2 added."""
+    folder, first = tempfile.TemporaryDirectory(prefix="timbercube-"), 0
+    for path in paths:
+        table = read_part(path)
+        table = table.append_column(ROW_NUMBERS[name], [np.arange(first, first := first + len(table))])
+        if values := [column for column in table.column_names if column.startswith("value:")]:
+            analytes = [column.removeprefix("value:") for column in values]
+            marks = fingerprints(np.column_stack([table[column].to_numpy() for column in values]), analytes)
+            table = table.append_column("fingerprint", marks)
+        write_part(f"{folder.name}/{path.name}", table)
+    return [Path(folder.name, path.name) for path in paths], folder
