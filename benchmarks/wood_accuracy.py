@@ -1,4 +1,4 @@
-"""Accuracy on real photographs: python -m benchmarks.wood_accuracy OUT [field] [held-out] [published]
+"""Accuracy on real photographs: python -m benchmarks.wood_accuracy OUT [field] [frozen] [held-out] [published]
 
 Each step is an ordinary run in OUT, so the benchmark resumes, and repeats at once.
 """
@@ -14,6 +14,7 @@ from benchmarks import timing
 
 IMAGES = Path(__file__).parents[2] / "shared/data/images"
 SWFU = IMAGES / "swfu21"
+FROZEN = ("--steps", 0)
 # What one CPU core can afford; the defaults are 6 and 8 epochs at 512 pixels.
 PUBLISHED = ("--recipe", "published", "--head-epochs", 2, "--epochs", 3, "--patch-width", 256)
 
@@ -60,16 +61,18 @@ def split(out: Path, name: str, chosen: str, size: Callable[[int], int]) -> tupl
 
 def main(out: Path, steps: list[str]) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    for recipe, options in (("field", ()), ("published", PUBLISHED)):
-        if recipe in steps:
-            model = train(out / recipe, SWFU / "train", *options)
-            test(model, SWFU / "test")
-            test(model, IMAGES / "philwood")
-    if "field" in steps:
-        five, rest = split(out, "test", "five", lambda count: min(5, count))
-        test(train(out / "adapted", five, "--from", out / "field"), rest)
-        declare(out / "field", SWFU / "test")
-        declare(out / "adapted", rest)
+    for name, options in (("field", ()), ("frozen", FROZEN), ("published", PUBLISHED)):
+        if name not in steps:
+            continue
+        model = train(out / name, SWFU / "train", *options)
+        test(model, SWFU / "test")
+        test(model, IMAGES / "philwood")
+        if name != "published":
+            five, rest = split(out, "test", "five", lambda count: min(5, count))
+            adapted = train(out / f"{name}-adapted", five, "--from", model)
+            test(adapted, rest)
+            declare(model, SWFU / "test")
+            declare(adapted, rest)
     if "held-out" in steps:
         fifth, rest = split(out, "train", "fifth", lambda count: round(count / 5))
         test(train(out / "four-fifths", rest), fifth)
@@ -77,4 +80,4 @@ def main(out: Path, steps: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["field", "held-out", "published"])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["field", "frozen", "held-out", "published"])

@@ -27,7 +27,7 @@ class Photographs(Dataset):
     def __getitem__(self, index: int) -> list[torch.Tensor]:
         picture = Image.open(self.paths[index]).convert("RGB")
         square = centre_square(picture.reduce(max(1, min(picture.size) // self.framing.side)))
-        return [torch.tensor(array) for array in (look(square), *self.framing.views(square))]
+        return [torch.tensor(look(square)), *(view[0].expand(3, -1, -1) for view in self.framing.views([square]))]
 
 
 def main(model_folder: str, images: str, out: str) -> None:

@@ -1,6 +1,6 @@
 """From features to calibrated probabilities, and to how unlike its training images a photograph is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,19 +102,39 @@ class Judged:
 
 
 @dataclass(frozen=True)
+class TrainingCollection:
+    """The images of one training or adaptation."""
+
+    references: References
+    calibration: Calibration
+    # The same calibration on the images of each named camera alone. None in format 1, which recorded no names.
+    cameras: Mapping[str, Calibration] | None
+
+    def calibration_for(self, camera: str) -> Calibration | None:
+        """None if this camera took none of the images. Without a name on either side, it may have taken any."""
+        if not camera or self.cameras is None:
+            return self.calibration
+        return next((own for name, own in self.cameras.items() if camera_key(name) == camera_key(camera)), None)
+
+
+def camera_key(name: str) -> str:
+    """Names that differ only in case or spacing mean one camera."""
+    return "".join(name.casefold().split())
+
+
+@dataclass(frozen=True)
 class Classifier:
-    """Each adaptation adds a collection, with references and a calibration of its own."""
+    """Each adaptation adds a collection."""
 
     head: Head
     metric: Metric
-    references: tuple[References, ...]
-    calibrations: tuple[Calibration, ...]
+    collections: tuple[TrainingCollection, ...]
 
     def judge(self, observed: Observed) -> Judged:
-        count, placed = len(self.calibrations[-1].specimens), self.metric.place(observed)
-        distances = [references.distances(*placed, count) for references in self.references]
+        count, placed = len(self.collections[-1].calibration.specimens), self.metric.place(observed)
+        distances = [known.references.distances(*placed, count) for known in self.collections]
         found = clues(self.head.scores(observed.features, count), distances)
-        weighed = [calibration.weigh(found, own) for calibration, own in zip(self.calibrations, distances, strict=True)]
+        weighed = [known.calibration.weigh(found, own) for known, own in zip(self.collections, distances, strict=True)]
         log_probabilities, strangeness = map(np.array, zip(*weighed, strict=True))
         collection = strangeness.argmin(axis=0)
         return Judged(log_probabilities[collection, np.arange(len(collection))], strangeness.min(axis=0), collection)

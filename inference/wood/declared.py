@@ -2,23 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 
 import numpy as np
 
-from timbercube.inference.wood.classifier import Calibration, Judged
+from timbercube.inference.wood.classifier import Calibration, Judged, TrainingCollection
 from timbercube.inference.wood.names import Meaning
 
 MIN_SPECIMENS = 2  # of a class, before its spread between specimens is known at all
 
 
+class Ground(Enum):
+    """Why a declared wood has its verdict. All but the first two leave it not assessed."""
+
+    PLAUSIBLE = auto()
+    CONTRADICTED = auto()
+    INCOMPLETE_ROW = auto()
+    NO_IMAGE = auto()
+    WOOD_NOT_LEARNED = auto()
+    SPECIES_NOT_LEARNED = auto()
+    UNKNOWN_CAMERA = auto()
+    UNFAMILIAR_IMAGES = auto()
+    UNFAMILIAR_SHOOT = auto()
+    SMALL_CALIBRATION = auto()
+    FEW_OF_THE_WOOD = auto()
+
+
 @dataclass(frozen=True)
 class Finding:
-    verdict: str
-    reason: str
+    ground: Ground
     p_value: float = np.nan
     genus_contradicted: bool = False
     plausible: tuple[int, ...] = ()
+
+    @property
+    def verdict(self) -> str:
+        return {Ground.PLAUSIBLE: "not_rejected", Ground.CONTRADICTED: "rejected"}.get(self.ground, "not_assessed")
 
 
 def p_values(log_probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
@@ -48,39 +68,64 @@ class DeclaredEvidence:
     p: np.ndarray
     # A wood that was never seen through this image's camera would look implausible for that reason alone.
     testable: np.ndarray
-    familiar: np.ndarray
     lowest_p: np.ndarray  # that the image's calibration could give
+    familiar: np.ndarray
+    camera_known: np.ndarray  # false where the image names a camera that no training image named
+    shoot_familiar: np.ndarray
 
     @classmethod
-    def of(cls, judged: Judged, calibrations: Sequence[Calibration]) -> "DeclaredEvidence":
-        p, testable = np.ones(judged.log_probabilities.shape), np.zeros(judged.log_probabilities.shape, bool)
-        for number, calibration in enumerate(calibrations):
-            rows = judged.collection == number
-            p[rows] = p_values(judged.log_probabilities[rows], calibration)
-            testable[rows, : len(calibration.specimens)] = calibration.specimens >= MIN_SPECIMENS
-        lowest = np.array([1 / (1 + calibration.weights.sum()) for calibration in calibrations])
-        return cls(p, testable, judged.familiar, lowest[judged.collection])
+    def of(
+        cls, judged: Judged, collections: Sequence[TrainingCollection], cameras: np.ndarray, shoot_familiar: np.ndarray
+    ) -> "DeclaredEvidence":
+        """`cameras` has each image's camera, or "" where nothing names it."""
+        shape = judged.log_probabilities.shape
+        p, testable, lowest_p = np.ones(shape), np.zeros(shape, bool), np.ones(shape[0])
+        familiar, known = judged.familiar, np.zeros(shape[0], bool)
+        for camera, own in _rows_of_each(cameras):
+            calibrations = [collection.calibration_for(camera) for collection in collections]
+            known[own] = any(calibrations)
+            for number, calibration in enumerate(calibrations):
+                rows = own[judged.collection[own] == number]
+                if calibration is None:
+                    # It resembles what some other camera saw, which says nothing of this one.
+                    familiar[rows] = False
+                    continue
+                p[rows] = p_values(judged.log_probabilities[rows], calibration)
+                testable[rows, : len(calibration.specimens)] = calibration.specimens >= MIN_SPECIMENS
+                lowest_p[rows] = 1 / (1 + calibration.weights.sum())
+        return cls(p, testable, lowest_p, familiar, known, shoot_familiar)
 
     def assess(self, meaning: Meaning, rows: np.ndarray, alpha: float) -> Finding:
         """The verdict on the specimen with these images. A wood is rejected only if every image rejects it."""
         if not len(rows):
-            return Finding("not_assessed", "No readable image has this sample id.")
+            return Finding(Ground.NO_IMAGE)
         if not meaning.genus_classes:
-            return Finding("not_assessed", "The model never learned this wood.")
+            return Finding(Ground.WOOD_NOT_LEARNED)
+        if not self.camera_known[rows].all():
+            return Finding(Ground.UNKNOWN_CAMERA)
         if self.familiar[rows].mean() <= 0.5:
-            return Finding("not_assessed", "The images are unlike those that the model learned from.")
+            return Finding(Ground.UNFAMILIAR_IMAGES)
+        if (self.familiar[rows] & self.shoot_familiar[rows]).mean() <= 0.5:
+            return Finding(Ground.UNFAMILIAR_SHOOT)
         p, testable = self.p[rows].max(axis=0), self.testable[rows].min(axis=0)
         classes, genus = list(meaning.classes), list(meaning.genus_classes)
         p_value = p[classes or genus].max()
         finding = partial(Finding, p_value=p_value, plausible=tuple(np.flatnonzero(p > alpha).tolist()))
-        scope = " Only the genus was tested." if meaning.level == "genus" else ""
         if not classes:
-            return finding("not_assessed", "The model never learned this species. The p-value is for its relatives.")
-        if p_value < 1 - 1e-9 and self.lowest_p[rows].max() > alpha:
-            return finding("not_assessed", f"The model was calibrated on too few specimens to reject at {alpha:g}.")
+            return finding(Ground.SPECIES_NOT_LEARNED)
+        # Where no rejection was possible, passing is no evidence either, unless the declared wood is the best fit.
+        best_fit = p_value > 1 - 1e-9 and self.lowest_p[rows].max() < 1
+        if self.lowest_p[rows].max() > alpha and not best_fit:
+            return finding(Ground.SMALL_CALIBRATION)
         if p_value > alpha:
-            return finding("not_rejected", f"The declared wood is plausible.{scope}")
+            return finding(Ground.PLAUSIBLE)
         if not testable[classes].all():
-            return finding("not_assessed", "The model has too few specimens of this wood from a camera like this.")
-        contradicted = bool(p[genus].max() <= alpha and testable[genus].all())
-        return finding("rejected", f"No image fits the declared wood.{scope}", genus_contradicted=contradicted)
+            return finding(Ground.FEW_OF_THE_WOOD)
+        return finding(Ground.CONTRADICTED, genus_contradicted=bool(p[genus].max() <= alpha and testable[genus].all()))
+
+
+def _rows_of_each(names: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(names):
+        rows.setdefault(name, []).append(row)
+    return [(name, np.array(own)) for name, own in rows.items()]

@@ -8,14 +8,20 @@ from torch import Tensor, nn
 from torchvision import models
 from torchvision.ops import Conv2dNormActivation
 
+STOCHASTIC_DEPTH = 0.1  # the share of EfficientNet's last blocks that a training view skips
+
 
 class Network(nn.Module):
-    """Images to features. The published recipe trains `output` on them; the field recipe has none."""
+    """Images to features, and through `output` to a score for each class.
+
+    A field network of no `classes` is never trained. It has no `output`, and lacks its backbone's last layers, which
+    look for ImageNet's objects until they are tuned.
+    """
 
     def __init__(self, recipe: str, backbone: str, classes: int) -> None:
         super().__init__()
-        self.published = recipe == "published"
-        self.stages, channels = _stages(backbone, self.published)
+        self.published, self.trained = recipe == "published", classes > 0
+        self.stages, channels = _stages(backbone, whole=self.trained)
         if self.published:
             self.head = nn.Sequential(
                 *(nn.BatchNorm1d(2 * channels), nn.Dropout(0.25), nn.Linear(2 * channels, 512), nn.ReLU()),
@@ -25,18 +31,24 @@ class Network(nn.Module):
             for linear in (self.head[2], self.output):
                 nn.init.kaiming_normal_(linear.get_parameter("weight"))
                 nn.init.zeros_(linear.get_parameter("bias"))
+        elif self.trained:
+            self.output = nn.Linear(channels, classes)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Features. A field network's are the mean and spread of each middle stage, then the last stage's mean."""
         if self.published:
             maps = self.stages(images)
             return self.head(torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], 1))
-        # Middle layers see vessels, rays and parenchyma. The last ones look for ImageNet's objects.
         maps, moments = self.stages[0](images), []
-        for stage in self.stages[1:]:
+        for stage in self.stages[1:-1]:
             maps = stage(maps)
             mean = maps.mean((2, 3))
             moments += [mean, (maps - mean[..., None, None]).square().mean((2, 3)).sqrt()]
-        return torch.cat(moments[:-1], 1)
+        return torch.cat([*moments, self.stages[-1](maps).mean((2, 3))], 1)
+
+    def scores(self, images: Tensor) -> Tensor:
+        """What training fits to the labels."""
+        return self.output(self(images) if self.published else self.stages(images).mean((2, 3)))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: value.cpu().contiguous().numpy() for name, value in self.state_dict().items()}
@@ -53,8 +65,13 @@ def _stages(backbone: str, whole: bool) -> tuple[nn.Sequential, int]:
         for stage in stages:
             nn.init.kaiming_normal_(stage.get_parameter("0.weight"))
         return stages, widths[-1]
-    model = models.get_model(backbone)
+    model = torchvision_model(backbone)
     return split(model, whole), model.fc.in_features if isinstance(model, models.ResNet) else 1280
+
+
+def torchvision_model(backbone: str) -> nn.Module:
+    options = {"stochastic_depth_prob": STOCHASTIC_DEPTH} if backbone.startswith("efficientnet") else {}
+    return models.get_model(backbone, **options)
 
 
 def split(model: nn.Module, whole: bool) -> nn.Sequential:

@@ -1,12 +1,17 @@
 """What a network sees of a photograph, and the few numbers that tell one camera from another."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from PIL import Image
+from torch import Tensor
 
-FIELD_SIDE = 104
+from timbercube.inference.wood.lighting import evenly_lit
+
+FIELD_SIDE = 96
 # The whole picture at four sizes, for a camera that magnifies more, as much, or less than the training one.
 FIELD_SCALES = (0.7, 1, 1.5, 2)
 PATCH_ASPECT = 768 / 2048
@@ -22,6 +27,7 @@ class Framing:
     recipe: str
     width: int
     field_mm: float | None = None
+    scales: tuple[float, ...] = FIELD_SCALES  # of the field recipe's views
 
     @property
     def patch(self) -> tuple[int, int]:
@@ -30,23 +36,30 @@ class Framing:
     @property
     def side(self) -> int:
         """The pixels across a square that the views need."""
-        return self.width if self.recipe == "published" else round(self.width * FIELD_SCALES[-1])
+        return self.width if self.recipe == "published" else 2 * self.width
 
     def excess(self, field_mm: float) -> float:
         """How many times wider than the model's field a photograph is; 1 unless both are known."""
         return field_mm / self.field_mm if self.field_mm and math.isfinite(field_mm) else 1.0
 
-    def views(self, square: Image.Image) -> list[np.ndarray]:
-        """Float32 arrays of (3, height, width)."""
+    def views(self, squares: Sequence[Image.Image]) -> list[Tensor]:
+        """For each of the recipe's views, that view of every square: (squares, channels, height, width)."""
         if self.recipe == "published":
-            margin = square.height * (1 - PATCH_ASPECT) / 2
-            box = (0, margin, square.width, square.height - margin)
-            return [imagenet(square.resize(self.patch, Image.Resampling.BILINEAR, box))]
-        grey = square.convert("L")
-        sides = [round(self.width * scale) for scale in FIELD_SCALES]
+            return [torch.from_numpy(np.stack([imagenet(self._strip(square)) for square in squares]))]
+        greys, sides = [square.convert("L") for square in squares], [round(self.width * scale) for scale in self.scales]
+        sized = {side: evenly_lit(grey_stack(greys, side)[:, None].float()) for side in set(sides)}
         # Each is turned another quarter, which evens out the grain's direction at no cost.
-        sized = (grey.resize((side, side), Image.Resampling.BICUBIC) for side in sides)
-        return [evenly_lit(view.rotate(90 * turns)) for turns, view in enumerate(sized)]
+        return [sized[side].rot90(turns, (2, 3)) for turns, side in enumerate(sides)]
+
+    def _strip(self, square: Image.Image) -> Image.Image:
+        margin = square.height * (1 - PATCH_ASPECT) / 2
+        return square.resize(self.patch, Image.Resampling.BILINEAR, (0, margin, square.width, square.height - margin))
+
+
+def grey_stack(squares: Sequence[Image.Image], side: int) -> Tensor:
+    """Bytes of (squares, side, side)."""
+    sized = [np.asarray(square.convert("L").resize((side, side), Image.Resampling.BICUBIC)) for square in squares]
+    return torch.from_numpy(np.stack(sized))
 
 
 def centre_square(picture: Image.Image, excess: float = 1.0) -> Image.Image:
@@ -61,14 +74,6 @@ def centre_square(picture: Image.Image, excess: float = 1.0) -> Image.Image:
 
 def imagenet(patch: Image.Image) -> np.ndarray:
     return (np.asarray(patch, np.float32).transpose(2, 0, 1) / 255 - _IMAGENET_MEAN) / _IMAGENET_SPREAD
-
-
-def evenly_lit(grey: Image.Image) -> np.ndarray:
-    """Anatomy without the lamp: divided by its own slow shading, and at one contrast."""
-    values = grey.convert("F")
-    shading = values.resize((4, 4), Image.Resampling.BOX).resize(grey.size, Image.Resampling.BICUBIC)
-    even = (np.asarray(values) + 8) / (np.asarray(shading).clip(0) + 8)
-    return np.broadcast_to((even - even.mean()) / (even.std() + 0.01), (3, *even.shape))
 
 
 def look(square: Image.Image) -> np.ndarray:

@@ -23,7 +23,7 @@ def test_the_stored_model_gives_the_answers_that_it_gave(stored, tmp_path):
     )
     for table in ("images.csv", "specimens.csv", "declared.csv"):
         then = pd.read_csv(stored / "identified" / table).drop(columns="reason")
-        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / table)[then.columns], then, atol=0.02)
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / table)[then.columns], then, atol=0.011)
 
 
 def test_the_stored_model_can_be_adapted(stored, tmp_path):

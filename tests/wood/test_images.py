@@ -4,16 +4,23 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from rasterio.io import MemoryFile
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inference.wood.views import centre_square
 from timbercube.inputs import image_files, images
-from timbercube.inputs.image_files import decode
+from timbercube.inputs.image_depths import eight_bit
 from timbercube.inputs.image_tables import read_declared, read_merges
 from timbercube.inputs.images import Listing, fingerprint
 
+pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
+
 GREY = np.random.default_rng(0).integers(0, 256, (40, 60), np.uint8)
 RGB = np.dstack([GREY] * 3)
+
+
+def decode(data, side):
+    return image_files.decode(data, side).picture
 
 
 def encoded(picture, kind="PNG", **options):
@@ -45,6 +52,54 @@ def test_every_pixel_format_gives_the_same_picture(pixels, kind):
     assert np.array_equal(decode(encoded(pixels, kind), 40), RGB)
 
 
+def deep(pixels, driver="GTiff", **options):
+    """Pillow writes no colours of over 8 bits."""
+    height, width, count = pixels.shape
+    with MemoryFile() as memory:
+        with memory.open(driver, width, height, count, dtype=pixels.dtype, **options) as file:
+            file.write(pixels.transpose(2, 0, 1))
+        return memory.read()
+
+
+COLOURS = np.dstack([GREY * 0.9, GREY[::-1] * 0.6, GREY * 0.2]).astype(np.uint8)
+
+
+@pytest.mark.parametrize("driver", ["PNG", "GTiff"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("alpha", [False, True])
+def test_colours_of_any_depth_in_a_16_bit_file_give_their_8_bit_twin(driver, bits, alpha):
+    pixels = (COLOURS / 255 * (2**bits - 1)).round().astype(np.uint16)
+    options = {"photometric": "RGB", "alpha": "YES"} if driver == "GTiff" else {}
+    pixels = np.dstack([pixels, np.full(GREY.shape, 65535, np.uint16)]) if alpha else pixels
+    assert np.array_equal(decode(deep(pixels, driver, **options), 40), COLOURS)
+
+
+def test_fractions_and_a_stated_depth_give_their_8_bit_twin():
+    assert np.array_equal(decode(deep(COLOURS / np.float32(255), photometric="RGB"), 40), COLOURS)
+    dark = COLOURS // 8
+    packed = deep((dark / 255 * 4095).round().astype(np.uint16), nbits=12, photometric="RGB")
+    assert np.array_equal(decode(packed, 40), dark)
+
+
+def test_brightness_never_jumps_between_ranges_or_for_a_hot_pixel():
+    tops = np.geomspace(300, 65535, 400)
+    means = np.array([eight_bit((GREY[None] / 255 * top).astype(np.uint16)).mean() for top in tops])
+    assert means.min() > GREY.mean() / 4
+    assert np.abs(np.diff(np.log(means))).max() < 0.08
+    hot = (GREY / 255 * 4095).round().astype(np.uint16)
+    hot[0, 0] = 65535
+    assert np.array_equal(np.asarray(decode(encoded(hot), 40))[1:], RGB[1:])
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_a_deep_file_keeps_its_rotation_and_its_camera(kind):
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x010F: "Canon", 0x0110: "Canon EOS R5\0"})
+    decoded = image_files.decode(encoded(np.rot90(GREY).astype(np.uint16) * 257, kind, exif=exif), 40)
+    assert np.array_equal(decoded.picture, RGB)
+    assert decoded.camera == "Canon EOS R5"
+
+
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "JPEG"])
 def test_exif_rotation_is_undone(kind):
     exif = Image.Exif()
@@ -53,7 +108,6 @@ def test_exif_rotation_is_undone(kind):
     assert np.abs(np.asarray(upright, int) - RGB).max() <= 3
 
 
-@pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
 def test_the_fast_png_decoder_matches_pillow_and_refuses_damage(monkeypatch):
     colours, exif = np.dstack([GREY, GREY[::-1], GREY // 2]), Image.Exif()
     exif[0x0112] = 6
@@ -77,10 +131,12 @@ def test_a_transparent_margin_is_cut_away():
     [
         (b"", "not a JPEG"),
         (encoded(RGB)[:900], "damaged"),
+        (encoded(GREY.astype(np.uint16) * 257)[:900], "damaged"),
+        (encoded(GREY.astype(np.uint16) * 257, "TIFF")[:900], "damaged"),
         (encoded(RGB[:8]), "each side"),
         (encoded(RGB, "GIF"), "not a"),
     ],
-    ids=["empty", "cut", "sliver", "gif"],
+    ids=["empty", "cut", "cut deep PNG", "cut deep TIFF", "sliver", "gif"],
 )
 def test_a_file_that_is_no_usable_picture_says_why(data, message):
     with pytest.raises(InputError, match=message):

@@ -12,9 +12,11 @@ from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing
 from timbercube.jobs.wood.settings import WoodSettings
 from timbercube.jobs.wood.weights import fetch_weights, new_network
-from timbercube.training.wood import schedule
+from timbercube.training.wood import schedule, tuning
 from timbercube.training.wood.augment import published_patch
+from timbercube.training.wood.folds import kept_back
 from timbercube.training.wood.pretrained import _torchvision_name
+from timbercube.training.wood.random_cameras import RandomCameras
 from timbercube.training.wood.schedule import Course, train_published
 
 
@@ -37,7 +39,7 @@ def test_the_engine_matches_the_eager_network(recipe, backbone):
     with torch.no_grad():
         network(views)  # gives batch norm statistics that matter
         expected = network.eval()(views).numpy()
-    np.testing.assert_allclose(Engine(network)(list(views.numpy())), expected, atol=2e-3)
+    np.testing.assert_allclose(Engine(network)(views), expected, atol=2e-3)
 
 
 def test_weights_come_from_a_named_folder_and_must_fit(tmp_path):
@@ -92,8 +94,41 @@ def test_training_resumes_exactly_from_any_epoch():
         assert all(np.array_equal(resumed[name], last[name]) for name in last)
 
 
+def tuned(steps, resume):
+    """Dark and light stripes of two widths, at any angle once the random cameras have turned them."""
+    stripes = np.array([np.broadcast_to(np.arange(64) // width % 2 * 200, (64, 64)) for width in (2, 32)], np.uint8)
+    network = new_network(WoodSettings(backbone="tiny"), [], 2)
+    course = tuning.Tuning(stripes, np.arange(2), np.arange(2), 24, steps, seed=0)
+    checkpoints = tuning.tune(network, course, resume, lambda rounds, _: rounds)
+    return [{name: array.copy() for name, array in state.items()} for state in checkpoints], network, stripes
+
+
+def test_tuning_learns_and_resumes_exactly(monkeypatch):
+    monkeypatch.setattr(tuning, "STEPS_A_ROUND", 30)
+    (first, last), network, stripes = tuned(40, {})
+    views = RandomCameras(1, torch.device("cpu")).views(torch.from_numpy(stripes.repeat(50, axis=0)), 24)
+    with torch.no_grad():
+        named = network.scores(views.expand(-1, 3, -1, -1)).argmax(1).numpy()
+    assert (named == np.arange(2).repeat(50)).mean() > 0.8
+    resumed = tuned(40, first)[0][-1]
+    assert all(np.array_equal(resumed[name], last[name]) for name in last)
+
+
+def test_classes_are_drawn_by_the_square_root_of_their_size():
+    classes = np.repeat([0, 1], [4, 36])
+    chances = tuning.Tuning(None, classes, np.arange(40), 24, 1, 0).chances()
+    assert np.bincount(classes, chances) == pytest.approx([2 / 8, 6 / 8])
+
+
+@pytest.mark.parametrize(("each", "steps"), [(4, 0), (20, 78), (400, 1500)])
+def test_tuning_grows_with_the_collection_and_spares_one_too_small_to_calibrate(each, steps):
+    classes, specimens = np.arange(5).repeat(each), np.arange(5 * each)
+    assert tuning.default_steps(specimens, kept_back(classes, specimens, 0)) == steps
+
+
 def test_the_rate_peaks_once_as_the_momentum_dips():
-    optimiser, cycle = schedule._one_cycle(Network("published", "tiny", 2), True, 100)
+    descent = schedule._one_cycle(Network("published", "tiny", 2), True, 100)
+    optimiser, cycle = descent.optimiser, descent.cycle
     steps = []
     for _ in range(100):
         steps.append((optimiser.param_groups[0]["lr"], optimiser.param_groups[0]["betas"][0]))

@@ -21,7 +21,7 @@ def test_a_model_is_safetensors_json_and_an_example_of_each_class(model, referen
     assert {path.suffix for path in folder.rglob("*.*")} == {".safetensors", ".json", ".jpg", ".csv"}
     assert len(list(folder.glob("examples/*.jpg"))) == 4
     description = json.loads((folder / "model.json").read_text())
-    assert (description["format_version"], description["field_mm"], description["notes"]) == (1, 6, [])
+    assert (description["format_version"], description["field_mm"], description["notes"]) == (2, 6, [])
 
 
 def test_a_finished_model_is_repeated_at_once_and_never_overwritten(model, reference, cli, monkeypatch):
@@ -37,7 +37,7 @@ def test_a_finished_model_is_repeated_at_once_and_never_overwritten(model, refer
     [
         ("model.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
         ("model.json", lambda data: data.replace(b"porosa", b"rosa"), "damaged or edited"),
-        ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade"),
+        ("model.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 3'), "Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(model, shipment, cli, tmp_path, name, change, message):
@@ -70,6 +70,18 @@ def test_the_published_recipe_learns_resumes_after_a_kill_and_adapts(reference, 
     assert set(wood.identify(adapted, tmp_path / "new", tmp_path / "again").images["top1"]) == {"Lineodendron radiatum"}
 
 
+def test_a_tuned_model_is_calibrated_only_on_specimens_that_its_network_never_saw(reference, tmp_path, monkeypatch):
+    taught, tune = [], learning.tune
+    monkeypatch.setattr(learning, "tune", lambda *given: taught.append(given[1].rows) or tune(*given))
+    table = listed(reference, 4)
+    model = wood.train(table, tmp_path / "model", backbone="tiny", steps=2)
+    calibration = model.load().classifier.collections[0].calibration
+    assert (model.description.steps, len(taught[0])) == (2, 8)
+    assert 6 <= len(calibration.margins) <= 8
+    assert "still needs photographs of" in model.notes[-1]
+    assert list(wood.identify(model, table, tmp_path / "run").images["top1"]) == list(table["label"])
+
+
 def test_taxa_merge_into_classes_and_a_broken_image_is_listed(reference, tmp_path):
     (tmp_path / "broken.jpg").write_bytes(b"no")
     broken = pd.DataFrame({"path": [str(tmp_path / "broken.jpg")], "label": "Lost wood", "specimen": "L"})
@@ -100,6 +112,10 @@ def test_adapting_teaches_a_new_camera_and_class_and_keeps_the_old(model, shipme
     assert set(before["verdict"]) == {"unsure"}
     adapted = wood.train(tmp_path / "few", tmp_path / "adapted", from_model=model, specimen_folders=True)
     assert adapted.classes == [*model.classes, "Lineodendron radiatum"]
+    wanted = adapted.wanted.set_index("wood")
+    assert wanted["specimens"].tolist() == [0, 0, 0, 4, 4]
+    assert (wanted["specimens"] + wanted["more"] >= 5).all()
+    assert "never rejected through it: Fictia fasciata" in adapted.notes[-1]
     after = wood.evaluate(tmp_path / "rest", tmp_path / "after", model=adapted).metrics["by_image"]
     assert after["top1"]["value"] == 1
     assert after["identified"]["value"] >= 0.5

@@ -2,18 +2,23 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from timbercube.inference.wood.classifier import Judged, clues, log_softmax
+from timbercube.inference.wood.classifier import Judged, TrainingCollection, clues, log_softmax
 from timbercube.inference.wood.declared import DeclaredEvidence
 from timbercube.inference.wood.names import Meaning, Names
 from timbercube.inference.wood.votes import vote
 from timbercube.training.wood.accuracy import share
 from timbercube.training.wood.calibration import HeldOutVotes, calibrate
-from timbercube.training.wood.folds import assign_folds, calibration_folds
+from timbercube.training.wood.folds import assign_folds, calibration_folds, kept_back
 
 
 def judged(probabilities, strangeness=0.0):
     logs = np.log(probabilities)
     return Judged(logs, np.broadcast_to(strangeness, len(logs)), np.zeros(len(logs), int))
+
+
+def evidence_of(judged, calibration):
+    count, collections = len(judged.strangeness), [TrainingCollection(None, calibration, {})]
+    return DeclaredEvidence.of(judged, collections, np.full(count, ""), np.ones(count, bool))
 
 
 def simulate(rng, specimens, images, signal=(2, 2, 2, 0.7)):
@@ -37,7 +42,7 @@ def test_true_declarations_are_rarely_rejected_in_any_class_and_false_ones_often
     rng = np.random.default_rng(0)
     calibration = calibrated(rng, 1200)
     scores, _, _ = simulate(rng, 2000, images)
-    evidence = DeclaredEvidence.of(judged(np.exp(log_softmax(scores * calibration.at_home[0]))), [calibration])
+    evidence = evidence_of(judged(np.exp(log_softmax(scores * calibration.at_home[0]))), calibration)
 
     def rejected(shift):
         meanings = [Meaning(((n + shift) % 4,), "species", ((n + shift) % 4,)) for n in range(2000)]
@@ -64,13 +69,13 @@ def test_true_declarations_are_rarely_rejected_in_any_class_and_false_ones_often
 )
 def test_missing_knowledge_never_rejects(specimens, counts, strangeness, verdict):
     calibration = calibrated(np.random.default_rng(1), specimens, counts, signal=(9, 9, 9, 9))
-    evidence = DeclaredEvidence.of(judged([[0.97, 0.01, 0.01, 0.01]], strangeness), [calibration])
+    evidence = evidence_of(judged([[0.97, 0.01, 0.01, 0.01]], strangeness), calibration)
     assert evidence.assess(Meaning((1,), "species", (1,)), np.array([0]), 0.05).verdict == verdict
 
 
 def test_one_image_that_fits_the_declared_wood_prevents_a_rejection():
     calibration = calibrated(np.random.default_rng(1), 80, signal=(9, 9, 9, 9))
-    evidence = DeclaredEvidence.of(judged([[0.97, 0.01, 0.01, 0.01]] * 3 + [[0.01, 0.97, 0.01, 0.01]]), [calibration])
+    evidence = evidence_of(judged([[0.97, 0.01, 0.01, 0.01]] * 3 + [[0.01, 0.97, 0.01, 0.01]]), calibration)
     assert evidence.assess(Meaning((1,), "species", (1,)), np.arange(4), 0.05).verdict == "not_rejected"
 
 
@@ -115,6 +120,14 @@ def test_calibration_never_holds_out_a_whole_class():
     assert folds[0] == -1
     assert folds[1] != folds[2]
     assert folds[3] == folds[4] != folds[5]
+
+
+def test_the_specimens_kept_from_a_network_are_whole_and_never_most_of_a_class():
+    specimens = np.arange(100).repeat(3)
+    classes = np.searchsorted([1, 4], specimens, side="right")
+    kept = kept_back(classes, specimens, seed=0)
+    assert np.bincount(classes[kept]).tolist() == [1, 3, 20 * 3]
+    assert set(np.bincount(specimens[kept])[1:]) == {0, 3}
 
 
 def test_intervals_are_wilsons_and_copies_of_an_image_do_not_narrow_them():

@@ -11,6 +11,7 @@ from timbercube.jobs.wood.settings import BACKBONES, RECIPES, WoodSettings
 _COLLECTION = [
     click.option("--specimen-folders", is_flag=True, help="The folder that holds an image names its specimen."),
     click.option("--field-mm", type=float, help="Millimetres of wood across each image's shorter side."),
+    click.option("--camera", metavar="NAME", help="The camera that took the images, in place of their EXIF."),
     options.overwrite,
 ]
 _TRAINING = [
@@ -18,6 +19,7 @@ _TRAINING = [
     click.option("--recipe", type=click.Choice(list(RECIPES)), default=WoodSettings.recipe),
     click.option("--backbone", type=click.Choice(list(BACKBONES)), help="In place of the recipe's own."),
     click.option("--weights", metavar="PATH", help="Pretrained safetensors, in place of Hugging Face."),
+    click.option("--steps", type=int, help="Field recipe: steps of tuning. 0 is quick, and crosses cameras less well."),
     click.option("--head-epochs", default=WoodSettings.head_epochs, help="Published recipe: epochs of the head alone."),
     click.option("--epochs", default=WoodSettings.epochs, help="Published recipe: epochs of the whole network."),
     click.option("--patch-width", default=WoodSettings.patch_width, help="Published recipe: pixels across a patch."),
@@ -104,7 +106,7 @@ def _echo_notes(notes: Sequence[str]) -> None:
 
 
 def _echo_model(model: Any) -> None:
-    click.echo(f"Model of {len(model.classes)} classes, from {model.description['images']:,} images: {model.url}")
+    click.echo(f"Model of {len(model.classes)} classes, from {model.description.images:,} images: {model.url}")
 
 
 def _echo_evaluation(evaluation: Any) -> None:

@@ -31,6 +31,7 @@ IMAGES = ImageColumns(
         "label": ("label", "class", "species", "taxon"),
         "specimen": _SPECIMEN,
         "field_mm": ("field_mm",),
+        "camera": ("camera", "camera_id", "camera_name"),
     },
     required=["path"],
 )
@@ -72,6 +73,11 @@ def read_table(source: Source, layout: ImageColumns) -> pd.DataFrame:
     if table.empty:
         raise InputError(f"{sheet.name} has a header but no rows. Check the file.")
     return table
+
+
+def table_input(source: Source | None) -> dict[str, str]:
+    """How a run's record lists a table's file, so that the run never replaces it."""
+    return {} if source is None or isinstance(source, pd.DataFrame) else {"url": public_url(source)}
 
 
 def read_declared(source: Source) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-import os
+import os.path
 import posixpath
 import re
 from collections import Counter
@@ -39,11 +39,21 @@ class Photo(NamedTuple):
     fault: str = ""
     size: int = 0
     stamp: str = ""  # changes when the file does
+    camera: str = ""  # as the user named it or, once the file is read, as its EXIF does
+    # Known once the file is read.
+    sha256: str = ""
+    pixels: str = ""  # the shorter side by the longer, such as 1536x2048
 
     @property
     def group(self) -> str:
         """The specimen. An image without one stands for itself."""
         return self.specimen or self.path
+
+    @property
+    def folder(self) -> str:
+        """Where its specimen lies among others: the folder above, if the specimen has one of its own."""
+        folder = posixpath.dirname(self.path.replace("\\", "/"))
+        return posixpath.dirname(folder) if self.specimen in (folder, posixpath.basename(folder)) else folder
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,7 @@ class Listing:
     source: Source
     specimen_folders: bool = False
     field_mm: float | None = None
+    camera: str | None = None
 
     def __post_init__(self) -> None:
         if self.field_mm is not None and not 0 < self.field_mm < math.inf:
@@ -77,9 +88,9 @@ class Listing:
             yield self._named(Photo(_printable(name), url, label=_printable(name.split("/")[0]) if "/" in name else ""))
 
     def _from_table(self) -> Iterator[Photo]:
-        base = os.getcwd() if isinstance(self.source, pd.DataFrame) else posixpath.dirname(self.name)
+        base = public_url(".") if isinstance(self.source, pd.DataFrame) else posixpath.dirname(self.name)
         table = read_table(self.source, IMAGES).reindex(columns=["place", "fault", *IMAGES.headers], fill_value="")
-        for place, fault, path, label, specimen, field in table.itertuples(index=False):
+        for place, fault, path, label, specimen, field, camera in table.itertuples(index=False):
             field_mm = float(field.replace(",", ".")) if re.fullmatch(r"\d*[.,]?\d+", field) else math.nan
             if field and not field_mm > 0:
                 fault = fault or f"field_mm is {field!r}, but must be a number above 0. Correct it or leave it empty."
@@ -87,10 +98,12 @@ class Listing:
                 fault = fault or "the path is empty. Fill it in."
             if "://" in path:
                 path = url = public_url(path)
+            elif os.path.splitdrive(path)[0]:  # on Windows, C:/photos or a share
+                url = public_url(path)
             else:
                 scheme, mark, folder = base.rpartition("://")
                 url = scheme + mark + posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
-            yield self._named(Photo(path, url, label, specimen, field_mm, fault and f"{place}: {fault}"))
+            yield self._named(Photo(path, url, label, specimen, field_mm, fault and f"{place}: {fault}", camera=camera))
 
     def _named(self, photo: Photo) -> Photo:
         """Fill in what the file's name and the options tell."""
@@ -99,6 +112,7 @@ class Listing:
             label=photo.label or (xylotron["taxon"] if xylotron else ""),
             specimen=photo.specimen or (xylotron["specimen"] if xylotron else ""),
             field_mm=photo.field_mm if photo.field_mm > 0 else self.field_mm or math.nan,
+            camera=photo.camera or (self.camera or "").strip(),
         )
 
 
@@ -155,8 +169,11 @@ def fingerprint(listing: Listing, photos: list[Photo]) -> dict[str, Any]:
     return {"url": listing.name, "count": len(photos), "sha256": digest.hexdigest()}
 
 
-def open_photo(photo: Photo, side: int) -> tuple[Image.Image, str]:
-    """The picture and its file's SHA-256. InputError is this image's own trouble; StoreError is the store's."""
+def open_photo(photo: Photo, side: int) -> tuple[Image.Image, Photo]:
+    """The picture, and the photo with what its file tells.
+
+    InputError is this image's own trouble; StoreError is the store's.
+    """
     if photo.fault:
         raise InputError(photo.fault)
     image_files.check_bytes(photo.size)
@@ -168,4 +185,9 @@ def open_photo(photo: Photo, side: int) -> tuple[Image.Image, str]:
             raise InputError("The file has gone since it was listed. Put it back.") from None
         except PermissionError:
             raise InputError("Reading the file is not permitted. Check its permissions.") from None
-    return image_files.decode(data, side), hashlib.sha256(data).hexdigest()
+    decoded = image_files.decode(data, side)
+    return decoded.picture, photo._replace(
+        camera=photo.camera or decoded.camera,
+        sha256=hashlib.sha256(data).hexdigest(),
+        pixels=f"{min(decoded.size)}x{max(decoded.size)}",
+    )

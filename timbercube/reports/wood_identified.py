@@ -16,11 +16,18 @@ MAX_DECLARED = 200
 
 
 @dataclass(frozen=True)
+class AboutModel:
+    id: str
+    classes: Sequence[str]
+    simulated: bool
+
+
+@dataclass(frozen=True)
 class IdentifiedTables:
     images: pd.DataFrame
     specimens: pd.DataFrame
     declared: pd.DataFrame | None
-    model: Mapping[str, Any]
+    model: AboutModel
     notes: Sequence[str]
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -46,7 +53,7 @@ def files(
     results: IdentifiedTables, shown: pd.DataFrame, thumbnails: Mapping[int, bytes], examples: Sequence[bytes]
 ) -> Iterator[tuple[str, bytes]]:
     """Each file's name in the run folder, and its content."""
-    example_files = {name: f"report/example-{number:03}.jpg" for number, name in enumerate(results.model["classes"])}
+    example_files = {name: f"report/example-{number:03}.jpg" for number, name in enumerate(results.model.classes)}
     yield from zip(example_files.values(), examples, strict=True)
     count = -(-len(shown) // PAGE_IMAGES)
     pages = ["report.html", *(f"report/page-{number}.html" for number in range(2, count + 1))]

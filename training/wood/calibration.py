@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from timbercube.inference.wood.classifier import Calibration, Classifier, Metric, References, clues
+from timbercube.inference.wood.classifier import Calibration, Classifier, Metric, References, TrainingCollection, clues
 from timbercube.inference.wood.heads import Head
 from timbercube.training.wood.discriminant import Lessons, fit_head, fit_metric, fit_references
 from timbercube.training.wood.folds import specimen_counts
@@ -25,6 +25,9 @@ class HeldOutVotes:
     classes: np.ndarray
     specimens: np.ndarray
 
+    def __getitem__(self, rows: np.ndarray) -> "HeldOutVotes":
+        return HeldOutVotes(self.clues[rows], self.distances[rows], self.classes[rows], self.specimens[rows])
+
 
 def fit_classifier(
     lessons: Lessons,
@@ -37,11 +40,11 @@ def fit_classifier(
 
     It extends `earlier`, if given. A given `head` is kept as it is, and must not have seen the held-out images.
     """
-    before = (earlier.references, earlier.calibrations) if earlier else ((), ())
+    before = earlier.collections if earlier else ()
 
-    def fit(lessons: Lessons) -> tuple[Head, Metric, tuple[References, ...]]:
+    def fit(lessons: Lessons) -> tuple[Head, Metric, list[References]]:
         metric = earlier.metric if earlier else fit_metric(lessons)
-        references = (*before[0], fit_references(lessons, metric))
+        references = [*(known.references for known in before), fit_references(lessons, metric)]
         return head or fit_head(references, metric), metric, references
 
     found, distances = [], []
@@ -56,7 +59,13 @@ def fit_classifier(
         np.concatenate(found), np.concatenate(distances), lessons.classes[order], lessons.specimens[order]
     )
     calibration = calibrate(trial, specimen_counts(lessons.classes, lessons.specimens, count), head is None)
-    return Classifier(*fit(lessons), (*before[1], calibration))
+    cameras = {}
+    for camera in sorted(set(lessons.cameras) - {""}):
+        own = lessons.cameras == camera
+        counts = specimen_counts(lessons.classes[own], lessons.specimens[own], count)
+        cameras[camera] = _with_margins(replace(calibration, specimens=counts), trial[own[order]])
+    final_head, metric, references = fit(lessons)
+    return Classifier(final_head, metric, (*before, TrainingCollection(references[-1], calibration, cameras)))
 
 
 def calibrate(trial: HeldOutVotes, counts: np.ndarray, by_nearness: bool) -> Calibration:
@@ -67,13 +76,16 @@ def calibrate(trial: HeldOutVotes, counts: np.ndarray, by_nearness: bool) -> Cal
     nearest = trial.distances[rows, (trial.clues @ at_home).argmax(axis=1)]
     usual, reach = _familiar_range(nearest[np.isfinite(nearest[:, 0])])
     none = np.empty(0)
-    unfinished = Calibration(at_home, abroad, usual, reach, none, none, none, counts)
-    log_probabilities, strangeness = unfinished.weigh(trial.clues, trial.distances)
-    margins = log_probabilities[rows, trial.classes] - log_probabilities.max(axis=1)
+    return _with_margins(Calibration(at_home, abroad, usual, reach, none, none, none, counts), trial)
+
+
+def _with_margins(calibration: Calibration, trial: HeldOutVotes) -> Calibration:
+    log_probabilities, strangeness = calibration.weigh(trial.clues, trial.distances)
+    margins = log_probabilities[np.arange(len(trial.classes)), trial.classes] - log_probabilities.max(axis=1)
     # Only familiar images are ever tested against a declaration, so only they calibrate that test.
     kept = strangeness <= 1
     weights = 1 / np.bincount(trial.specimens[kept])[trial.specimens[kept]]
-    return replace(unfinished, margins=margins[kept], classes=trial.classes[kept], weights=weights)
+    return replace(calibration, margins=margins[kept], classes=trial.classes[kept], weights=weights)
 
 
 def _clue_weights(trial: HeldOutVotes, start: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ Whatever the augmentation changes counts as spread within a class, so the head l
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy.linalg import orth
@@ -12,6 +12,7 @@ from scipy.linalg import orth
 from timbercube.inference.wood.classifier import Metric, Observed, References
 from timbercube.inference.wood.heads import NeighbourHead, unit
 
+ZOOM_BANDS = 4  # each training image is remembered at this many magnifications
 SHRINKAGE = 0.25
 MAX_REFERENCES = 150  # of a class
 
@@ -24,9 +25,10 @@ class Lessons:
     augmented: np.ndarray  # (images, zoom bands, views, features)
     classes: np.ndarray
     specimens: np.ndarray
+    cameras: np.ndarray  # names, with "" for none
 
     def __getitem__(self, rows: np.ndarray) -> "Lessons":
-        return Lessons(self.observed[rows], self.augmented[rows], self.classes[rows], self.specimens[rows])
+        return Lessons(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
 def fit_metric(lessons: Lessons) -> Metric:

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from torchvision import models
 
-from timbercube.inference.wood.network import Network, split
+from timbercube.inference.wood.network import Network, split, torchvision_model
 
 _BLOCK = {"conv_pw": "0.0", "bn1": "0.1", "conv_dw": "1.0", "bn2": "1.1", "se": "2", "conv_pwl": "3.0", "bn3": "3.1"}
 _FIRST_BLOCK = {"conv_dw": "0.0", "bn1": "0.1", "se": "1", "conv_pw": "2.0", "bn2": "2.1"}
@@ -16,12 +15,12 @@ _ENDS = {"conv_stem": "0.0", "bn1": "0.1", "conv_head": "8.0", "bn2": "8.1"}
 
 def load_pretrained(network: Network, backbone: str, weights: Mapping[str, np.ndarray]) -> None:
     """Raises KeyError or RuntimeError if the weights are another architecture's."""
-    model = models.get_model(backbone)
+    model = torchvision_model(backbone)
     if "conv_stem.weight" in weights:
         weights = {_torchvision_name(name): value for name, value in weights.items()}
     needed = [name for name in model.state_dict() if not re.search(r"^(fc|classifier)\.|num_batches_tracked", name)]
     model.load_state_dict({name: torch.tensor(weights[name]) for name in needed}, strict=False)
-    network.stages = split(model, network.published)
+    network.stages = split(model, whole=network.trained)
 
 
 def _torchvision_name(name: str) -> str:

@@ -1,6 +1,6 @@
 """The published training: the head alone, then everything, each under one cycle of Adam."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,16 +8,15 @@ import torch
 from PIL import Image
 from torch import nn
 
-from timbercube.inference.wood.engine import best_device
+from timbercube.inference.wood.device import best_device, training_precision
 from timbercube.inference.wood.network import Network
 from timbercube.training.wood.augment import published_patch
+from timbercube.training.wood.checkpoints import Checkpoint, Descent, restore_network, rounds_done
 
 BATCH = 16
 PEAK_RATE = 1.8e-2
 # At the head's rate, Adam would erase the pretrained weights within a few steps.
 BACKBONE_RATE = PEAK_RATE / 100
-
-State = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,11 @@ class Course:
 
 
 def train_published(
-    network: Network, course: Course, resume: Mapping[str, np.ndarray], show: Callable[[Iterable, str], Iterable]
-) -> Iterator[State]:
-    """Train in place. After each epoch, yield the state from which `resume` would go on exactly."""
-    device, done = best_device(), int(resume["epochs"].item()) if resume else 0
-    if resume:
-        network.load_arrays({name: resume[name] for name in network.state_dict()})
+    network: Network, course: Course, resume: Checkpoint, show: Callable[[Iterable, str], Iterable]
+) -> Iterator[Checkpoint]:
+    """Train in place. After each epoch, yield the checkpoint from which `resume` would go on exactly."""
+    device, done = best_device(), rounds_done(resume)
+    restore_network(network, resume)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     # Batch norm cannot learn from one image, so an epoch's remainder is spread over its batches.
     steps = max(1, round(len(course.rows) / BATCH))
@@ -45,9 +43,9 @@ def train_published(
     for whole, epochs in ((False, range(course.head_epochs)), (True, range(course.head_epochs, total))):
         if done >= epochs.stop or not epochs:
             continue
-        optimiser, cycle = _one_cycle(network, whole, len(epochs) * steps)
+        descent = _one_cycle(network, whole, len(epochs) * steps)
         if done > epochs.start:
-            _restore(optimiser, cycle, resume, (done - epochs.start) * steps)
+            descent.resume(resume, (done - epochs.start) * steps)
         for epoch in range(max(done, epochs.start), epochs.stop):
             rng = np.random.default_rng([course.seed, epoch])
             torch.manual_seed(int(rng.integers(2**31)))
@@ -56,43 +54,18 @@ def train_published(
                 patches = [published_patch(Image.fromarray(course.squares[row]), course.patch, rng) for row in rows]
                 batch = torch.from_numpy(np.stack(patches)).to(device, memory_format=torch.channels_last)
                 truth = torch.from_numpy(course.classes[rows]).to(device)
-                optimiser.zero_grad()
-                nn.functional.cross_entropy(network.output(network(batch)), truth).backward()
-                optimiser.step()
-                cycle.step()
-            moments = {
-                f"adam.{number}.{name}": value.cpu().contiguous().numpy()
-                for number, state in optimiser.state_dict()["state"].items()
-                for name, value in state.items()
-            }
-            yield {"epochs": np.array([epoch + 1]), **network.arrays(), **moments}
+                with training_precision(device):
+                    loss = nn.functional.cross_entropy(network.scores(batch), truth)
+                descent.step(loss)
+            yield descent.checkpoint(epoch + 1)
     network.cpu().eval()
 
 
-def _one_cycle(
-    network: Network, whole: bool, steps: int
-) -> tuple[torch.optim.Adam, torch.optim.lr_scheduler.LRScheduler]:
+def _one_cycle(network: Network, whole: bool, steps: int) -> Descent:
     network.stages.requires_grad_(whole)
     head = [*network.head.parameters(), *network.output.parameters()]
     optimiser = torch.optim.Adam([{"params": head}, {"params": [*network.stages.parameters()]}], betas=(0.95, 0.99))
     cycle = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, [PEAK_RATE, BACKBONE_RATE], total_steps=steps, base_momentum=0.85, max_momentum=0.95
     )
-    return optimiser, cycle
-
-
-def _restore(
-    optimiser: torch.optim.Adam,
-    cycle: torch.optim.lr_scheduler.LRScheduler,
-    saved: Mapping[str, np.ndarray],
-    steps: int,
-) -> None:
-    for _ in range(steps):
-        optimiser.step()  # without gradients this changes nothing, and the cycle expects it
-        cycle.step()
-    state: dict[int, dict[str, torch.Tensor]] = {}
-    for key, value in saved.items():
-        if key.startswith("adam."):
-            _, number, name = key.split(".")
-            state.setdefault(int(number), {})[name] = torch.tensor(value)
-    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+    return Descent(network, optimiser, cycle)

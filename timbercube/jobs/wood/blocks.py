@@ -12,15 +12,18 @@ import numpy as np
 from PIL import Image
 
 from timbercube.errors import InputError, StoreError
-from timbercube.inference.wood.engine import one_thread_each
 from timbercube.inference.wood.views import MAX_RESCALE, Framing, centre_square
 from timbercube.inputs.images import Photo, open_photo
+from timbercube.jobs.wood.processes import run_in_processes, worthwhile_processes
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.scheduling import run_tasks
+from timbercube.runs.torch_threads import one_torch_thread
 from timbercube.storage import read_bytes, write_bytes
 
 BLOCK = 32
 READERS = 4  # for each block, to hide a bucket's latency
+# The fields of a photo that reading it fills in. A part has a row of each for every photo, readable or not.
+_READ = ("fault", "sha256", "camera", "pixels")
 
 Arrays = dict[str, np.ndarray]
 # Given a block's readable squares and the block's number, the arrays to keep, with a row for each square.
@@ -29,9 +32,8 @@ Work = Callable[[list[Image.Image], int], Arrays]
 
 @dataclass(frozen=True)
 class Reading:
-    square: Image.Image | None
-    sha256: str = ""
-    fault: str = ""
+    photo: Photo  # with what its file told, or its fault
+    square: Image.Image | None = None
 
 
 def read_square(photo: Photo, framing: Framing, side: int | None = None) -> Reading:
@@ -39,12 +41,12 @@ def read_square(photo: Photo, framing: Framing, side: int | None = None) -> Read
     excess = framing.excess(photo.field_mm)
     if not 1 / MAX_RESCALE <= excess <= MAX_RESCALE:
         fault = f"It shows {photo.field_mm:g} mm, too far from the model's {framing.field_mm:g} mm. Check field_mm."
-        return Reading(None, fault=fault)
+        return Reading(photo._replace(fault=photo.fault or fault))
     try:
-        picture, sha256 = open_photo(photo, round((side or framing.side) * excess))
+        picture, opened = open_photo(photo, round((side or framing.side) * excess))
     except InputError as error:
-        return Reading(None, fault=str(error))
-    return Reading(centre_square(picture, excess), sha256)
+        return Reading(photo._replace(fault=str(error)))
+    return Reading(opened, centre_square(picture, excess))
 
 
 def read_squares(photos: Sequence[Photo], framing: Framing, side: int | None = None) -> Iterator[Reading]:
@@ -58,7 +60,7 @@ class Parts:
     urls: list[str]
 
     def each(self, *names: str) -> Iterator[Arrays]:
-        """Those of these arrays that each part has. Only `sha256` and `fault` have rows for unreadable images."""
+        """Those of these arrays that each part has."""
         for url in self.urls:
             try:
                 with np.load(io.BytesIO(read_bytes(url))) as part:
@@ -70,8 +72,13 @@ class Parts:
         pieces: dict[str, list[np.ndarray]] = {}
         for part in self.each(*names):
             for name, array in part.items():
-                pieces.setdefault(name, []).append(array.astype(object) if name == "fault" else array)
+                pieces.setdefault(name, []).append(array)
         return {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+
+    def photos(self, listed: Sequence[Photo]) -> list[Photo]:
+        """The photos that were listed, as they were read."""
+        rows = (row for part in self.each(*_READ) for row in zip(*(part[name].tolist() for name in _READ), strict=True))
+        return [photo._replace(**dict(zip(_READ, row, strict=True))) for photo, row in zip(listed, rows, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -84,26 +91,30 @@ class Blocks:
     framing: Framing
 
     def apply(self, work: Work, name: str, scheduler: str | None = None, needs: Sequence[str] = ()) -> Parts:
-        """`needs` is whatever else the work reads, and a worker must be able to see."""
+        """`needs` is whatever else the work reads. Only work that reads its model so can go to other processes."""
         names = [f"{name}-{number:07}.npz" for number in range(-(-len(self.photos) // BLOCK))]
         left = [number for number, part in enumerate(names) if part not in self.done]
         tasks = (
-            partial(_block, self.photos[n * BLOCK : (n + 1) * BLOCK], self.framing, work, n, self.run.part(names[n]))
+            partial(_block, self.photos[n * BLOCK : (n + 1) * BLOCK], self.framing, work, n, self.run, names[n])
             for n in left
         )
         first = islice((photo.url for photo in self.photos if not photo.fault), 1)
-        with one_thread_each():
-            run_tasks(tasks, scheduler, f"Blocks of {BLOCK} images", len(left), [self.run.url, *needs, *first])
+        label, places = f"Blocks of {BLOCK} images", [self.run.url, *needs, *first]
+        if needs and not scheduler and (processes := worthwhile_processes(len(left), places)):
+            run_in_processes(tasks, processes, label, len(left))
+        else:
+            with one_torch_thread():
+                run_tasks(tasks, scheduler, label, len(left), places)
         return Parts([self.run.part(part) for part in names])
 
 
-def _block(photos: Sequence[Photo], framing: Framing, work: Work, number: int, url: str) -> None:
+def _block(photos: Sequence[Photo], framing: Framing, work: Work, number: int, run: RunFolder, name: str) -> None:
+    run.check()
     readings = list(read_squares(photos, framing))
     squares = [reading.square for reading in readings if reading.square]
-    with one_thread_each():
+    with one_torch_thread():
         arrays = work(squares, number) if squares else {}
-    arrays["sha256"] = np.array([reading.sha256 for reading in readings], "S64")
-    arrays["fault"] = np.array([reading.fault for reading in readings])
+    arrays |= {name: np.array([getattr(reading.photo, name) for reading in readings]) for name in _READ}
     file = io.BytesIO()
     np.savez(file, **arrays)  # type: ignore[arg-type]
-    write_bytes(url, file.getbuffer())
+    write_bytes(run.part(name), file.getbuffer())

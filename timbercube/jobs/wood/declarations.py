@@ -6,15 +6,16 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from timbercube.inference.wood.declared import DeclaredEvidence, Finding
-from timbercube.inference.wood.model import Model
+from timbercube.inference.wood.declared import Finding, Ground
 from timbercube.inference.wood.names import Names, words
+from timbercube.jobs.wood.cameras import CameraCheck
 from timbercube.jobs.wood.judging import ImageFindings
+from timbercube.reports.wood_sentences import INCOMPLETE_ROW, declared_reason
 
 
-def check_declared(manifest: pd.DataFrame, findings: ImageFindings, model: Model, alpha: float) -> pd.DataFrame:
+def check_declared(manifest: pd.DataFrame, findings: ImageFindings, check: CameraCheck, alpha: float) -> pd.DataFrame:
     """A row for each of the manifest's, in order."""
-    evidence = DeclaredEvidence.of(findings.judged, model.classifier.calibrations)
+    model, evidence = check.model, check.evidence()
     meaning_of = cache(Names(model.classes, model.merges).meaning)
     specimens = findings.images["specimen"].iloc[findings.readable]
     images_of = specimens.groupby(specimens).indices
@@ -22,11 +23,13 @@ def check_declared(manifest: pd.DataFrame, findings: ImageFindings, model: Model
     by_file_name, rows = _by_file_name(findings), []
     for sample_id, declared, fault in manifest.itertuples(index=False):
         specimen = sample_id if sample_id in top_of else by_file_name.get(sample_id, "")
-        meaning = meaning_of(declared)
+        meaning, images = meaning_of(declared), images_of.get(specimen, np.empty(0, int))
         if fault or not sample_id or not words(declared):
-            finding = Finding("not_assessed", fault or "The row lacks a sample id or a declared wood. Fill it in.")
+            finding, reason = Finding(Ground.INCOMPLETE_ROW), fault or INCOMPLETE_ROW
         else:
-            finding = evidence.assess(meaning, images_of.get(specimen, np.empty(0, int)), alpha)
+            finding = evidence.assess(meaning, images, alpha)
+            camera = next((check.cameras[image] for image in images if not check.known[image]), "")
+            reason = declared_reason(finding.ground, meaning.level, camera, alpha)
         rows.append(
             {
                 "sample_id": sample_id,
@@ -37,7 +40,7 @@ def check_declared(manifest: pd.DataFrame, findings: ImageFindings, model: Model
                 "genus_contradicted": finding.genus_contradicted,
                 "top1": top_of.get(specimen, ""),
                 "plausible": ";".join(model.classes[wood] for wood in finding.plausible),
-                "reason": finding.reason,
+                "reason": reason,
             }
         )
     return pd.DataFrame(rows)

@@ -40,9 +40,24 @@ class Demo:
 
 
 def demo(out: Location = "wood-demo", *, overwrite: bool = False) -> Demo:
-    """Draw a reference collection, a test collection and a shipment with two false declarations, and run them all."""
+    """Draw a reference collection, a test collection and a shipment with two false declarations, and run them all.
+
+    Args:
+        out: The folder for the simulated images and the results.
+        overwrite: Whether to replace a different run in `out`.
+
+    Returns:
+        The `model`, its `evaluation` and the shipment's `identification`.
+
+    Example:
+        >>> timbercube.wood.demo("wood-demo").identification.declared  # doctest: +SKIP
+    """
     outputs = ["simulated", "model", "evaluation", "run"]
-    run = RunFolder(out, "wood demo", options={}, inputs={}, outputs=outputs, overwrite=overwrite)
+    with RunFolder(out, "wood demo", options={}, inputs={}, outputs=outputs, overwrite=overwrite) as run:
+        return _demo(run)
+
+
+def _demo(run: RunFolder) -> Demo:
     reference, test, shipment, manifest = (
         run.file(f"simulated/{name}") for name in ("reference", "test", "shipment", "declared.csv")
     )

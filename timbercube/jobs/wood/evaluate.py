@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from timbercube.inference.wood.classifier import Judged
 from timbercube.inference.wood.names import Names
 from timbercube.inference.wood.views import Framing
 from timbercube.inputs.image_files import jpeg
-from timbercube.inputs.image_tables import Source, read_merges, read_similar
+from timbercube.inputs.image_tables import Source, read_merges, read_similar, table_input
 from timbercube.inputs.images import Listing, Photo, fingerprint
 from timbercube.jobs.wood.blocks import read_squares
 from timbercube.jobs.wood.judging import ImageFindings, cached_model, judge_photos
@@ -35,6 +35,15 @@ from timbercube.training.wood.folds import assign_folds
 OUTPUTS = ["metrics.json", "images.csv", "specimens.csv", "confusion.csv", "errors.csv", "report.html", "errors.html"]
 
 
+class _WoodTrial(NamedTuple):
+    design: str
+    findings: ImageFindings
+    scores: Scores
+    framing: Framing
+    examples: list[bytes]
+    notes: list[str]
+
+
 def evaluate(
     images: Source,
     out: Location,
@@ -44,14 +53,26 @@ def evaluate(
     similar: Source | None = None,
     specimen_folders: bool = False,
     field_mm: float | None = None,
+    camera: str | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> WoodEvaluation:
-    """Test `model` on labelled images or, without one, cross-validate training with the `settings` of `train`.
+    """Test a model on labelled photographs or, without one, cross-validate training on them.
 
-    `similar` is a table of `class` and `group`, which pre-sorts the errors.
+    Args:
+        images: A folder with a sub-folder for each class, or a table of `path`, `label` and `specimen`.
+        out: The evaluation's folder.
+        model: The model to test.
+        similar: A table of `class` and `group`, which pre-sorts the errors.
+        classes, specimen_folders, field_mm, camera, overwrite, **settings: As for `train`.
+
+    Returns:
+        The evaluation, with its `metrics`, `confusion` and `errors`.
+
+    Example:
+        >>> timbercube.wood.evaluate("other-lab.csv", "test", model="model").metrics["by_specimen"]  # doctest: +SKIP
     """
-    chosen, listing = WoodSettings(**settings), Listing(images, specimen_folders, field_mm)
+    chosen, listing = WoodSettings(**settings), Listing(images, specimen_folders, field_mm, camera)
     stored = StoredModel.open(model) if model is not None else None
     merges = read_merges(classes) if classes is not None else {}
     groups = read_similar(similar) if similar is not None else None
@@ -64,27 +85,36 @@ def evaluate(
         inputs={
             "images": fingerprint(listing, photos),
             "weights": checksums(weights),
+            "tables": [table_input(classes), table_input(similar)],
             "model": stored and stored.reference(),
         },
         outputs=OUTPUTS,
         overwrite=overwrite,
     )
-    if run.finished:
-        return WoodEvaluation(run.url)
-    if stored:
-        examples = stored.examples()
-        findings, _ = judge_photos(stored, _as_classes(photos, stored), run)
-        scores, framing = Scores.of(findings), cached_model(stored.url, stored.id).framing
-        notes = stored.cautions(photos) + collection_notes(findings.photos) + _overlap(findings, stored)
-        design = f"Model {stored.id} on {listing.name}"
-    else:
-        learner = Learner(listing.name, photos, chosen, weights, run)
-        findings, folds, examples = _cross_validate(learner, listing.name, chosen.seed)
-        scores, framing, notes = Scores.of(findings), learner.framing, _fold_notes(learner)
-        scores.images["fold"] = pd.Series(folds + 1, findings.readable, "Int64")
-        design = f"Cross-validation of the {chosen.recipe} recipe on {listing.name}"
-    if not len(findings.readable):
-        raise InputError(f"{listing.name} has no usable image. {findings.photos[0].path}: {findings.photos[0].fault}")
+    with run:
+        if run.finished:
+            return WoodEvaluation(run.url)
+        if stored:
+            trial = _test(stored, photos, listing.name, run)
+        else:
+            trial = _cross_validate(Learner(listing.name, photos, chosen, weights, run), listing.name, chosen.seed)
+        if not len(trial.findings.readable):
+            first = trial.findings.photos[0]
+            raise InputError(f"{listing.name} has no usable image. {first.path}: {first.fault}")
+        _write(run, trial, groups)
+    return WoodEvaluation(run.url)
+
+
+def _test(stored: StoredModel, photos: Sequence[Photo], name: str, run: RunFolder) -> _WoodTrial:
+    examples = stored.examples()
+    findings, _ = judge_photos(stored, _as_classes(photos, stored), run)
+    model = cached_model(stored.url, stored.id)
+    notes = stored.cautions(photos) + collection_notes(findings.photos) + _overlap(findings, stored)
+    return _WoodTrial(f"Model {stored.id} on {name}", findings, Scores.of(findings), model.framing, examples, notes)
+
+
+def _write(run: RunFolder, trial: _WoodTrial, groups: list[list[str]] | None) -> None:
+    design, findings, scores, framing, examples, notes = trial
     metrics, confusion, errors = {**scores.metrics(), "notes": notes}, scores.confusion(), scores.errors(groups)
     write_bytes(run.file("metrics.json"), json.dumps(metrics, indent=1, ensure_ascii=False).encode())
     write_csv(run.file("images.csv"), scores.images)
@@ -96,32 +126,36 @@ def evaluate(
     page = wood_evaluation.errors_page(errors, pictures, dict(zip(findings.classes, examples, strict=True)), notes)
     write_bytes(run.file("errors.html"), page.encode())
     run.finish(notes=notes)
-    return WoodEvaluation(run.url)
 
 
-def _cross_validate(learner: Learner, name: str, seed: int) -> tuple[ImageFindings, np.ndarray, list[bytes]]:
-    folds = assign_folds(learner.classes, learner.specimens, seed)
+def _cross_validate(learner: Learner, name: str, seed: int) -> _WoodTrial:
+    folds = assign_folds(learner.labels.classes, learner.labels.specimens, seed)
     if len(np.unique(folds)) < 3:
         raise InputError(f"{name} has too few specimens to cross-validate. Add some, or test with --model.")
-    judged = Judged(np.empty((len(folds), len(learner.names)), np.float32), np.empty(len(folds)), np.zeros_like(folds))
+    judged = Judged(
+        np.empty((len(folds), len(learner.labels.names)), np.float32), np.empty(len(folds)), np.zeros_like(folds)
+    )
     for fold in progress(np.unique(folds), "Folds"):
         model, observed = learner.fit(np.flatnonzero(folds != fold), f"fold-{fold}", {})
         held_out = model.classifier.judge(observed[folds == fold])
         judged.log_probabilities[folds == fold] = held_out.log_probabilities
         judged.strangeness[folds == fold] = held_out.strangeness
-    return ImageFindings(learner.names, learner.photos, learner.checksums, judged), folds, learner.examples(observed)
+    findings = ImageFindings(learner.labels.names, learner.photos, judged)
+    scores, design = Scores.of(findings), f"Cross-validation of the {learner.framing.recipe} recipe on {name}"
+    scores.images["fold"] = pd.Series(folds + 1, findings.readable, "Int64")
+    return _WoodTrial(design, findings, scores, learner.framing, learner.examples(observed), _fold_notes(learner))
 
 
 def _fold_notes(learner: Learner) -> list[str]:
-    specimens = pd.Series(learner.specimens).groupby(learner.classes).nunique()
-    alone = ", ".join(learner.names[wood] for wood in specimens.index[specimens == 1])
+    specimens = pd.Series(learner.labels.specimens).groupby(learner.labels.classes).nunique()
+    alone = ", ".join(learner.labels.names[wood] for wood in specimens.index[specimens == 1])
     note = f"These have one specimen each, so they are always wrong when it is held out: {alone}."
     return collection_notes(learner.photos) + [note] * bool(alone)
 
 
 def _as_classes(photos: Sequence[Photo], stored: StoredModel) -> list[Photo]:
     """A species counts as the model's class that holds it: a merged one, or its whole genus."""
-    names, labels = Names(stored.classes, stored.description["merges"]), {}
+    names, labels = Names(stored.classes, stored.description.merges), {}
     for label in {photo.label for photo in photos} - set(stored.classes):
         if len(classes := names.meaning(label).classes) == 1:
             labels[label] = stored.classes[classes[0]]

@@ -31,7 +31,6 @@ class ImageFindings:
 
     classes: Sequence[str]
     photos: Sequence[Photo]
-    checksums: np.ndarray
     judged: Judged
 
     @cached_property
@@ -50,7 +49,11 @@ class ImageFindings:
         reasons[self.readable] = np.array(["", DIVIDED, UNFAMILIAR], object)[2 - judged.familiar - judged.identified]
         names = {"path": [photo.path for photo in self.photos], "specimen": [photo.group for photo in self.photos]}
         first = pd.DataFrame({**names, "verdict": verdicts}, dtype="str")
-        return first.join(table).assign(reason=reasons, sha256=self.checksums.astype(str))
+        return first.join(table).assign(
+            reason=reasons,
+            sha256=[photo.sha256 for photo in self.photos],
+            camera=[photo.camera for photo in self.photos],
+        )
 
     @cached_property
     def specimens(self) -> pd.DataFrame:
@@ -90,9 +93,8 @@ def judge_photos(
     work = partial(_judge, stored.url, stored.id)
     parts = Blocks(run, run.start(), photos, framing).apply(work, "images", scheduler, needs=[stored.url])
     nothing = vars(Judged(np.empty((0, len(stored.classes))), np.empty(0), np.empty(0, int)))
-    found = nothing | parts.joined("sha256", "fault", *nothing)
-    photos = [p._replace(fault=fault) if fault else p for p, fault in zip(photos, found["fault"], strict=True)]
-    return ImageFindings(stored.classes, photos, found["sha256"], Judged(*(found[name] for name in nothing))), parts
+    judged = Judged(**nothing | parts.joined(*nothing))
+    return ImageFindings(stored.classes, parts.photos(photos), judged), parts
 
 
 def cached_model(url: str, model_id: str) -> Model:

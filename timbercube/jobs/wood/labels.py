@@ -1,11 +1,13 @@
 """A labelled collection: each image's class and specimen, checked before any work starts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from timbercube.errors import InputError, LimitError
+from timbercube.inference.wood.classifier import camera_key
 from timbercube.inference.wood.names import words
 from timbercube.inputs.images import Listing, Photo
 
@@ -58,10 +60,26 @@ def check_trainable(name: str, photos: Sequence[Photo], known: Sequence[str] = (
         )
 
 
-def specimen_numbers(photos: Sequence[Photo], checksums: np.ndarray) -> np.ndarray:
-    """A number for each photo's specimen. Without ids, exact copies of a file at least stay together."""
-    keys = [(photo.label, photo.specimen or checksum) for photo, checksum in zip(photos, checksums, strict=True)]
-    return pd.factorize(pd.Series(keys))[0]
+@dataclass(frozen=True)
+class Labels:
+    """Each usable photo's class, specimen and camera."""
+
+    names: list[str]  # of the classes
+    classes: np.ndarray
+    specimens: np.ndarray
+    cameras: np.ndarray
+
+    @classmethod
+    def of(cls, photos: Sequence[Photo], known: Sequence[str] = ()) -> "Labels":
+        """`known` classes keep their numbers."""
+        names = [*known, *sorted({photo.label for photo in photos} - set(known))]
+        index = {name: number for number, name in enumerate(names)}
+        # Without ids, exact copies of a file at least stay together.
+        specimens = pd.Series([(photo.label, photo.specimen or photo.sha256 or photo.path) for photo in photos])
+        spellings: dict[str, str] = {}
+        cameras = [spellings.setdefault(camera_key(photo.camera), photo.camera) for photo in photos]
+        classes = np.array([index[photo.label] for photo in photos])
+        return cls(names, classes, pd.factorize(specimens)[0], np.array(cameras, object))
 
 
 def collection_notes(photos: Sequence[Photo]) -> list[str]:

@@ -3,25 +3,64 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import msgspec
+import pandas as pd
 import safetensors.numpy
 
 from timbercube import __version__
 from timbercube.errors import InputError, NotFoundError, StoreError
-from timbercube.inference.wood.model import Model
+from timbercube.inference.wood.model import Model, Outline
+from timbercube.inference.wood.views import Framing
 from timbercube.inputs.images import Photo
+from timbercube.jobs.wood.runs import read_result
 from timbercube.locations import Location, public_url
 from timbercube.runs.folder import key_of
 from timbercube.storage import concurrently, read_bytes, read_if_there, write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
 EXAMPLES = "examples"
 IMAGES = "images.csv"
+WANTED = "wanted.csv"
 EXAMPLE_SIDE = 384
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lineage:
+    """How a model came to be."""
+
+    adapted_from: str | None  # a model's id
+    simulated: bool
+    images: int
+    steps: int  # of the field recipe's tuning
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelDescription(Lineage):
+    """What `model.json` holds."""
+
+    format_version: int
+    version: str
+    id: str | None  # a hash of the rest
+    weights_sha256: str
+    recipe: str
+    width: int
+    field_mm: float | None
+    scales: tuple[float, ...]
+    backbone: str
+    classes: list[str]
+    merges: dict[str, str]
+    cameras: list[list[str] | None]
+
+    def outline(self) -> Outline:
+        framing = Framing(self.recipe, self.width, self.field_mm, self.scales)
+        return Outline(framing, self.backbone, self.classes, self.merges, self.cameras)
 
 
 @dataclass(frozen=True)
@@ -29,7 +68,7 @@ class StoredModel:
     """A finished model. Pass it, or its `url`, to `identify`, `evaluate` or `train`."""
 
     url: str
-    description: dict[str, Any]
+    description: ModelDescription
 
     @classmethod
     def open(cls, location: "Location | StoredModel") -> "StoredModel":
@@ -38,26 +77,36 @@ class StoredModel:
         if text is None:
             raise NotFoundError(f"{url} is not a finished model: it has no {DESCRIPTION}. Check the path.")
         try:
-            description = json.loads(text)
-            if description["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{url} was written by Timbercube {description['version']}. Upgrade to open it.")
-            if description["id"] != key_of({**description, "id": None}):
+            stored = json.loads(text)
+            if stored["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{url} was written by Timbercube {stored['version']}. Upgrade to open it.")
+            if stored["id"] != key_of({**stored, "id": None}):
                 raise ValueError
-        except (ValueError, KeyError, TypeError):
+            return cls(url, msgspec.convert(_migrated(stored), ModelDescription))
+        except (ValueError, KeyError, TypeError, msgspec.ValidationError):
             raise StoreError(f"{url}/{DESCRIPTION} is damaged or edited. Copy the model again.") from None
-        return cls(url, description)
 
     @property
     def id(self) -> str:
-        return self.description["id"]
+        return str(self.description.id)
 
     @property
     def classes(self) -> list[str]:
-        return self.description["classes"]
+        return self.description.classes
 
     @property
     def notes(self) -> list[str]:
-        return self.description["notes"]
+        return self.description.notes
+
+    @property
+    def cameras(self) -> list[str]:
+        """Those that its training images named."""
+        return sorted({camera for names in self.description.cameras for camera in names or ()})
+
+    @cached_property
+    def wanted(self) -> pd.DataFrame | None:
+        """For each camera and wood of its latest training, how many `more` specimens to photograph."""
+        return read_result(f"{self.url}/{WANTED}") if self.description.format_version > 1 else None
 
     def reference(self) -> dict[str, str]:
         """How a run's record names the model."""
@@ -65,34 +114,47 @@ class StoredModel:
 
     def cautions(self, photos: Sequence[Photo]) -> list[str]:
         """What a reader must know of this model's answers on these photos."""
-        notes = ["The model learned from simulated images. It says nothing of real wood."] * self.description[
-            "simulated"
-        ]
-        if self.description["field_mm"] is None and any(photo.field_mm > 0 for photo in photos):
+        notes = []
+        if self.description.simulated:
+            notes.append("The model learned from simulated images. It says nothing of real wood.")
+        if self.description.field_mm is None and any(photo.field_mm > 0 for photo in photos):
             notes.append("The model has no field of view, so no image was rescaled. Train it with --field-mm.")
         return notes
 
     def load(self) -> Model:
         weights = read_bytes(f"{self.url}/{WEIGHTS}")
-        if hashlib.sha256(weights).hexdigest() != self.description["weights_sha256"]:
+        if hashlib.sha256(weights).hexdigest() != self.description.weights_sha256:
             raise StoreError(f"{self.url}/{WEIGHTS} does not match its checksum. Copy the model again.")
-        return Model.restore(self.description, safetensors.numpy.load(weights))
+        return Model.restore(self.description.outline(), safetensors.numpy.load(weights))
 
     def examples(self) -> list[bytes]:
         return concurrently(read_bytes, [_example(self.url, number) for number in range(len(self.classes))], self.url)
 
 
-def save_model(url: str, model: Model, examples: Sequence[bytes], **details: Any) -> StoredModel:
+def save_model(url: str, model: Model, examples: Sequence[bytes], lineage: Lineage) -> StoredModel:
     """The description goes last, so an unfinished model never opens."""
-    weights = safetensors.numpy.save(model.arrays())
+    weights, outline = safetensors.numpy.save(model.arrays()), asdict(model.outline())
     write_bytes(f"{url}/{WEIGHTS}", weights)
     for number, example in enumerate(examples):
         write_bytes(_example(url, number), example)
-    description = {"format_version": FORMAT_VERSION, "version": __version__, "id": None, **model.description()}
-    description |= {"weights_sha256": hashlib.sha256(weights).hexdigest(), **details}
-    description["id"] = key_of(description)
-    write_bytes(f"{url}/{DESCRIPTION}", json.dumps(description, indent=1, ensure_ascii=False).encode())
+    framing = outline.pop("framing")
+    description = ModelDescription(
+        format_version=FORMAT_VERSION,
+        version=__version__,
+        id=None,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        **framing | outline | asdict(lineage),
+    )
+    description = replace(description, id=key_of(asdict(description)))
+    write_bytes(f"{url}/{DESCRIPTION}", json.dumps(asdict(description), indent=1, ensure_ascii=False).encode())
     return StoredModel(url, description)
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 recorded no cameras, never tuned a field network, and had one set of views."""
+    if stored["format_version"] == 1:
+        return stored | {"cameras": [None] * stored["collections"], "steps": 0, "scales": [0.7, 1, 1.5, 2]}
+    return stored
 
 
 def _example(url: str, number: int) -> str:

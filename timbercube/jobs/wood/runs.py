@@ -17,7 +17,7 @@ _TEXT = ("path", "specimen", "sample_id", "label", "declared", "level", "top1", 
 
 def read_result(url: str) -> pd.DataFrame:
     """One of our tables, with ids such as 007 and NA kept as text."""
-    types = dict.fromkeys((*_TEXT, "sha256", "type"), "str")
+    types = dict.fromkeys((*_TEXT, "sha256", "type", "camera", "wood"), "str")
     table = pd.read_csv(io.BytesIO(read_bytes(url)), dtype=types, keep_default_na=False, na_values=[""])
     return table.fillna(dict.fromkeys(types, ""))
 

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from timbercube.errors import InputError
-from timbercube.inference.wood.declared import MIN_SPECIMENS
-from timbercube.inference.wood.model import Model
-from timbercube.inputs.image_tables import Source, read_merges
+from timbercube.inputs.image_tables import Source, read_merges, table_input
 from timbercube.inputs.images import Listing, fingerprint
 from timbercube.jobs.wood import models
+from timbercube.jobs.wood.guidance import wanted_notes, wanted_table
 from timbercube.jobs.wood.labels import collection_notes, labelled_photos
 from timbercube.jobs.wood.learning import Learner
-from timbercube.jobs.wood.models import StoredModel
+from timbercube.jobs.wood.models import Lineage, StoredModel
 from timbercube.jobs.wood.settings import WoodSettings
 from timbercube.jobs.wood.weights import fetch_weights
 from timbercube.locations import Location, public_url
@@ -31,24 +30,40 @@ def train(
     classes: Source | None = None,
     specimen_folders: bool = False,
     field_mm: float | None = None,
+    camera: str | None = None,
     simulated: bool = False,
     overwrite: bool = False,
     **settings: Any,
 ) -> StoredModel:
-    """Train a model on a folder with a sub-folder for each class, or on a table of `path`, `label` and `specimen`.
+    """Train a model on labelled photographs, or adapt one to a new camera or wood.
 
-    `from_model` adapts a model to these images, and keeps its recipe and classes. `classes` is a table that merges
-    each `taxon` into a `class`. `settings` are `recipe`, `backbone`, `weights`, `seed` and, for the published
-    recipe, `head_epochs`, `epochs` and `patch_width`.
+    Args:
+        images: A folder with a sub-folder for each class, or a table of `path`, `label` and `specimen`.
+        out: The model's folder.
+        from_model: A model to adapt. It keeps its recipe, network and classes.
+        classes: A table that merges each `taxon` into a `class`.
+        specimen_folders: Whether the folder that holds an image names its specimen.
+        field_mm: Millimetres of wood across each image's shorter side.
+        camera: The camera's name, for images that have none in a `camera` column. EXIF names it otherwise.
+        simulated: Whether to mark the model as learned from simulated images.
+        overwrite: Whether to replace a different model in `out`.
+        **settings: `recipe`, `backbone`, `weights` and `seed`; the field recipe's `steps`; and the published
+            recipe's `head_epochs`, `epochs` and `patch_width`.
+
+    Returns:
+        The model. Its `wanted` table says which woods need more specimens.
+
+    Example:
+        >>> model = timbercube.wood.train("xylarium/", "model", specimen_folders=True)  # doctest: +SKIP
     """
-    chosen, listing = WoodSettings(**settings), Listing(images, specimen_folders, field_mm)
+    chosen, listing = WoodSettings(**settings), Listing(images, specimen_folders, field_mm, camera)
     parent = StoredModel.open(from_model) if from_model is not None else None
     if parent and parent.url == public_url(out):
         raise InputError(f"{parent.url} is the model to adapt. Choose another folder for --out.")
-    merges = (parent.description["merges"] if parent else {}) | (read_merges(classes) if classes is not None else {})
+    merges = (parent.description.merges if parent else {}) | (read_merges(classes) if classes is not None else {})
     photos = labelled_photos(listing, merges, parent.classes if parent else ())
     weights = [] if parent else fetch_weights(chosen)
-    simulated = simulated or bool(parent and parent.description["simulated"])
+    simulated = simulated or bool(parent and parent.description.simulated)
     options = {"seed": chosen.seed} if parent else {**asdict(chosen), "weights": None}
     run = RunFolder(
         out,
@@ -57,32 +72,34 @@ def train(
         inputs={
             "images": fingerprint(listing, photos),
             "weights": checksums(weights),
+            "classes": table_input(classes),
             "from": parent and parent.reference(),
         },
-        outputs=[models.DESCRIPTION, models.WEIGHTS, models.EXAMPLES, models.IMAGES],
+        outputs=[models.DESCRIPTION, models.WEIGHTS, models.EXAMPLES, models.IMAGES, models.WANTED],
         overwrite=overwrite,
     )
-    if run.finished:
-        return StoredModel.open(run.url)
-    learner = Learner(listing.name, photos, chosen, weights, run, parent.load() if parent else None)
+    with run:
+        if not run.finished:
+            learner = Learner(listing.name, photos, chosen, weights, run, parent.load() if parent else None)
+            _train(run, learner, parent, merges, simulated)
+    return StoredModel.open(run.url)
+
+
+def _train(
+    run: RunFolder, learner: Learner, parent: StoredModel | None, merges: dict[str, str], simulated: bool
+) -> None:
     model, observed = learner.fit(np.arange(len(learner.readable)), "network", merges)
     examples = (parent.examples() if parent else []) + learner.examples(observed)
-    listed = pd.DataFrame(learner.photos)[["path", "label", "specimen", "fault"]].rename(columns={"fault": "reason"})
-    write_csv(run.file(models.IMAGES), listed.assign(sha256=learner.checksums.astype(str)))
-    stored = models.save_model(
-        run.url,
-        model,
-        examples,
-        adapted_from=parent and parent.id,
+    listed = pd.DataFrame(learner.photos)[["path", "label", "specimen", "fault", "sha256", "camera"]]
+    write_csv(run.file(models.IMAGES), listed.rename(columns={"fault": "reason"}))
+    wanted = wanted_table(model)
+    write_csv(run.file(models.WANTED), wanted)
+    lineage = Lineage(
+        adapted_from=parent.id if parent else None,
         simulated=simulated,
         images=len(learner.readable),
-        notes=collection_notes(learner.photos) + _model_notes(model),
+        steps=parent.description.steps if parent else learner.steps,
+        notes=collection_notes(learner.photos) + wanted_notes(wanted, adapted=parent is not None),
     )
+    stored = models.save_model(run.url, model, examples, lineage)
     run.finish(model=stored.id)
-    return stored
-
-
-def _model_notes(model: Model) -> list[str]:
-    counts = model.classifier.calibrations[-1].specimens
-    thin = [name for name, count in zip(model.classes, counts, strict=True) if 0 < count < MIN_SPECIMENS]
-    return [f"With one specimen each, these are never rejected as a declared wood: {', '.join(thin)}."] if thin else []

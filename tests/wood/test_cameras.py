@@ -1,0 +1,84 @@
+"""A declared wood is rejected only through a camera that the model is calibrated for."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from timbercube import wood
+from timbercube.inference.wood.classifier import Calibration
+from timbercube.inference.wood.shoots import in_familiar_shoots
+from timbercube.training.wood.wanted import more_specimens
+
+SPECIMENS = ["30", "31", "32"]  # of Simulia porosa
+FALSE = pd.DataFrame({"sample_id": SPECIMENS, "species": "Fictia fasciata"})
+
+
+@pytest.fixture(scope="module")
+def named(reference, tmp_path_factory):
+    """A model of the camera Bench 1, which saw every wood, and of a phone, which saw one specimen of each."""
+    paths = sorted(reference.rglob("*-1.jpg"))
+    rows = [(str(path), path.parents[1].name, path.parent.name) for path in paths]
+    table = pd.DataFrame(rows, columns=["path", "label", "specimen"]).assign(camera=["Phone", *["Bench 1"] * 7] * 4)
+    return wood.train(table, tmp_path_factory.mktemp("named"), backbone="tiny")
+
+
+@pytest.fixture
+def photos(shipment, tmp_path):
+    for specimen in SPECIMENS:
+        shutil.copytree(shipment / specimen, tmp_path / "photos" / specimen)
+    return tmp_path / "photos"
+
+
+def checked(model, photos, **options):
+    return wood.identify(model, photos, photos.parent / "run", declared=FALSE, specimen_folders=True, **options)
+
+
+@pytest.mark.parametrize("camera", [None, "bench  1"])
+def test_a_false_declaration_is_rejected_through_a_calibrated_camera(named, photos, camera):
+    assert "rejected" in set(checked(named, photos, camera=camera).declared["verdict"])
+
+
+@pytest.mark.parametrize(("camera", "reason"), [("Bench 2", "not calibrated for the camera Bench 2"), ("Phone", "few")])
+def test_nothing_is_rejected_through_another_camera_however_familiar_its_images(named, photos, camera, reason):
+    declared = checked(named, photos, camera=camera).declared
+    assert set(declared["verdict"]) == {"not_assessed"}
+    assert declared["reason"].str.contains(reason).any()
+
+
+def test_exif_names_the_camera_and_the_run_says_how_to_add_it(model, photos):
+    exif = Image.Exif()
+    exif.update({0x010F: "Acme", 0x0110: "Loupe 9"})
+    for path in photos.rglob("*.jpg"):
+        with Image.open(path) as picture:
+            picture.load()
+            picture.save(path, quality="keep", exif=exif)
+    run = checked(model, photos)
+    assert set(run.images["camera"]) == {"Acme Loupe 9"}
+    assert "identified" in set(run.images["verdict"])
+    assert set(run.declared["verdict"]) == {"not_assessed"}
+    assert "photograph 7 specimens of each of the model's 4 woods" in " ".join(run.notes)
+
+
+def test_the_few_familiar_images_of_an_unfamiliar_shoot_are_no_evidence(model, photos):
+    for number, path in enumerate(sorted(photos.rglob("*.jpg"))):
+        (photos / f"blue-{number}").mkdir()
+        Image.fromarray(np.asarray(Image.open(path))[..., ::-1]).save(photos / f"blue-{number}/1.jpg")
+    declared = checked(model, photos).declared
+    assert set(declared["verdict"]) == {"not_assessed"}
+    assert declared["reason"].str.startswith("Most images taken with these are unfamiliar").any()
+
+
+def test_an_unfamiliar_folder_cannot_hide_in_a_familiar_batch_nor_a_specimen_outvote_others():
+    familiar, folders = np.arange(30) <= 20, (np.arange(30) >= 20).astype(int)
+    assert np.array_equal(in_familiar_shoots(familiar, np.arange(30), [folders * 0, folders]), folders == 0)
+    assert not in_familiar_shoots(familiar, np.arange(30).clip(20) - 20, [folders * 0]).any()
+
+
+def test_a_camera_is_asked_for_the_woods_that_it_lacks_or_mistakes():
+    classes = np.repeat([0, 1, 2], [20, 6, 2])
+    margins = np.where(classes == 1, -1.0, 0.0)
+    calibration = Calibration(*[np.empty(0)] * 4, margins, classes, np.ones(28), np.array([20, 6, 2, 0]))
+    assert more_specimens(calibration).tolist() == [0, 5, 3, 5]
