@@ -10,6 +10,8 @@ from timbercube.errors import InputError, LimitError
 from timbercube.inputs.encodings import encoding_of
 
 MAX_NESTING = 64
+# A file that is read whole takes several times its size in memory.
+MAX_WHOLE_BYTES = 2**30
 _BLOCK_CHARACTERS = 2**18
 
 
@@ -24,6 +26,8 @@ def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[Element]:
 
     Tags lose their namespace prefixes, which exporters vary and often forget to declare.
     """
+    if not tags and path.stat().st_size > MAX_WHOLE_BYTES:
+        raise LimitError(f"{name} has more than the limit of {MAX_WHOLE_BYTES:,} bytes. Split it.")
     builder, parser = TreeBuilder(), expat.ParserCreate()
     complete: list[Element] = []
     depth = 0

@@ -1,22 +1,21 @@
 """Check suppliers' plot files, with no cube."""
 
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from timbercube.errors import InputError
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.plots import fetch_plots, stream_plots
 from timbercube.inputs.plots.overlaps import overlap_remarks
-from timbercube.locations import Location, public_url
+from timbercube.inputs.plots.reading import sentences
+from timbercube.inputs.plots.selection import REPORT_START
+from timbercube.locations import Location
 from timbercube.reports.tables import write_csv
-from timbercube.storage import InputFile, filesystem
+from timbercube.storage import check_output_file
 
 COLUMNS = ["file", "plot_id", "outcome", "lon", "lat", "area_ha", "reason", "shipment_id", "country"]
 _DECIMALS = {"lon": 7, "lat": 7, "area_ha": 6}
-_HEADER = ",".join(f'"{column}"' for column in COLUMNS).encode()
 
 
 def check_plots(
@@ -47,31 +46,13 @@ def check_plots(
       plot_id outcome  area_ha
     0     7-2      ok      4.0
     """
-    source = plots if isinstance(plots, pd.DataFrame | pd.Series | dict) else _inputs(plots, out)
-    checked = pa.concat_tables(stream_plots(source, columns))
-    table = checked.select(COLUMNS).to_pandas()
-    if any(overlaps := overlap_remarks(checked)):
-        table["reason"] = (table["reason"] + " " + pd.array(overlaps, "str")).str.strip()
     if out is not None:
-        write_csv(out, table.round(_DECIMALS))
-    return table
-
-
-def _inputs(plots: Location, out: Location | None) -> list[InputFile]:
-    """The plot files, less our own earlier report if it was written among them."""
-    files = fetch_plots(plots)
-    if out is None:
-        return files
-    others = [file for file in files if not _same_file(file, out)]
-    if len(others) < len(files):
-        with next(file for file in files if _same_file(file, out)).path.open("rb") as existing:
-            if not others or existing.read(len(_HEADER)) != _HEADER:
-                raise InputError(f"{public_url(out)} is one of the plot files. Write the report somewhere else.")
-    return others
-
-
-def _same_file(file: InputFile, out: Location) -> bool:
-    if file.download:
-        return file.url == public_url(out)
-    path = Path(filesystem(out)[1])
-    return path.exists() and path.samefile(file.path)
+        check_output_file(out, "a plot report", [".csv"], REPORT_START)
+    source = plots if isinstance(plots, pd.DataFrame | pd.Series | dict) else fetch_plots(plots)
+    checked = pa.concat_tables(stream_plots(source, columns))
+    report = {name: checked[name] for name in COLUMNS}
+    report["reason"] = sentences(checked["reason"], pa.array(overlap_remarks(checked), pa.large_string()))
+    if out is not None:
+        rounded = {name: report[name].to_numpy().round(places) for name, places in _DECIMALS.items()}
+        write_csv(out, pa.table(report | {name: pa.array(rounded[name], from_pandas=True) for name in rounded}))
+    return pa.table(report).to_pandas()

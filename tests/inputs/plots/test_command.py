@@ -24,7 +24,7 @@ def test_an_input_is_never_overwritten(tmp_path, cli):
     write(frame(), tmp_path / "b.geojson")
     (tmp_path / ".link").symlink_to(tmp_path)
     for given, out in (("a.csv", "a.csv"), ("", "a.csv"), ("a.csv", ".link/a.csv")):
-        assert "is one of the plot files" in cli("plots", tmp_path / given, "--out", tmp_path / out, status=2)
+        assert "is not a plot report" in cli("plots", tmp_path / given, "--out", tmp_path / out, status=2)
     assert (tmp_path / "a.csv").read_bytes() == before
 
 

@@ -254,6 +254,14 @@ def test_gml_is_read_in_its_own_axis_order(tmp_path, version, epsg):
     assert read(tmp_path).table.plot_id.tolist() == ["007"]
 
 
+def test_a_cadastres_label_point_does_not_replace_the_outline(tmp_path):
+    corners = " ".join(f"{lon} {lat}" for lon, lat in ring())
+    outline = f"<Polygon><exterior><LinearRing><posList>{corners}</posList></LinearRing></exterior></Polygon>"
+    parcel = f"<geometry>{outline}</geometry><referencePoint><Point><pos>25.501 57.001</pos></Point></referencePoint>"
+    (tmp_path / "a.gml").write_text(f'<c xmlns="http://www.opengis.net/gml/3.2"><member><p>{parcel}</p></member></c>')
+    assert read(tmp_path).table.area_ha.tolist() == pytest.approx([geodesic_ha(ring())], rel=1e-4)
+
+
 def test_gpx_gives_its_tracks_routes_and_waypoints(tmp_path):
     def points(tag, corners):
         return "".join(f'<{tag} lat="{lat}" lon="{lon}"/>' for lon, lat in corners)

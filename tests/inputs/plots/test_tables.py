@@ -79,6 +79,17 @@ def test_an_outline_is_found_by_its_content_and_outranks_a_point(cells, gate):
     assert (row.lon, row.lat) == pytest.approx(OUTLINE.centroid.coords[0])
 
 
+def test_an_outline_in_an_unknown_notation_is_named():
+    written = json.dumps([{"lat": lat + 1e-5, "lng": lon + 1e-5} for lon, lat in RING])
+    assert "'walk' looks like an outline" in row_of({"lat": 57, "lon": 25, "walk": written}).remark
+
+
+def test_a_first_plot_is_never_taken_for_the_header(tmp_path):
+    (tmp_path / "a.csv").write_text(f'A,"{OUTLINE.wkt}"\nB,"{OUTLINE.wkt}"\n')
+    with pytest.raises(InputError, match="no header row"):
+        read(tmp_path)
+
+
 def test_the_order_of_a_pair_is_never_guessed():
     cells = {"Coordinates": "57.125, 25.5"}
     assert "does not say whether the latitude" in row_of(cells).reason
@@ -146,8 +157,9 @@ def corner_rows(corners=4, id_header="Plot ID"):
         corner_rows(5).drop(columns="Point no"),
         corner_rows().assign(**{"Plot ID": ["A", "", "", "", "B", "", "", ""]}),
         corner_rows(id_header="tract_id"),
+        corner_rows().rename(columns={"Point no": "No."}),
     ],
-    ids=["open", "shuffled", "first again", "closed", "id once", "own id"],
+    ids=["open", "shuffled", "first again", "closed", "id once", "own id", "No."],
 )
 def test_rows_of_corners_become_outlines(rows):
     table = table_of(rows)

@@ -26,7 +26,7 @@ _HECTARES_IN = {"ha|hectares?": 1, "m ?2|sq ?m|square met(er|re)s": 1e-4, "km ?2
 _FIELDS = {
     "plot_id": (
         *("plotid", "id", "featureid", "name", "productionplace", "production"),
-        *("plot", "plotno", "plotnumber", "plotcode", "plotname", _LAND_CODE, f"{_LAND}( ?name)?"),
+        *("plot", "plotno", "plotnumber", "plotcode", "plotname", _LAND_CODE),
         *("placemarkid", "gmlid"),
     ),
     "alias": ("productionplace", "production"),
@@ -41,7 +41,7 @@ _FIELDS = {
 }
 # The other meanings that --columns may give: see `layout`.
 _PLACES = r"lon|lat|longitude|latitude|x|y|easting|northing|l(on|at)\w* l(at|on)\w*|outline|geometry|wkt|corner|crs"
-_LIKE_AN_ID = re.compile(rf"(.* )?{_CODE}|(id|cod|codigo|nr|no) .*|\w*(id|code|nummer)")
+_LIKE_AN_ID = re.compile(rf"(.* )?{_CODE}|(id|cod|codigo|nr|no) .*|\w*(id|code|nummer)|{_LAND}( name)?")
 _OF_SOMETHING_ELSE = re.compile(
     r"\b(supplier|operator|country|species|hs|post(al|code)?|zip|phone|device|instance|point|vertex|corner|epsg|srid"
     r"|valid|paid|grid|centroid|fid|object ?id|oid|index|tessellate|extrude|visibility|draw order)\b"
@@ -72,6 +72,20 @@ def _ranks(header: str) -> dict[str, int]:
     }
 
 
+@lru_cache(256)
+def _headers_by_field(meanings: tuple[tuple[str, str], ...]) -> dict[str, list[str]]:
+    """The headers that give each field: first those that the user has given a meaning, and then the best."""
+    fields: dict[str, list[str]] = {}
+    ranked = [
+        (meaning == header, rank, header, name)
+        for header, meaning in meanings
+        for name, rank in _ranks(meaning).items()
+    ]
+    for *_, header, name in sorted(ranked):
+        fields.setdefault(name, []).append(header)
+    return fields
+
+
 class Attributes:
     """Reads one file's attributes, a batch at a time."""
 
@@ -96,7 +110,7 @@ class Attributes:
     def wanted(self, headers: Iterable[str]) -> list[str]:
         """The columns that are worth reading."""
         headers = [header for header in headers if self.meaning(header)]
-        named = any(_key(header) not in _COUNTERS for header in self._ranked(headers, "plot_id"))
+        named = any(_key(header) not in _COUNTERS for header in self._ranked(headers).get("plot_id", []))
         likely = {header for header in headers if self.is_field(header) or _resemblance(header)}
         others = [] if named else [header for header in headers if header not in likely][:_SEARCHED]
         return [header for header in headers if header in likely or header in others]
@@ -110,35 +124,34 @@ class Attributes:
         """
         columns = list(columns)
         wanted, given = self.wanted(header for header, _ in columns), dict[str, pa.Array]()
+        areas = self._ranked(wanted).get("area", [])
         for header, column in columns:
-            if header in wanted and cells.filled(text := cells.text(_arrow(column))).any():
+            if header in wanted and header not in areas and cells.filled(text := cells.text(_arrow(column))).any():
                 given[header] = _first_filled(given.get(header), text)
-        for name in _FIELDS.keys() - {"area"}:
-            for header in self._ranked(given, name):
+        for name, headers in self._ranked(given).items():
+            for header in headers:
                 batch.text[name] = _first_filled(batch.text.get(name), given[header])
-        for header in self._ranked(given, "area"):
-            hectares = _hectares(given[header], _area_unit(self.meaning(header)), comma)
+        for header, column in (pair for header in areas for pair in columns if pair[0] == header):
+            hectares = _hectares(column, _area_unit(self.meaning(header)), comma)
             batch.area_ha = np.where(np.isnan(batch.area_ha), hectares, batch.area_ha)
         remarks = [batch.remark, self._settle_ids(batch, given, repeats), *self._unused(batch, given)]
         batch.remark = " ".join(filter(None, remarks))
         return batch
 
-    def _ranked(self, headers: Iterable[str], name: str) -> list[str]:
-        """The headers that give a field: the user's own first, and then the best."""
-        meant = ((header, self.meaning(header)) for header in headers)
-        found = [
-            (meaning == header, _ranks(meaning)[name], header) for header, meaning in meant if name in _ranks(meaning)
-        ]
-        return [header for *_, header in sorted(found)]
+    def _ranked(self, headers: Iterable[str]) -> dict[str, list[str]]:
+        return _headers_by_field(tuple((header, self.meaning(header)) for header in headers))
 
     def _settle_ids(self, batch: Features, given: dict[str, pa.Array], repeats: bool) -> str:
         """Where the id is in doubt, a plot answers to a second column too, so that no claim gets the wrong plot."""
-        best = next(iter(self._ranked(given, "plot_id")), "")
-        if words(self.meaning(best)).startswith("plot") or re.fullmatch(_LAND_CODE, words(best)):
+        best = self._ranked(given).get("plot_id", [""])[0]
+        if words(self.meaning(best)).startswith("plot") or (
+            re.fullmatch(_LAND_CODE, words(best)) and _is_distinct(given[best])
+        ):
             return ""
         others = [header for header in given if header != best and self.meaning(header) == header]
         rivals = [header for header in others if _resemblance(header) == "id"]
-        rivals.sort(key=lambda header: (header != self._guessed_id, not _is_distinct(given[header])))
+        rivals = [header for header in rivals if not best or _is_distinct(given[header])]
+        rivals.sort(key=lambda h: (h != self._guessed_id, not _is_distinct(given[h]), "plot_id" not in _ranks(h)))
         remedy = "Use --columns to say which is the plot_id."
         if not best and rivals and (repeats or rivals[0] == self._guessed_id or _is_distinct(given[rivals[0]])):
             best = self._guessed_id = rivals.pop(0)
@@ -147,7 +160,7 @@ class Attributes:
                 return f"{self.name} has no plot_id, so its column {best!r} was taken for it."
         elif not rivals and (not best or (_key(best) in _COUNTERS and _counts_rows(given[best]))):
             rivals = [header for header in others if _could_be_ids(given[header], repeats) and not _resemblance(header)]
-            rivals = [header for header in rivals if not _ranks(header).keys() & {"area", "country", "shipment_id"}]
+            rivals = [header for header in rivals if not _ranks(header).keys() & {"country", "shipment_id"}]
         if not rivals or given[rivals[0]].equals(batch.text.get("plot_id", pa.nulls(0))):
             return ""
         batch.text["alias"] = _first_filled(batch.text.get("alias"), given[rivals[0]])
@@ -210,10 +223,12 @@ def _area_unit(header: str) -> str:
     return found[0] if found else ""
 
 
-def _hectares(column: pa.Array, unit: str, comma: bool) -> np.ndarray:
+def _hectares(column: Column, unit: str, comma: bool) -> np.ndarray:
     scale = next((scale for pattern, scale in _HECTARES_IN.items() if re.fullmatch(pattern, unit)), 1)
+    if not isinstance(column, pa.Array) and all(type(cell) in (float, int) and abs(cell) < 1e300 for cell in column):
+        return np.array(column, float) * scale
     blank = r"(?i)^(n/?a|nan|null|none|-)$" + (r"|\s*(ha|hectares?)$" if scale == 1 else "")
-    numbers = cells.read_numbers([pc.replace_substring_regex(column, blank, "")], comma)
+    numbers = cells.read_numbers([pc.replace_substring_regex(cells.text(_arrow(column)), blank, "")], comma)
     numbers.values[0][numbers.unread] = -1
     return numbers.values[0] * scale
 

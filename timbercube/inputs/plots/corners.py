@@ -25,7 +25,10 @@ def plot_numbers(batch: Features) -> np.ndarray:
 
 def has_several_points(batch: Features) -> bool:
     """Whether some plot has enough rows for them to be its corners."""
-    return len(batch) > 2 and np.bincount(plot_numbers(batch)).max() > 2
+    names = batch.text.get("plot_id")
+    if len(batch) < 3 or (names is not None and len(names.unique()) == len(names) and cells.filled(names).all()):
+        return False
+    return np.bincount(plot_numbers(batch)).max() > 2
 
 
 def closed_runs(batch: Features, xy: np.ndarray) -> bool:

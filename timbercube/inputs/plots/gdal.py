@@ -66,13 +66,13 @@ def read_gpx_or_gml(name: str, path: Path, kind: str, attributes: Attributes) ->
     """GDAL gets a copy with no schema, namespace or link in it."""
     import pyogrio
 
-    limits.check(name, path.stat().st_size, limits.UNPACKED_BYTES, "bytes")
     with _private(name, kind.upper(), {}) as stem:
         copy, start, linked = f"{stem}.{kind}", _XML_STARTS[kind], False
         for root in elements(name, path, ()):
             for element in root.iter():
                 linked |= "member" in element.tag.lower() and any(key.endswith("href") for key in element.attrib)
                 element.attrib = {key: value for key, value in element.items() if _is_kept(key, value)}
+                _drop_markers(element)
             body = "".join(ElementTree.tostring(child, "unicode") for child in root)
             Path(copy).write_text(f"{start}{_PADDING}{body}</{start[1:].split()[0]}>", "utf-8")
         with _calling_gdal():
@@ -81,6 +81,12 @@ def read_gpx_or_gml(name: str, path: Path, kind: str, attributes: Attributes) ->
             yield from _layer(copy, layer, attributes)
     if linked:
         yield stand_in(name, f"{name} links to features elsewhere, and links are never followed. Save them in it.")
+
+
+def _drop_markers(feature: ElementTree.Element) -> None:
+    """Of a GML feature's geometries GDAL takes the last, but a cadastre gives a label's point after the outline."""
+    if any(shape.tag.endswith(("Polygon", "Surface")) for child in feature for shape in child[:1]):
+        feature[:] = [child for child in feature if child.find("Point") is None or "member" in child.tag.lower()]
 
 
 def _is_kept(attribute: str, value: str) -> bool:

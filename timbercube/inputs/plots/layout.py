@@ -88,29 +88,35 @@ def find_layout(sheet: Sheet, attributes: Attributes) -> Layout | None:
     """None if nothing in the sheet gives a geometry. An outline is known by its content, whatever its header."""
     headers = [attributes.meaning(header) if header else " " for header in sheet.headers]
     said = {at for at, header in enumerate(headers) if header.strip() and header != sheet.headers[at]}
-    areas, named, points = [], [], []
+    areas, named, points, unread = [], [], [], []
     for at, header in enumerate(headers):
-        content = _content(sheet.columns[at]) if header and (is_geometry(header) or not _axis(header)) else ""
+        is_place = bool(stated_order(header) or _POSITION.search(words(header)))
+        content = _content(sheet.columns[at], is_place) if header and (is_geometry(header) or not _axis(header)) else ""
+        if content and cells.matches(pa.array([sheet.headers[at]]), f"{WKT}|{GEOJSON}|{_SIX_NUMBERS}").any():
+            raise InputError(f"{sheet.name} has no header row. Add one, such as plot_id,geometry.")
         if content == "outline":
             areas.append(at)
         elif is_geometry(header):
             named.append(at)
-        elif content == "point" or (content == "numbers" and (stated_order(header) or _POSITION.search(words(header)))):
+        elif content == "point" or (content == "numbers" and is_place):
             points.append(at)
+        elif content == "unknown outline":
+            unread.append(at)
     chosen = [at for at in areas if at in said] or [at for at in areas if is_geometry(headers[at])] or areas
     _check_same(sheet, chosen)
     pairs, remark = _pairs(sheet, headers, said, needed=not (areas or named or points))
-    if unused := [repr(sheet.headers[at]) for at in areas if at not in chosen]:
-        remark += (
-            f" {sheet.name}: the column {unused[0]} looks like an outline, but {sheet.headers[chosen[0]]!r} was used."
-        )
+    if unused := [repr(sheet.headers[at]) for at in areas + unread if at not in chosen]:
+        remark += f" {sheet.name}: the column {unused[0]} looks like an outline, but was not used. Give it as WKT."
     others = {role: at for at in sorted(range(len(headers)), key=said.__contains__) if (role := _other(headers[at]))}
     outlines = chosen[:1] + named
     return Layout(outlines, pairs, points, others, remark.strip()) if outlines or pairs or points else None
 
 
-def _content(column: pa.Array) -> str:
-    """What a column's first cells hold: an "outline", a "point" as a geometry, two "numbers" or something else."""
+def _content(column: pa.Array, is_place: bool) -> str:
+    """What a column's first cells hold: an "outline", an "unknown outline", a "point", two "numbers", or "".
+
+    `is_place` says that its header speaks of a position, so that less precise numbers are coordinates too.
+    """
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or _is_binary(column):
         return ""
     sample = cells.text(column[:_SAMPLED_ROWS])
@@ -118,8 +124,11 @@ def _content(column: pa.Array) -> str:
         sample = cells.text(column)
     shaped = np.any([cells.matches(sample, pattern) for pattern in (WKT, GEOJSON, HEX_WKB)], axis=0)
     pointed = cells.matches(sample, r'(?i)^(SRID=\d+;\s*)?point|"point"|^(\\x)?0101')
-    if (shaped & ~pointed).any() or (cells.matches(sample, _SIX_NUMBERS) & cells.matches(sample, _ONLY_NUMBERS)).any():
+    many = cells.matches(sample, _SIX_NUMBERS.replace("{3}", "") if is_place else _SIX_NUMBERS)
+    if (shaped & ~pointed).any() or (many & cells.matches(sample, _ONLY_NUMBERS)).any():
         return "outline"
+    if (many & ~shaped).any():
+        return "unknown outline"
     return "point" if shaped.any() else "numbers" if cells.matches(sample, _TWO_NUMBERS).any() else ""
 
 

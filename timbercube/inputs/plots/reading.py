@@ -84,7 +84,7 @@ def _tabulate(found: Survey) -> pa.Table:
     found.measures[:, failed] = np.nan
     of_batches = pa.array([batch.remark for batch in found.batches], _TEXT)
     batch_of = np.repeat(np.arange(len(of_batches)), [len(batch) for batch in found.batches])
-    remarks = _sentences(of_batches.take(batch_of), unknown_countries(country))
+    remarks = sentences(of_batches.take(batch_of), unknown_countries(country))
     columns = {
         "file": pa.array(found.files, _TEXT).take(found.file_of),
         "plot_id": ids,
@@ -94,7 +94,7 @@ def _tabulate(found: Survey) -> pa.Table:
         "shipment_id": found.text("shipment_id"),
         "country": country,
         "outcome": pa.array(["ok", "repaired", "error"], _TEXT).take(np.where(failed, 2, repaired)),
-        "reason": _sentences(_trimmed(np.where(failed, faults, notes)), remarks),
+        "reason": sentences(_trimmed(np.where(failed, faults, notes)), remarks),
         "remark": remarks,
         **dict(zip(MEASURES, found.measures, strict=True)),
         "extent_km": _extent_km(found.measures[3:], found.wkb),
@@ -129,7 +129,8 @@ def _trimmed(remarks: np.ndarray) -> pa.Array:
     return pc.ascii_trim_whitespace(pa.array(remarks, _TEXT))
 
 
-def _sentences(first: pa.Array, second: pa.Array) -> pa.Array:
+def sentences(first: pa.Array, second: pa.Array) -> pa.Array:
+    """Each row's two texts, one after the other."""
     return pc.ascii_trim_whitespace(pc.binary_join_element_wise(first, second, pa.scalar(" ", _TEXT)))
 
 

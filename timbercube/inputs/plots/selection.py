@@ -25,6 +25,7 @@ _NEVER = re.compile(
 )
 _DOCUMENTS = (".pdf", ".doc", ".msg")
 _NAMED_FOR_PLOTS = re.compile(r"(?<![a-z])(plots?|parcels?|polygons?|coord|koord|geo-?(loc|data|json)|gps|boundar)")
+REPORT_START = b'"file","plot_id","outcome","lon","lat","area_ha","reason"'
 _SEARCHED_BYTES = 2**20
 
 
@@ -38,6 +39,10 @@ def worth_opening(name: str) -> bool:
 
 def might_hold_plots(name: str, path: Path) -> bool:
     """Any file of a kind that we cannot look into might, and so does a text with coordinates in it."""
+    if name.lower().endswith(".csv"):
+        # Our own report repeats the plots beside it, as points.
+        with path.open("rb") as file:
+            return REPORT_START not in file.read(len(REPORT_START) + 3)
     if _PLOT_FORMATS.search(name.lower()) or name.lower().endswith(_DOCUMENTS):
         return True
     with path.open("rb") as file:

@@ -50,7 +50,7 @@ _GROUP_BYTES, _GROUP_FILES = 2**25, 2000
 
 def fetch_plots(location: Location) -> list[InputFile]:
     """A file, or those below a folder or prefix that might hold plots. A shapefile comes with its side-cars."""
-    found = [f for f in storage.fetch(location, ("",)) if f.url == public_url(location) or worth_opening(f.name)]
+    found = storage.fetch(location, worth_opening)
     files = [file for file in found if file.url == public_url(location) or might_hold_plots(file.name, file.path)]
     if not files:
         raise NotFoundError(f"{public_url(location)} holds no plot files. Check the path.")

@@ -85,6 +85,9 @@ def _read_sheet(sheet: Sheet, rest: Iterator[Sheet], layout: Layout, attributes:
     if label is not None and "plot_id" not in batch.text:
         is_certain = re.match("vert|corner", words(attributes.meaning(sheet.headers[label])))
         label = label if is_certain or len(sheet.columns[label].unique()) < len(sheet) else None
+    elif label is None:
+        counts = (at for at, header in enumerate(sheet.headers) if words(header) in ("no", "nr", "number"))
+        label = next((at for at in counts if len(sheet.columns[at].unique()) < len(sheet)), None)
     if label is None and not corners.closed_runs(batch, xy):
         if "plot_id" in batch.text and cells.filled(batch.text["plot_id"]).all():
             batch.remark = f"{batch.remark} {sheet.name}: {corners.UNNUMBERED}".strip()
