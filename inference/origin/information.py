@@ -29,8 +29,9 @@ class Information:
 
     def kept(self, measured: np.ndarray) -> np.ndarray:
         """The share of it that each row of `measured`, which is over (sample, analyte), holds."""
-        overall, within = Gaps(~measured).eliminate(self._precision)[1]
-        return np.clip(1 + (overall - within) / self._whole, 0, 1)
+        gaps = Gaps(~measured)
+        overall, within = gaps.eliminate(self._precision)[1]
+        return gaps.unsorted(np.clip(1 + (overall - within) / self._whole, 0, 1))
 
     def grade(self, measured: np.ndarray) -> np.ndarray:
         return np.minimum(self.kept(measured) * GRADES, GRADES - 1).astype(int)

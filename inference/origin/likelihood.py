@@ -1,6 +1,7 @@
 """The density of samples' values at cells: a multivariate Student t, or a normal when `dof` is infinite."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Self
@@ -15,7 +16,7 @@ _VALUES_IN_CACHE = 1 << 16
 _FEATURES_FROM = 4
 # From this many samples with the same blanks, a field on their analytes alone pays for itself.
 _NARROWED_FROM = 128
-_VALUES_WITH_GAPS, _FEWEST_ROWS = 1 << 17, 16
+_CELLS_TURNED_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,13 @@ class Likelihood:
         squared = np.einsum("ij,ij->i", residuals, self.weigh(residuals, zone))
         if has_gaps:
             gaps = Gaps(missing)
-            weights, volume = gaps.eliminate(self.precision, zone)
-            for (rows, _), each in zip(gaps.steps, weights, strict=True):
-                squared[rows] -= np.einsum("ij,ij->i", each, residuals[rows]) ** 2
-            gain, exponent = self.gain(gaps, volume), exponent - self.sharpness / 2 * gaps.count.astype(np.float32)
+            weights, volume = gaps.eliminate(self.precision, zone[gaps.order])
+            ordered = residuals[gaps.order].T.copy()
+            for each in weights:
+                count = each.shape[1]
+                squared[gaps.order[:count]] -= np.einsum("ij,ij->j", each, ordered[:, :count]) ** 2
+            gain = gaps.unsorted(self.gain(gaps, volume))
+            exponent = exponent - self.sharpness / 2 * gaps.unsorted(gaps.count).astype(np.float32)
         if self.is_normal:
             return self.sharpness / 2 * squared - gain
         return exponent * np.log1p(squared / self.dof) - gain
@@ -173,17 +177,10 @@ class Field:
             return self.likelihood.cost(np.stack([self.likelihood.paired(row, self.surface) for row in values]))
         missing = np.isnan(values)
         if not missing.any():
-            return self._complete_costs(values)
+            return _sample_features(values).T @ self._features
         if len(values) >= _NARROWED_FROM and (missing == missing[0]).all():
             return self.likelihood.cost(self._narrowed_to(~missing[0])(values[:, ~missing[0]]))
-        filled = np.where(missing, 0, values)
-        return self._without_blanks(self._complete_costs(filled), filled, Gaps(missing))
-
-    def _complete_costs(self, values: np.ndarray) -> np.ndarray:
-        features = np.empty((len(self._features), len(values)), np.float32)
-        pairs = _products(np.ascontiguousarray(values.T), features)
-        features[pairs:-1], features[-1] = values.T, 1
-        return features.T @ self._features
+        return self._with_gaps.costs(values)
 
     def _narrowed_to(self, measured: np.ndarray) -> "Field":
         """The same densities on fewer analytes. The last one is kept, since a lab's sheet often has one pattern."""
@@ -192,41 +189,6 @@ class Field:
             narrow = Likelihood(whole.scatter, whole.dof, whole.columns[measured], whole.sharpness, rounded=False)
             field = self._narrowed = Field(narrow, self.surface)
         return field
-
-    def _without_blanks(self, costs: np.ndarray, filled: np.ndarray, gaps: Gaps) -> np.ndarray:
-        """Correct, in place, costs that were worked out with zeros in the blanks."""
-        likelihood, zones = self.likelihood, self._zones
-        weights, volume = gaps.eliminate(zones.precision)
-        gain = likelihood.gain(gaps, volume).T
-        blanks = np.column_stack([gaps.missing, gaps.count]).astype(np.float32)
-        step = max(_FEWEST_ROWS, _VALUES_WITH_GAPS // costs.shape[1])
-        for start in range(0, len(costs), step):
-            some = slice(start, start + step)
-            rows = gaps.order[some]
-            cost = costs[rows]
-            cost -= zones.squares([each[:, some] for each in weights if each.shape[1] > start], filled[rows])
-            change = blanks[rows] @ self._peak_by_blank
-            change += zones.spread(gain[rows])
-            if likelihood.is_normal:
-                cost -= change
-            else:
-                # Each blank also lowers the t's exponent.
-                np.log(cost, out=cost)
-                cost *= 1 - blanks[rows, -1:] / np.float32(likelihood.dof + len(likelihood.columns))
-                cost -= np.divide(change, likelihood.exponent, out=change)
-                np.exp(cost, out=cost)
-            costs[rows] = cost
-        return costs
-
-    @cached_property
-    def _peak_by_blank(self) -> np.ndarray:
-        """What a cell's peak gains from a blank in each analyte, and in the last row from any blank.
-
-        The last row gives back the share of the peak that a lower exponent takes from a cost that has it folded in.
-        """
-        likelihood = self.likelihood
-        given_back = likelihood.peak(self.surface) / np.float32(likelihood.dof + len(likelihood.columns))
-        return np.vstack([likelihood.sharpness * np.log(likelihood.own(self.surface.sd)).T, given_back])
 
     @cached_property
     def _cost_of_a_square(self) -> np.ndarray:
@@ -237,8 +199,8 @@ class Field:
         return likelihood.cost(likelihood.peak(self.surface)) / likelihood.dof
 
     @cached_property
-    def _zones(self) -> "_CellsByZone":
-        return _CellsByZone(self.likelihood, self.surface, self._cost_of_a_square)
+    def _with_gaps(self) -> "_FieldWithGaps":
+        return _FieldWithGaps(self.likelihood, self.surface, self._features, self._cost_of_a_square)
 
     @cached_property
     def _features(self) -> np.ndarray:
@@ -265,38 +227,81 @@ class Field:
         return features
 
 
-class _CellsByZone:
-    """A field's cells grouped by their scatter, so that each group takes one matrix product for all samples' blanks."""
+class _FieldWithGaps:
+    """A field's costs for samples with blanks: those with zeros in the blanks, corrected as `Gaps` says.
 
-    def __init__(self, likelihood: Likelihood, surface: Surface, cost_of_a_square: np.ndarray) -> None:
+    The correction depends on a cell's zone, so arrays here are over (cell, sample), with the cells sorted by zone.
+    """
+
+    def __init__(self, likelihood: Likelihood, surface: Surface, features: np.ndarray, cost_of_a_square: np.ndarray):
         alike = (likelihood.precision == likelihood.precision[0]).all()
-        used, self._zone = np.unique(surface.zone * (not alike), return_inverse=True)
-        self.precision = likelihood.precision[used]
-        order = np.argsort(self._zone, kind="stable")
-        self._place, self._ends = np.argsort(order), np.cumsum(np.bincount(self._zone)).tolist()
-        scale = np.sqrt(cost_of_a_square)[:, None] / likelihood.own(surface.sd)
-        self._coefficients = np.hstack([scale, -likelihood.own(surface.mean) * scale])[order].T.copy()
+        used, zone = np.unique(surface.zone * (not alike), return_inverse=True)
+        order = np.argsort(zone, kind="stable")
+        self._likelihood, self._precision, self._place = likelihood, likelihood.precision[used], np.argsort(order)
+        self._zone_edges = np.append(0, np.cumsum(np.bincount(zone))).tolist()
+        self._features, surface = features.T[order], surface[order]
+        mean, sd = likelihood.own(surface.mean), likelihood.own(surface.sd)
+        scale = np.sqrt(cost_of_a_square[order])[:, None] / sd
+        self._of_residuals = np.hstack([scale, -mean * scale])
+        # What the peak gains from a blank in each analyte, from any blank, and from the zone. A t's cost has the peak
+        # folded in, so its lower exponent takes away a share of the peak for each blank, which is given back here.
+        self._share_of_a_blank = np.float32(1 / (likelihood.dof + len(likelihood.columns)))
+        given_back = likelihood.peak(surface) * self._share_of_a_blank
+        gains = np.column_stack([likelihood.sharpness * np.log(sd), given_back, np.ones(len(sd), np.float32)])
+        self._of_blanks = gains if likelihood.is_normal else gains / np.float32(likelihood.exponent)
 
-    def squares(self, weights: list[np.ndarray], filled: np.ndarray) -> np.ndarray:
-        """Over (sample, cell), the cost of the squares that `Gaps.eliminate` says to subtract."""
-        sizes, size = [each.shape[1] for each in weights], filled.shape[1]
-        both = np.empty((len(self.precision), sum(sizes), 2 * size), np.float32)
-        for each, end in zip(weights, np.cumsum(sizes), strict=True):
-            mine = both[:, end - each.shape[1] : end]
-            np.multiply(each, filled[: each.shape[1]], out=mine[..., :size])
-            mine[..., size:] = each
-        roots = np.empty((sum(sizes), len(self._zone)), np.float32)
-        for of_zone, start, stop in zip(both, [0, *self._ends], self._ends, strict=False):
-            np.matmul(of_zone, self._coefficients[:, start:stop], out=roots[:, start:stop])
-        np.square(roots, out=roots)
-        total = np.zeros((len(filled), len(self._zone)), np.float32)
-        for count, end in zip(sizes, np.cumsum(sizes), strict=True):
-            total[:count] += roots[end - count : end]
-        return total if len(self.precision) == 1 else total.take(self._place, axis=1, mode="wrap")
+    def costs(self, values: np.ndarray) -> np.ndarray:
+        gaps, size = Gaps(np.isnan(values)), values.shape[1]
+        filled = np.where(gaps.missing, 0, values[gaps.order]).T.copy()
+        costs = self._features @ _sample_features(filled.T)
+        counts = [len(analytes) for analytes in gaps.steps]
+        ends, weighed = np.cumsum(counts).tolist(), np.empty((2 * size, sum(counts)), np.float32)
+        blanks = np.vstack([gaps.missing.T, gaps.count, gaps.count]).astype(np.float32)
+        kept_exponent, step = 1 - blanks[-1] * self._share_of_a_blank, max(16, _VALUES_IN_CACHE // len(values))
+        for zone, weights, volume in self._eliminated(gaps):
+            for each, count, end in zip(weights, counts, ends, strict=True):
+                np.multiply(each, filled[:, :count], out=weighed[:size, end - count : end])
+                weighed[size:, end - count : end] = each
+            blanks[-1] = self._likelihood.gain(gaps, volume)
+            first, last = self._zone_edges[zone : zone + 2]
+            for cells in (slice(start, min(start + step, last)) for start in range(first, last, step)):
+                cost, squares = costs[cells], self._of_residuals[cells] @ weighed
+                np.square(squares, out=squares)
+                for count, end in zip(counts, ends, strict=True):
+                    cost[:, :count] -= squares[:, end - count : end]
+                if self._likelihood.is_normal:
+                    cost -= self._of_blanks[cells] @ blanks
+                    continue
+                np.log(cost, out=cost)
+                cost *= kept_exponent
+                cost -= self._of_blanks[cells] @ blanks
+                np.exp(cost, out=cost)
+        return self._by_sample(costs, gaps)
 
-    def spread(self, by_zone: np.ndarray) -> np.ndarray:
-        """From (sample, zone) to something that broadcasts over (sample, cell)."""
-        return by_zone if len(self.precision) == 1 else by_zone.take(self._zone, axis=1, mode="wrap")
+    def _eliminated(self, gaps: Gaps) -> Iterator[tuple[int, list[np.ndarray], np.ndarray]]:
+        """`Gaps.eliminate` for each zone, worked out for as many zones at once as stay in the processor's cache."""
+        step = max(1, _VALUES_IN_CACHE // gaps.missing.size)
+        for start in range(0, len(self._precision), step):
+            weights, volume = gaps.eliminate(self._precision[start : start + step])
+            for zone in range(len(volume)):
+                yield start + zone, [each[zone] for each in weights], volume[zone]
+
+    def _by_sample(self, costs: np.ndarray, gaps: Gaps) -> np.ndarray:
+        """Back to (sample, cell), each in its own order."""
+        result = np.empty(costs.shape[::-1], np.float32)
+        for start in range(0, len(costs), _CELLS_TURNED_AT_ONCE):
+            cells = slice(start, start + _CELLS_TURNED_AT_ONCE)
+            result[gaps.order, cells] = costs[self._place[cells]].T
+        return result
+
+
+def _sample_features(values: np.ndarray) -> np.ndarray:
+    """Over (feature, sample): the products of each pair of values, the values, and 1."""
+    size = values.shape[1]
+    features = np.empty((size * (size + 1) // 2 + size + 1, len(values)), np.float32)
+    pairs = _products(np.ascontiguousarray(values.T), features)
+    features[pairs:-1], features[-1] = values.T, 1
+    return features
 
 
 @cache
