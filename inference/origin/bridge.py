@@ -9,8 +9,8 @@ import numpy as np
 
 from timbercube.inference.origin.sources import Offset, Source
 from timbercube.inputs.analytes import kind
+from timbercube.inputs.materials import WHOLE_WOOD
 
-WHOLE_WOOD = "whole wood"
 # Fewer pieces say nothing of how much an offset varies.
 FEWEST_PIECES = 3
 # A piece whose difference lies this many robust standard deviations from the median is a slip or a mix-up.

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Self
 
-from timbercube.inference.origin.bridge import WHOLE_WOOD, Bridge
+from timbercube.inference.origin.bridge import Bridge
 from timbercube.inference.origin.sources import Offset, Source
 from timbercube.inputs.analytes import kind
+from timbercube.inputs.materials import WHOLE_WOOD
 
 # Labs measure these on whole wood or on cellulose, which differ by as much as distant forests do.
 _DEPENDS_ON_MATERIAL = re.compile("d2H|d13C|d1[78]O")

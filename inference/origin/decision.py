@@ -7,7 +7,7 @@ import numpy as np
 
 from timbercube.cube.ragged import positions_within
 from timbercube.inference.origin.claims import Claims, Findings, assess
-from timbercube.inference.origin.doubt import contradicted_limits, slipped_decimals
+from timbercube.inference.origin.doubt import CLEAR_PASS, contradicted_limits, slipped_decimals
 from timbercube.inference.origin.measurements import Measurements, put_cells
 from timbercube.inference.origin.panel import Panels
 from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, verdict
@@ -87,13 +87,16 @@ def decide(
     values = np.where(contradicted_limits(measured, claims, panels.model.transform), measured.limits, measured.values)
     found = assess(panels, values, claims, alpha, watched)
 
+    as_bounds = found.p_value.copy()
+    _read_limits_as_usual(panels, measured, values, claims, alpha, found)
+
     slipped = slipped_decimals(panels, values, found)
     doubtful = slipped | (measured.doubtful & ~np.isnan(values))
     has_doubt = doubtful.any(axis=1)
     rows = np.flatnonzero(has_doubt & ~np.isnan(found.p_value))
     again = assess(panels, np.where(doubtful[rows], np.nan, values[rows]), claims.take(rows), alpha, None)
-    firm_p_value = found.p_value.copy()
-    firm_p_value[rows] = np.maximum(found.p_value[rows], np.nan_to_num(again.p_value, nan=1))
+    firm_p_value = np.fmax(as_bounds, found.p_value)
+    firm_p_value[rows] = np.maximum(firm_p_value[rows], np.nan_to_num(again.p_value, nan=1))
 
     held_back = claims.whole & ~faulty & (found.p_value <= alpha) & (firm_p_value > alpha)
     suspect = np.repeat(faulty, np.diff(claims.check_offsets))
@@ -110,6 +113,27 @@ def decide(
         slipped=slipped,
         plot_verdict=verdict(found.plot_p_value, alpha, claims.testable_checks(), suspect),
     )
+
+
+def _read_limits_as_usual(
+    panels: Panels, measured: Measurements, values: np.ndarray, claims: Claims, alpha: float, found: Findings
+) -> None:
+    """Labs and the reference read "<x" as x/2, and ">x" as x. Put that reading's p-values in `found` where it is safe.
+
+    It is safe where it passes clearly, or is the better one. So it never rejects, and no other figure rests on it.
+    """
+    unread = (measured.censored != 0) & np.isnan(values)
+    rows = np.flatnonzero(unread.any(axis=1) & ~np.isnan(found.p_value))
+    if not len(rows):
+        return
+    usual = np.where(measured.censored[rows] < 0, measured.limits[rows] / 2, measured.limits[rows])
+    read = assess(panels, np.where(unread[rows], usual, values[rows]), claims.take(rows), alpha, None)
+    checks, clear = checks_of(claims.check_offsets, rows), max(alpha, CLEAR_PASS)
+    safe = read.p_value > np.minimum(found.p_value[rows], clear)
+    for name in ("p_value", "analytes_used", "extrapolated"):
+        getattr(found, name)[rows[safe]] = getattr(read, name)[safe]
+    safe = read.plot_p_value > np.minimum(found.plot_p_value[checks], clear)
+    found.plot_p_value[checks[safe]] = read.plot_p_value[safe]
 
 
 def checks_of(offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -19,6 +19,8 @@ SLIP_ODDS = 30
 SLIP_STRAYS = 1.5
 # A limit contradicts a claim when every claimed cell expects a value this many standard deviations on its wrong side.
 LIMIT_CONTRADICTS = 2
+# With its limits read as half of them, a sample passes clearly if its p-value is above this and alpha.
+CLEAR_PASS = 0.1
 # A sample is flagged when its limits hold this share of the information on place, or its blanks this larger one.
 THINNED_BY_LIMITS = 0.25
 MOSTLY_BLANK = 0.5

@@ -1,6 +1,7 @@
 """Say which analytes place samples where, and which are worth measuring."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,14 +12,21 @@ from threadpoolctl import threadpool_limits
 from timbercube.cube.ragged import groups
 from timbercube.errors import InputError, NotFoundError
 from timbercube.inference.origin.locating import REGION_LEVEL, locate
+from timbercube.inference.origin.measurements import Measurements
+from timbercube.inference.origin.panel import Panel
+from timbercube.inputs.columns import ColumnsInput, read_columns
+from timbercube.inputs.lab.reading import read_samples
 from timbercube.inputs.lab.remarks import Remarks
-from timbercube.inputs.sources import TableInput, gather_table
+from timbercube.inputs.sources import TableInput, gather_manifest, gather_table
 from timbercube.locations import Location
 from timbercube.reports import figures_explanation, reasons
 from timbercube.runs.atlas import Atlas, GenusMap
+from timbercube.runs.bridges import read_labs
+from timbercube.runs.reading import ReadingNotes
 from timbercube.runs.samples import Samples, prepare
-from timbercube.runs.scheduling import progress
 from timbercube.runs.study_folder import Results, deliver
+from timbercube.runs.usable import map_materials
+from timbercube.runs.workers import progress
 from timbercube.training.origin.attribution import attribute, background
 from timbercube.training.origin.panels import growing_panels
 
@@ -35,6 +43,14 @@ class Explanation(NamedTuple):
     panels: pd.DataFrame
 
 
+@dataclass(frozen=True)
+class ExplainOptions:
+    waterfalls: list[str]
+    limit: int
+    keep: float
+    comparable_labs: bool
+
+
 def explain(
     cube: Location,
     samples: TableInput,
@@ -44,31 +60,63 @@ def explain(
     limit: int = 200,
     keep: float = 0.9,
     manifest: TableInput | None = None,
+    columns: "ColumnsInput | None" = None,
     comparable_labs: bool = False,
+    bridge: TableInput | None = None,
     overwrite: bool = False,
 ) -> Explanation:
     """Split samples' most probable places among their analytes, and find each genus's smallest good panel.
 
-    `limit` samples of a genus are explained, and those whose ids are in `waterfalls`. The smallest panel has the
-    share `keep` of all analytes' power. Without `out`, nothing is written.
+    Parameters
+    ----------
+    out
+        A new folder for the tables, figures and report. Without it, nothing is written.
+    waterfalls
+        The ids of samples to draw. They are explained whatever the `limit`.
+    limit
+        The most samples of a genus to explain, evenly spaced through the table.
+    keep
+        The share of all analytes' power that the smallest panel must keep.
+
+    The others are those of `screen`.
+
+    Returns
+    -------
+    The tables, as DataFrames.
+
+    Examples
+    --------
+    >>> found = timbercube.explain("demo/cube.zarr", "demo/samples.csv", limit=5)
+    >>> telling = found.importance.nlargest(3, "lat")
     """
     if limit < 1:
         raise InputError(f"The limit is {limit}. Give one sample or more.")
     if not 0 < keep <= 1:
         raise InputError(f"The share of power to keep is {keep}. Give one above 0 and up to 1, such as 0.9.")
-    atlas, given, named = Atlas.open(cube), gather_table(samples), gather_table(manifest)
-    ids = [waterfalls] if isinstance(waterfalls, str) else list(waterfalls)
-    options = {"waterfalls": ids, "limit": limit, "keep": keep, "comparable_labs": comparable_labs}
-    inputs = {"cube": {"url": atlas.cube.url, "id": atlas.cube.id}, "samples": given.record, "manifest": named.record}
+    atlas, headers = Atlas.open(cube), read_columns(columns)
+    sheets, listing, pieces = gather_table(samples), gather_manifest(manifest), gather_table(bridge)
+    options = ExplainOptions(
+        [waterfalls] if isinstance(waterfalls, str) else list(waterfalls), limit, keep, comparable_labs
+    )
 
     def work() -> Results:
-        return _explain(atlas, *prepare(atlas, given, named, comparable_labs), ids, limit, keep)
+        labs, cube = read_labs(atlas, pieces, comparable_labs, headers), atlas.cube
+        table = read_samples(
+            sheets.source, cube.analytes, cube.units, listing.source, headers, materials=map_materials(atlas)
+        )
+        about = ReadingNotes(table.columns_used, table.columns_ignored, table.notes).record
+        return _explain(atlas, prepare(atlas, table, labs), about | {"bridge": labs.bridge.record}, options)
 
-    identity = {"options": options, "inputs": inputs}
+    inputs = {"cube": atlas.record, "samples": sheets.record, "manifest": listing.record}
+    identity = {
+        "options": asdict(options) | ({"columns": headers.record} if headers else {}),
+        "inputs": inputs | ({"bridge": pieces.record} if pieces.record else {}),
+    }
     return Explanation(**deliver(work, out, "explain", Explanation._fields, identity, overwrite))
 
 
-def _explain(atlas: Atlas, samples: Samples, about: dict[str, Any], ids: list[str], limit: int, keep: float) -> Results:
+def _explain(atlas: Atlas, samples: Samples, about: dict[str, Any], options: ExplainOptions) -> Results:
+    ids, limit, keep = options.waterfalls, options.limit, options.keep
     predictions = samples.rows.select(["sample_id", "genus"]).to_pandas()
     if unknown := set(ids) - set(predictions.sample_id):
         raise NotFoundError(f"No sample has the id {min(unknown)}. Check --sample against the sample_id column.")
@@ -80,7 +128,7 @@ def _explain(atlas: Atlas, samples: Samples, about: dict[str, Any], ids: list[st
         genus, rows = atlas[index], rows[measured[rows] > 0]
         chosen = np.union1d(rows[np.linspace(0, len(rows) - 1, min(limit, len(rows))).astype(int)], rows[asked[rows]])
         remarks.add(np.setdiff1d(rows, chosen), "Not explained: past --limit. Name it with --sample.")
-        used[chosen], found = 0, _attributions(genus, samples.values[chosen][:, genus.columns])
+        used[chosen], found = 0, _attributions(genus, samples.measured.take(chosen, genus.columns))
         # Products this small gain nothing from more threads.
         with threadpool_limits(1, "blas"):
             for position, place, table in progress(found, f"Explaining {genus.genus}", len(chosen)):
@@ -103,11 +151,10 @@ def _explain(atlas: Atlas, samples: Samples, about: dict[str, Any], ids: list[st
     return Results(result._asdict(), _figures(result, drawn, keep), "explanation.html", about, atlas.cube.simulated)
 
 
-def _attributions(genus: GenusMap, values: np.ndarray) -> Iterator[tuple[int, list[float], pd.DataFrame]]:
-    """For each sample that can be placed: its position in `values`, its `PREDICTED`, and a row for each analyte."""
-    for members in groups(np.isnan(values)):
-        if not (panel := genus.panels.exact(~np.isnan(values[members[0]]))):
-            continue
+def _attributions(genus: GenusMap, measured: Measurements) -> Iterator[tuple[int, list[float], pd.DataFrame]]:
+    """For each sample that can be placed: its position in `measured`, its `PREDICTED`, and a row for each analyte."""
+    values = measured.values
+    for panel, members in _exact_panels(genus, measured):
         others, names = background(panel), np.array(genus.analytes)[panel.columns]
         for some, found in locate(panel, genus.ground, values[members], 1 - REGION_LEVEL):
             places = found.places()
@@ -120,6 +167,14 @@ def _attributions(genus: GenusMap, values: np.ndarray) -> Iterator[tuple[int, li
                     [places["mode_lon"][index], places["mode_lat"][index], *parts.base, found.off_map[index]],
                     table,
                 )
+
+
+def _exact_panels(genus: GenusMap, measured: Measurements) -> Iterator[tuple[Panel, np.ndarray]]:
+    """SHAP hides a panel's analytes in turn, so each sample needs a panel of just those that it has."""
+    for panels, alike in measured.by_noise(genus.panels):
+        for members in (alike[each] for each in groups(np.isnan(measured.values[alike]))):
+            if panel := panels.exact(~np.isnan(measured.values[members[0]])):
+                yield panel, members
 
 
 def _panels(genus: GenusMap, keep: float) -> pd.DataFrame:

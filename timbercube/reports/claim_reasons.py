@@ -48,11 +48,10 @@ class ClaimReasons:
         repaired = pc.equal(self._places["outcome"], "repaired").to_numpy()
         rows, places, more = self._first(repaired & ~misplaced)
         remarks.add(rows, phrase(self._name(places), more, ": ", self._column("reason", places)))
-        if "remark" in self._places.column_names:
-            # The reason of a repaired or misplaced plot has its remark in it already.
-            sound = pc.equal(self._places["outcome"], "ok").to_numpy() & ~misplaced
-            rows, places, more = self._first(filled(self._places["remark"]) & sound)
-            remarks.add(rows, phrase(self._name(places), more, ": ", self._column("remark", places)))
+        # The reason of a repaired or misplaced plot has its remark in it already.
+        sound = pc.equal(self._places["outcome"], "ok").to_numpy() & ~misplaced
+        rows, places, more = self._first(filled(self._places["remark"]) & sound)
+        remarks.add(rows, phrase(self._name(places), more, ": ", self._column("remark", places)))
 
     def flags(self, remarks: Remarks, watched: np.ndarray, watch_names: Sequence[str]) -> None:
         """`watched` is the origin that each place lies in, or -1."""

@@ -42,6 +42,9 @@ class SampleNotes:
     def faulty(self) -> np.ndarray:
         return filled(self._faults.column(len(self._table)))
 
+    def leaves_out(self) -> np.ndarray:
+        return filled(self._left_out.column(len(self._table)))
+
     def no_genus(self, rows: np.ndarray) -> None:
         self._faults.add(rows, "No genus is given. Add a genus column to the sheet or the manifest.")
 

@@ -14,7 +14,9 @@ from timbercube.inputs.sources import Gathered
 from timbercube.runs import sql
 from timbercube.runs.atlas import Atlas
 from timbercube.runs.certificates import fingerprints
+from timbercube.runs.samples import genus_positions
 from timbercube.runs.spill import Chunks, Spilled, Spread, take
+from timbercube.runs.usable import map_materials
 from timbercube.runs.workers import Step, Workers
 
 _MOST_NOTES = 200
@@ -47,20 +49,23 @@ def reading_tasks(
     analytes, units, groups = atlas.cube.analytes, atlas.cube.units, [samples.source]
     if isinstance(samples.source, list):
         groups = independent_groups(samples.source, manifest.source, analytes, columns)
-    read = partial(_read, analytes, units, workers.portable(manifest.source), columns, len(groups) > 1)
+    read = partial(
+        _read, analytes, units, map_materials(atlas), workers.portable(manifest.source), columns, len(groups) > 1
+    )
     return [workers.task("read-samples", partial(read, workers.portable(group))) for group in groups]
 
 
 def _read(
     analytes: list[str],
     units: dict[str, str],
+    materials: dict[str, str],
     manifest: Callable[[], Any],
     columns: ColumnMap,
     one_of_several: bool,
     source: Callable[[], Any],
 ) -> SampleChunks:
     chunks = []
-    for table in stream_samples(source(), analytes, units, manifest(), columns, one_of_several):
+    for table in stream_samples(source(), analytes, units, manifest(), columns, one_of_several, materials):
         marks = fingerprints(np.where(table.censored, np.nan, table.values), analytes)
         chunks.append(Spilled.of(table.to_arrow().append_column("fingerprint", marks)))
     return SampleChunks(chunks, ReadingNotes(table.columns_used, table.columns_ignored, table.notes))
@@ -85,5 +90,5 @@ def lab_table(atlas: Atlas, samples: Spread, rows: np.ndarray) -> LabTable:
 def declared_genera(db: sql.Database, atlas: Atlas) -> list[int]:
     """The cube's genera that any row of the database's `samples` declares."""
     listed = sql.fetch(db, "SELECT unnest(string_split(genus, ';')) FROM (SELECT DISTINCT genus FROM samples)")
-    positions = {genus: index for index, genus in enumerate(atlas.cube.genera)}
+    positions = genus_positions(atlas.cube.genera)
     return sorted({positions[name] for name in listed[0].to_pylist() if name in positions})

@@ -1,8 +1,8 @@
 """Make a samples table ready for a cube: what is left out of each row, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,7 @@ from timbercube.inference.origin.measurements import Measurements
 from timbercube.inference.origin.panel import Panel
 from timbercube.inference.origin.replicates import mean_of_repeats
 from timbercube.inputs.lab import LabTable
-from timbercube.inputs.lab.reading import read_samples
-from timbercube.inputs.sources import Gathered
+from timbercube.inputs.lab.genera import latin
 from timbercube.reports import reasons
 from timbercube.reports.phrases import codes, filled, text
 from timbercube.reports.sample_notes import SampleNotes
@@ -116,20 +115,13 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
-@overload
-def prepare(atlas: Atlas, table: LabTable, labs: Labs, /) -> Samples: ...
-@overload
-def prepare(atlas: Atlas, table: Gathered, labs: Gathered, comparable: bool, /) -> tuple[Samples, dict[str, Any]]: ...
-def prepare(atlas: Atlas, table: Any, labs: Any, comparable: bool = False, /) -> Any:
+def genus_positions(genera: Sequence[str]) -> dict[str, int]:
+    """Where each name that a sample may declare stands among a cube's genera. A cube may have a trade name as one."""
+    return {name: index for spelled in (map(latin, genera), genera) for index, name in enumerate(spelled)}
+
+
+def prepare(atlas: Atlas, table: LabTable, labs: Labs) -> Samples:
     """Make rows ready for a cube. They may be any part of a batch that holds whole shipments."""
-    if isinstance(labs, Labs):
-        return _prepare(atlas, table, labs)
-    table = read_samples(table.source, atlas.cube.analytes, atlas.cube.units, labs.source)
-    about = {"columns": {"used": table.columns_used, "ignored": table.columns_ignored}, "notes": table.notes}
-    return _prepare(atlas, table, Labs(comparable)), about
-
-
-def _prepare(atlas: Atlas, table: LabTable, labs: Labs) -> Samples:
     declared, unmapped = _declared_genera(table.rows["genus"], atlas.cube.genera)
     is_shared = _shares_its_id(table.rows)
     if len(declared.values) > len(table):
@@ -150,7 +142,7 @@ def _prepare(atlas: Atlas, table: LabTable, labs: Labs) -> Samples:
     ready.measured.doubtful[filled(unmapped)[declared.owners]] = True
     _average_replicates(ready, np.flatnonzero(is_shared & ~unsampled), atlas, notes)
     empty = np.isnan(ready.values).all(axis=1) & (genus >= 0) & ~filled(rows["fault"]) & ~unsampled
-    notes.nothing_usable(np.flatnonzero(empty & ~ready.measured.censored.any(axis=1)))
+    notes.nothing_usable(np.flatnonzero(empty & ~notes.leaves_out()))
     several = np.flatnonzero(declared.counts[declared.owners] > 1)
     notes.tested_as(several, [atlas.cube.genera[index] for index in genus[several]])
     ready.rows = with_columns(rows, **notes.columns())
@@ -159,7 +151,7 @@ def _prepare(atlas: Atlas, table: LabTable, labs: Labs) -> Samples:
 
 def _declared_genera(column: pa.ChunkedArray, genera: list[str]) -> tuple[Ragged, pa.Array]:
     """Each row's genera that the cube has, or else a lone -1, and the names of those that it lacks."""
-    cells, position = text(column).dictionary_encode(), {name: index for index, name in enumerate(genera)}
+    cells, position = text(column).dictionary_encode(), genus_positions(genera)
     named = [list(dict.fromkeys(cell.split(";"))) for cell in cells.dictionary.to_pylist()]
     mapped = [[position[name] for name in names if name in position] or [-1] for names in named]
     unmapped = [" or ".join(name for name in names if name not in position) for names in named]

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.cube.ragged import groups
-from timbercube.inference.origin.bridge import WHOLE_WOOD
 from timbercube.inference.origin.comparability import EXTRACTS, Labs, MapScale, Use
 from timbercube.inference.origin.doubt import THINNED_BY_LIMITS, slipped_units
 from timbercube.inference.origin.measurements import Measurements
@@ -13,11 +12,18 @@ from timbercube.inference.origin.plausibility import missing_codes
 from timbercube.inference.origin.sources import Source
 from timbercube.inputs.analytes import kind
 from timbercube.inputs.lab import LabTable
+from timbercube.inputs.materials import WHOLE_WOOD
 from timbercube.reports.phrases import codes, either, filled, text
 from timbercube.reports.sample_notes import SampleNotes
-from timbercube.runs.atlas import GenusMap
+from timbercube.runs.atlas import Atlas, GenusMap
 
 _LARGEST_FLOAT32 = 1e38
+
+
+def map_materials(atlas: Atlas) -> dict[str, str]:
+    """The material that a cube's maps are of, by analyte, where its reference states one."""
+    summaries = atlas.cube.attributes["summary"].values()
+    return {name: material for each in summaries for name, material in MapScale.from_summary(each).materials.items()}
 
 
 def usable_values(table: LabTable, rows: np.ndarray, genus: GenusMap, labs: Labs, notes: SampleNotes) -> Measurements:

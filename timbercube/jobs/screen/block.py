@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -39,12 +38,6 @@ class Block:
     grounds: ClaimedPlaces
     ground_ids: np.ndarray
 
-    @classmethod
-    def of(cls, test: Test, samples: Samples, claims: Any, grounds: Any, rows: np.ndarray) -> "Block":
-        claimed = claims.grounds(rows)
-        ids, position = np.unique(claimed.values, return_inverse=True)
-        return cls(test, rows, samples.take(rows), Ragged(claimed.offsets, position), grounds.take(ids), ids)
-
     def decide(self, samples: Samples) -> tuple[Samples, Decision]:
         """Test the block's samples, or a copy of them with more in doubt.
 
@@ -55,7 +48,7 @@ class Block:
         offsets = np.append(0, np.cumsum(self.claims.counts[sample]))
         decision = Decision.undecided(every.values, offsets[-1], len(test.watch_names))
         for index, of_genus in every.by_genus():
-            genus, claims = test.atlas[index], self._claims_on(index, claim[of_genus])
+            genus, claims = test.atlas[index], self.claims_on(index, claim[of_genus])
             measured, watched = every.measured.take(of_genus, genus.columns), test.watch[index].weights
             for panels, alike in measured.by_noise(genus.panels):
                 rows, mine = of_genus[alike], measured if len(alike) == len(measured) else measured.take(alike)
@@ -97,7 +90,7 @@ class Block:
         is_region = pc.equal(self.grounds.table["kind"], "region").to_numpy()
         return ~self.broken & (self.cover(genus) < np.where(is_region, REGION_COVER, 1))
 
-    def _claims_on(self, genus: int, claim: np.ndarray) -> Claims:
+    def claims_on(self, genus: int, claim: np.ndarray) -> Claims:
         """Some samples' claims on one genus's map. `claim` indexes the distinct claims."""
         used, of_sample = np.unique(claim, return_inverse=True)
         plots, cells, genus_map = self.distinct_claims[0].take(used), self.grounds.cells, self.test.atlas[genus]

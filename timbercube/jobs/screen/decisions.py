@@ -35,8 +35,7 @@ _ALL_THE_MAP = 1 - 1e-5
 class Decisions:
     """`samples` are the block's as they were tested, and `found` their figures."""
 
-    def __init__(self, block: Block, drifts: Drifts | dict[str, np.ndarray]) -> None:
-        drifts = drifts if isinstance(drifts, Drifts) else Drifts(drifts, {})
+    def __init__(self, block: Block, drifts: Drifts) -> None:
         self.block, self.atlas, self.alpha = block, block.test.atlas, block.test.alpha
         self.samples, self.decision = block.decide(drifts.put_in_doubt(block.samples))
         self.found, self._drifting = self.decision.found, drifts.of(self.samples)
@@ -188,8 +187,7 @@ def _extent_km(claims: Ragged, places: pa.Table) -> np.ndarray:
     bounds = columns(places, BOUNDS)[claims.values].T
     around = np.vstack([claims.reduce(np.fmin, bounds[:2], np.nan), claims.reduce(np.fmax, bounds[2:], np.nan)])
     extent, lone = extent_km(around.T), claims.counts == 1
-    if "extent_km" in places.column_names:
-        extent[lone] = places["extent_km"].to_numpy()[claims.values[claims.offsets[:-1][lone]]]
+    extent[lone] = places["extent_km"].to_numpy()[claims.values[claims.offsets[:-1][lone]]]
     return extent
 
 

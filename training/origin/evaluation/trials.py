@@ -21,8 +21,9 @@ from timbercube.inference.origin.verdicts import NOT_ASSESSED, REGION_COVER, REJ
 from timbercube.inputs.analytes import kind
 from timbercube.reports.figures_maps import Determination
 from timbercube.runs.scheduling import run_tasks
+from timbercube.runs.torch_threads import one_torch_thread
 from timbercube.training.origin.evaluation.claims import Declarations, Level
-from timbercube.training.origin.fitting import FittedGenus, one_torch_thread
+from timbercube.training.origin.fitting import FittedGenus
 from timbercube.training.origin.reference import GenusReference
 
 _CELLS_A_TASK = 4096
@@ -38,7 +39,7 @@ def predict(genus: FittedGenus, ids: np.ndarray) -> Cells:
     """The cells as a cube would hold them."""
     tasks = [partial(genus.surface, ids[start : start + _CELLS_A_TASK]) for start in range(0, len(ids), _CELLS_A_TASK)]
     with one_torch_thread():
-        parts = run_tasks(tasks, None, "Mapping", len(tasks))
+        parts = run_tasks(tasks, None, "Mapping")
     surface = Surface(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
     return Cells(ids, surface, genus.distance_km[ids], genus.prior[ids])
 
