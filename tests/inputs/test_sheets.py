@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from timbercube.errors import InputError, LimitError
-from timbercube.inputs import cells, sheets
+from timbercube.inputs import cells, sheets, workbooks
 from timbercube.storage import fetch
 
 CLEAN = "id,name,size\n007,Åre,1\nNA,b,2\n"
@@ -162,7 +162,7 @@ def test_parquet_and_data_frames(tmp_path):
 )
 def test_limits_are_enforced(tmp_path, monkeypatch, limit, value):
     path = workbook(tmp_path / "t.xlsx", data=[list(CELLS), *zip(*CELLS.values(), strict=True)])
-    monkeypatch.setattr(sheets, limit, value)
+    monkeypatch.setattr(workbooks if "WORK" in limit else sheets, limit, value)
     with pytest.raises(LimitError, match=f"limit of {value:,}"):
         load(path)
 

@@ -59,7 +59,7 @@ class ColumnMap:
 
     def meaning(self, header: str) -> Meaning | None:
         """What the user said of this header. An exact match comes first, then one that differs in case or spacing."""
-        return self._by_header.get(header) or self._by_header.get(_folded(header))
+        return self._by_header.get(header) or self._by_header.get(_folded(header)) if self.meanings else None
 
     @property
     def record(self) -> list[list[str]]:

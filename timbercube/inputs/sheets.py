@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import csv
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby, islice, zip_longest
+from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
@@ -19,6 +18,8 @@ import pyarrow.csv
 from timbercube.errors import InputError, LimitError
 from timbercube.inputs import cells
 from timbercube.inputs.encodings import encoding_of
+from timbercube.inputs.header_rows import Known, cell_text, count_known, find_header, read_headers, row_text
+from timbercube.inputs.workbooks import read_worksheets
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -29,16 +30,12 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOK_SUFFIXES)
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 2_000
 MAX_LINE_CHARACTERS = 2**26
-MAX_WORKBOOK_BYTES = 2**30
-MAX_WORKSHEET_CELLS = 50_000_000
 HEADER_ROWS = 100
 BATCH_CHARACTERS = 2**22
 BATCH_ROWS = 2**15
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _WKT = r"^[A-Za-z\s]+\([-+.,()\w\s]*\)\s*$"
-
-Known = Callable[[str], bool]
 
 
 @dataclass
@@ -52,7 +49,7 @@ class Sheet:
     faults: dict[int, str] = field(default_factory=dict)  # position -> why that row's cells may have shifted
     notes: list[str] = field(default_factory=list)
     decimal_comma: bool = False  # semicolons part the cells, as they do where 1,234 is a little over one
-    top: list[list[str]] = field(default_factory=list)  # the rows down to the header, as written
+    top: list[list[Any]] = field(default_factory=list)  # the rows down to the header, as written
     units: tuple[str, ...] = ()  # of each column, where they stand apart from the headers
 
     def __len__(self) -> int:
@@ -72,13 +69,13 @@ class Sheet:
 def read_sheet(source: InputFile | pd.DataFrame, known: Known) -> Sheet:
     """A whole table. Its header is the row, among the first hundred, in which `known` accepts the most cells."""
     batches = list(read_batches(source, known))
-    first = max(batches, key=lambda batch: _score(batch.headers, known))
+    first = max(batches, key=lambda batch: count_known(batch.headers, known))
     if len(batches) == 1:
         return first
     same = [batch for batch in batches if batch.headers == first.headers]
     others = [batch for batch in batches if batch.headers != first.headers]
     for other in others:
-        if _score(other.headers, known) == _score(first.headers, known):
+        if count_known(other.headers, known) == count_known(first.headers, known):
             raise InputError(f"{first.name} and {other.name} are different tables. Save each as a file of its own.")
     notes = [note for batch in batches for note in batch.notes] + [f"{other.name} was not read." for other in others]
     return replace(stacked(same), notes=notes)
@@ -189,77 +186,6 @@ def _blank_rows(sheet: Sheet) -> np.ndarray:
     return np.setdiff1d(blank, list(sheet.faults)) if sheet.faults else blank
 
 
-def _score(row: Sequence[Any], known: Known) -> int:
-    return sum(map(known, {cell.strip() for cell in row if isinstance(cell, str) and 0 < len(cell) < 200} - {""}))
-
-
-def _find_header(rows: Sequence[Sequence[Any]], known: Known) -> tuple[tuple[int, int], int]:
-    """How good the best header is (its known cells, then its filled ones), and its index."""
-    best, at = (0, 0), 0
-    for index, row in enumerate(rows):
-        size = sum(str(cell).strip() != "" for cell in row)
-        if size > best[0]:
-            score = _score(row, known)
-            # A label and its value, such as "Lab:, Acme", give way to a wider row that is as well known.
-            if score > best[0] or (score == best[0] and size > best[1] and (not score or best[1] <= 2)):
-                best, at = (score, size), index
-            if score >= 3 and score * 2 > max(map(len, rows)):
-                break
-    return best, at
-
-
-def _header_rows(rows: Sequence[Sequence[Any]], at: int, known: Known) -> tuple[list[str], int]:
-    """The headers and their last row. A header of two rows, of which row `at` is either, is joined into one."""
-    single = _headers(rows[at])
-    for last in (at + 1, at):
-        if not 0 < last < len(rows):
-            continue
-        upper, lower = _headers(rows[last - 1]), _headers(rows[last])
-        is_title, is_data = not any(upper[1:]), any(re.fullmatch(r"[-−<>\d.,eE+ ]*\d", cell) for cell in lower)
-        if is_title or is_data or not any(lower):
-            continue
-        joined = _joined(upper, lower, known)
-        gain = _score(joined, known) - _score(single, known)
-        if last == at:
-            if gain > 0 or (gain == 0 and _has_spans(upper, lower)):
-                return joined, last
-        elif gain > 0 or (gain == 0 and (_score(lower, known) or _is_subdivided(upper, lower))):
-            # A header that spans no other column must survive, or the lower row is a record and no header.
-            alone = [index for index, cell in enumerate(upper[:-1]) if upper[index + 1] not in ("", cell)]
-            alone = [index for index in alone if upper.count(upper[index]) == 1 and known(upper[index])]
-            if all(upper[index] in joined[index] and known(joined[index]) for index in alone):
-                return joined, last
-    return single, at
-
-
-def _has_spans(upper: list[str], lower: list[str]) -> bool:
-    """Whether a row could hold the names of groups of columns, or their units, and is not a label with its value."""
-    return not upper[0].endswith(":") and len(upper) >= len(lower) and (not upper[0] or sum(map(bool, upper)) > 2)
-
-
-def _is_subdivided(upper: list[str], lower: list[str]) -> bool:
-    """Whether some upper cell has several lower ones, as Sr has Mean and SD."""
-    return any(below and above in ("", left) for left, above, below in zip(upper, upper[1:], lower[1:], strict=False))
-
-
-def _joined(upper: list[str], lower: list[str], known: Known) -> list[str]:
-    """One header for each column. An upper cell also spans the empty cells to its right."""
-    headers, span = [], ""
-    for above, below in zip_longest(upper, lower, fillvalue=""):
-        span = above or span
-        both = [f"{span} {below}".strip(), f"{below} {span}".strip()]
-        # A repeated lower cell, such as Sr under both Wood and Soil, means nothing without the upper one.
-        choices = [*both, below] if lower.count(below) == 1 else both
-        headers.append(
-            next(filter(known, choices), both[0] if above or len(choices) == 2 else below) if below else above
-        )
-    return headers
-
-
-def _headers(row: Sequence[Any]) -> list[str]:
-    return [" ".join(_cell_text(cell).split()) for cell in row]
-
-
 def _text_batches(name: str, file: TextIO, known: Known) -> Iterator[Sheet]:
     block = _next_block(name, file)
     delimiters = ",;\t|"
@@ -269,13 +195,13 @@ def _text_batches(name: str, file: TextIO, known: Known) -> Iterator[Sheet]:
     lines = [line[: 2**16] + "\n" for line in block.split("\n", HEADER_ROWS)[:HEADER_ROWS]]
     present = [delimiter for delimiter in delimiters if any(delimiter in line for line in lines)] or delimiters[0]
     tried = {delimiter: _records(lines, delimiter) for delimiter in present}
-    found = {delimiter: _find_header([row for row, _ in records], known) for delimiter, records in tried.items()}
+    found = {delimiter: find_header([row for row, _ in records], known) for delimiter, records in tried.items()}
     delimiter = max(found, key=lambda one: (_is_whole(tried[one], *found[one], present, known), found[one][0]))
     (_, size), at = found[delimiter]
     if not size:
         raise InputError(f"{name} is empty. It needs a header row, and a row for each record.")
-    headers, at = _header_rows([row for row, _ in tried[delimiter]], at, known)
-    top = [_headers(row) for row, _ in tried[delimiter][: at + 1]]
+    headers, at = read_headers([row for row, _ in tried[delimiter]], at, known)
+    top = [row for row, _ in tried[delimiter][: at + 1]]
     header_lines = tried[delimiter][at][1]
     check_size(name, 0, len(headers))
     # Some exporters end every row but the header with a separator.
@@ -395,82 +321,38 @@ def _check_quotes(sheet: Sheet, columns: list[pa.Array], delimiter: str, first_r
 
 
 def _worksheets(source: InputFile, known: Known) -> Iterator[Sheet]:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     try:
-        _check_workbook(source)
-        with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            tabs = [tab for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
-            shown = [tab.name for tab in tabs if tab.visible == SheetVisibleEnum.Visible]
-            merges = not source.name.lower().endswith(".ods")
-            grids = {title: _grid(book.get_sheet_by_name(title, load_merged_cells=merges), merges) for title in shown}
+        grids, hidden = read_worksheets(source)
     except (InputError, KeyboardInterrupt, MemoryError):
         raise
     except BaseException as error:  # on some damaged files calamine panics, which is no Exception
         raise _damaged(source.name, error) from None
-    found = {title: _find_header(rows[:HEADER_ROWS], known) for title, rows in grids.items()}
+    found = {title: find_header(rows[:HEADER_ROWS], known) for title, rows in grids.items()}
     best = max((quality for quality, _ in found.values()), default=(0, 0))
     if not best[1]:
         raise InputError(f"{source.name} is empty. It needs a header row, and a row for each record.")
     tables = [title for title, (quality, _) in found.items() if quality[0] >= 2 or quality == best]
+    unread = [title for title, rows in grids.items() if rows and title not in tables] + hidden
     notes = [
-        f"{source.name}: worksheet {tab.name!r} was not read, because it is hidden or has no header that is recognised."
-        for tab in tabs
-        if tab.name not in tables and grids.get(tab.name, True)
+        f"{source.name}: worksheet {title!r} was not read, because it is hidden or has no header that is recognised."
+        for title in unread
     ]
     for title in tables:
         rows = grids.pop(title)
-        headers, at = _header_rows(rows, found[title][1], known)
+        headers, at = read_headers(rows, found[title][1], known)
         name = source.name if len(tables) == 1 else f"{source.name} [{title}]"
         check_size(name, len(rows), len(rows[at]))
         columns = [_column([row[index] for row in islice(rows, at + 1, None)]) for index in range(len(rows[at]))]
-        top = list(map(_headers, rows[: at + 1]))
+        top = rows[: at + 1]
         yield Sheet(name, headers, columns, np.arange(at + 2, len(rows) + 1), notes=notes, top=top)
         notes = []
-
-
-def _grid(worksheet: Any, merges: bool) -> list[list[Any]]:
-    """A worksheet's rows. A cell merged down several rows, as a shipment's id often is, counts for each."""
-    rows = worksheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in worksheet.merged_cell_ranges if merges else []:
-        if left == right and top < len(rows) and left < len(rows[top]):
-            for row in rows[top + 1 : bottom + 1]:
-                row[left] = rows[top][left]
-    return rows
-
-
-def _check_workbook(source: InputFile) -> None:
-    """A workbook is unpacked whole, each worksheet into a full rectangle, so look at their sizes first."""
-    if not zipfile.is_zipfile(source.path):
-        return
-    with zipfile.ZipFile(source.path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_WORKBOOK_BYTES:
-            raise LimitError(f"{source.name} unpacks past the limit of {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
-        for entry in archive.namelist():
-            if entry.startswith("xl/worksheets/"):
-                with archive.open(entry) as part:
-                    corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
-                width = sum((letter - 64) * 26**at for at, letter in enumerate(corner[1][::-1])) if corner else 0
-                if corner and width * int(corner[2]) > MAX_WORKSHEET_CELLS:
-                    raise LimitError(
-                        f"{source.name} has a worksheet that reaches cell {(corner[1] + corner[2]).decode()}, past "
-                        f"the limit of {MAX_WORKSHEET_CELLS:,} cells. Delete its unused rows and columns."
-                    )
 
 
 def _column(values: list[Any]) -> pa.Array:
     """Python's cells as numbers if all are, and otherwise as text."""
     if sum(type(cell) is float for cell in values) + values.count("") == len(values):
         return pa.array([None if cell == "" else cell for cell in values], pa.float64())
-    return pa.array([cell if type(cell) is str else _cell_text(cell) for cell in values], pa.string())
-
-
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    if isinstance(cell, list | tuple | np.ndarray) and all(isinstance(each, str) for each in cell):
-        return ";".join(cell)
-    return "" if cell is None else str(cell)
+    return pa.array([cell if type(cell) is str else cell_text(cell) for cell in values], pa.string())
 
 
 def _parquet_batches(source: InputFile) -> Iterator[Sheet]:
@@ -483,7 +365,7 @@ def _parquet_batches(source: InputFile) -> Iterator[Sheet]:
         start = 1
         for batch in file.iter_batches(BATCH_ROWS) if file.metadata.num_rows else empty:
             batch.validate(full=True)
-            yield Sheet(source.name, _headers(names), batch.columns, np.arange(start, start + len(batch)))
+            yield Sheet(source.name, row_text(names), batch.columns, np.arange(start, start + len(batch)))
             start += len(batch)
         if start - 1 != file.metadata.num_rows:
             raise _damaged(source.name, "some of its rows are missing")
@@ -493,7 +375,7 @@ def _frame_batches(frame: pd.DataFrame) -> Iterator[Sheet]:
     check_size("DataFrame", *frame.shape)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    headers = _headers([" ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns])
+    headers = row_text([" ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns])
     for start in range(0, max(len(frame), 1), BATCH_ROWS):
         part = frame.iloc[start : start + BATCH_ROWS]
         columns = [_series(series) for _, series in part.items()]

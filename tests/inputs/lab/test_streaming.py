@@ -20,6 +20,17 @@ def test_streamed_tables_are_small_and_hold_every_row_in_order(files, monkeypatc
     assert np.concatenate([table.censored[:, 0] for table in tables]).tolist() == [-(n % 7 == 0) for n in range(1, 300)]
 
 
+def test_a_manifest_of_shipments_is_joined_to_a_stream_as_to_the_whole(files, monkeypatch):
+    monkeypatch.setattr(reading, "STREAMED_ROWS", 10)
+    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 50)
+    source = files("id,shipment,Sr\n" + "".join(f"s{n},S{n % 20},1\n" for n in range(60)))
+    manifest = files("shipment,claim,volume\n" + "".join(f"S{n},P{n},{n}\n" for n in range(21)))
+    rows = pa.concat_tables(table.rows for table in stream_samples(source, ["Sr"], {}, manifest))
+    assert rows["claim"].to_pylist() == [f"P{n % 20}" for n in range(60)] + ["P20"]
+    assert rows["unsampled"].to_pylist() == [False] * 60 + [True]
+    assert rows == read_samples(source, ["Sr"], {}, manifest).rows
+
+
 def test_flat_tables_survive_a_union_by_name_in_duckdb(files):
     analytes = ["Co", "CO"]
     one = read_samples(files("sample_id,Co\na,<5\n"), ["Co", "Sr"], {})

@@ -82,8 +82,8 @@ class Vocabulary:
 
     def analyte(self, header: str) -> Heading | None:
         if not (meaning := self.columns.meaning(header)):
-            return self._analyte(header)
-        if not (heading := self._analyte(meaning.name)):
+            return _analyte(header, self.wanted)
+        if not (heading := _analyte(meaning.name, self.wanted)):
             return None
         # The header may still be the only place that gives the unit.
         bracket = re.search(r"[(\[](.*)[)\]]", header)
@@ -100,16 +100,19 @@ class Vocabulary:
                 return (what, heading.name) if heading else None
         return None
 
-    def _analyte(self, header: str) -> Heading | None:
-        if heading := recognise(header):
-            return heading
-        stem, _, bracket = header.replace("[", "(").partition("(")
-        for name in self.wanted or ():
-            if header_key(name) and header_key(name) == header_key(header) and recognise(name) is None:
-                return Heading(name)
-            if bracket and header_key(name) == header_key(stem) and recognise(name) is None:
-                return Heading(name, read_unit(bracket) or bracket.strip(")] "))
-        return None
+
+@lru_cache(maxsize=4096)
+def _analyte(header: str, wanted: tuple[str, ...] | None) -> Heading | None:
+    """An analyte that we know, or any other that is `wanted` by name."""
+    if heading := recognise(header):
+        return heading
+    stem, _, bracket = header.replace("[", "(").partition("(")
+    for name in (name for name in wanted or () if recognise(name) is None and header_key(name)):
+        if header_key(name) == header_key(header):
+            return Heading(name)
+        if bracket and header_key(name) == header_key(stem):
+            return Heading(name, read_unit(bracket) or bracket.strip(")] "))
+    return None
 
 
 def is_known(header: str, wanted: tuple[str, ...] | None) -> bool:

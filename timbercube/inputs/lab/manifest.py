@@ -2,13 +2,14 @@
 
 import posixpath
 import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.inputs import cells
-from timbercube.inputs.lab.paperwork import PAPERWORK, by_shipment, has_paperwork, shipment_keys
+from timbercube.inputs.lab.paperwork import by_shipment, paperwork_of
 from timbercube.inputs.lab.remarks import Remarks, empty_text, gathered
 from timbercube.inputs.lab.statement_rows import link_statements, with_statement_claims
 from timbercube.inputs.lab.table import LabTable
@@ -20,70 +21,139 @@ _BETWEEN = {"claim": ";", "statement_claim": ";", "genus": ";", "fault": " "}
 _BREAK = "\0"
 
 
-def join_manifest(samples: LabTable, manifest: pa.Table, notes: list[str]) -> LabTable:
-    """The samples, completed. Manifest rows that match nothing are added at the end."""
-    own = {role: samples.rows[role].combine_chunks() for role in ("sample_id", "claim", "supplier", "genus")}
-    own["shipment_id"] = _shipments_from_files(samples.rows, manifest)
-    own["fault"] = own["statement_claim"] = empty_text(len(samples))
-    manifest = by_shipment(link_statements(manifest, pa.table(own | {"reference": samples.rows["reference"]})))
-    entries = {role: manifest[role].combine_chunks() for role in own}
-    entries["fault"] = pc.if_else(_given(entries["fault"]), _join(_places(manifest), ": ", entries["fault"]), "")
+class Manifest:
+    """A manifest's rows, ready to complete tables of samples. It remembers which rows have found a sample."""
 
-    join = _Join(own, entries)
-    named = _given(entries["sample_id"])
-    # Labs reuse ids such as 1, so an id counts first together with its shipment.
-    join.on(("shipment_id", "sample_id"), named & _given(entries["shipment_id"]), np.ones(len(samples), bool))
-    join.on(("sample_id",), named & ~join.matched, ~join.listed)
-    join.on(("shipment_id",), ~named, np.ones(len(samples), bool))
+    def __init__(self, rows: pa.Table) -> None:
+        self._rows = rows
+        self._lookups: dict[tuple[str, ...], _Lookup] = {}
+        self._entries: dict[str, pa.Array] = {}
+        self._matched = np.zeros(0, bool)
+        self.sample_ids = rows["sample_id"].filter(_given(rows["sample_id"])).combine_chunks()
+        self._statement_names = pc.split_pattern(
+            rows["statement_names"].filter(_given(rows["statement_names"])).combine_chunks(), _BREAK
+        ).flatten()
 
-    join.notes.add(np.flatnonzero(~join.listed), "The manifest does not list this sample or its shipment.")
-    doubted = _given(own["fault"])
-    join.faults.add(np.flatnonzero(doubted), own["fault"].filter(doubted))
-    own["note"], own["fault"] = join.notes.after(samples.rows["note"]), join.faults.after(samples.rows["fault"])
-    own["claim"] = pc.if_else(_given(own["claim"]), own["claim"], own["statement_claim"])
-    if has_paperwork(manifest):
-        found = pc.index_in(shipment_keys(pa.table(own)), shipment_keys(manifest))
-        # A manifest that lists samples need not name the shipments that their sheet gives them.
-        by_sample = pc.index_in(pc.utf8_replace_slice(own["sample_id"], 0, 0, _BREAK), shipment_keys(manifest))
-        own |= {name: manifest[name].combine_chunks().take(pc.coalesce(found, by_sample)) for name in PAPERWORK}
-        own |= {name: own[name].fill_null("") for name in ("reference", "date")}
-    rows = pa.table({name: own.get(name, samples.rows[name]) for name in samples.rows.column_names})
-    table = LabTable(rows, samples.analytes, samples.values, samples.censored)
-    return (
-        table
-        if join.matched.all()
-        else _with_unsampled(table, with_statement_claims(manifest).filter(~join.matched), notes)
-    )
+    @property
+    def needs_all_samples(self) -> bool:
+        """Whether `complete` may be called only once. A sample's id or a statement is matched against all of them."""
+        return len(self.sample_ids) + len(self._statement_names) > 0
+
+    def complete(self, samples: LabTable) -> LabTable:
+        """The samples, with what the manifest gives them."""
+        own = {role: samples.rows[role].combine_chunks() for role in ("sample_id", "claim", "supplier", "genus")}
+        own["shipment_id"] = self._shipments_of(samples.rows)
+        own["fault"] = own["statement_claim"] = empty_text(len(samples))
+        if not self._entries:
+            self._prepare(pa.table(own | {"reference": samples.rows["reference"]}))
+        join, everyone = _Join(own), np.ones(len(samples), bool)
+        named = _given(self._entries["sample_id"])
+        # Labs reuse ids such as 1, so an id counts first together with its shipment.
+        self._match(join, ("shipment_id", "sample_id"), named, everyone)
+        self._match(join, ("sample_id",), named & ~self._matched, ~join.listed)
+        self._match(join, ("shipment_id",), ~named, everyone)
+
+        join.notes.add(np.flatnonzero(~join.listed), "The manifest does not list this sample or its shipment.")
+        doubted = _given(own["fault"])
+        join.faults.add(np.flatnonzero(doubted), own["fault"].filter(doubted))
+        own["note"], own["fault"] = join.notes.after(samples.rows["note"]), join.faults.after(samples.rows["fault"])
+        if len(self._statement_names):
+            own["claim"] = pc.if_else(_given(own["claim"]), own["claim"], own["statement_claim"])
+        own |= paperwork_of(pa.table(own), self._rows)
+        return replace(
+            samples, rows=pa.table({name: own.get(name, samples.rows[name]) for name in samples.rows.column_names})
+        )
+
+    def unsampled(self, like: LabTable, notes: list[str]) -> LabTable:
+        """The rows that no sample has matched, with the columns of `like`. Only one that names nothing is a fault."""
+        lost = with_statement_claims(self._rows).filter(~self._matched)
+        sample_id, shipment_id, places = lost["sample_id"], lost["shipment_id"], _places(lost)
+        named, listed = _given(sample_id), _given(sample_id) | _given(shipment_id)
+        what = pc.if_else(named, _join("sample ", sample_id), _join("shipment ", shipment_id))
+        unnamed = "The manifest row has neither a sample_id nor a shipment_id. Give it one."
+        added = dict(zip(lost.column_names, lost.columns, strict=True)) | {
+            "sample_id": pc.if_else(named, sample_id, places),
+            "note": pc.if_else(listed, _join("The manifest lists ", what, ", but no lab sheet does."), ""),
+            "fault": pc.if_else(listed, lost["fault"], unnamed),
+            "unsampled": listed,
+        }
+        rows = pa.table({name: added.get(name, empty_text(len(lost))) for name in like.rows.column_names})
+        notes.append(f"Manifest rows that match no sample: {len(lost):,}. The first is {places[0]}.")
+        shape = len(lost), len(like.analytes)
+        return LabTable(rows, like.analytes, np.full(shape, np.nan), np.zeros(shape, np.int8))
+
+    @property
+    def has_unsampled(self) -> bool:
+        return not self._matched.all()
+
+    def _shipments_of(self, rows: pa.Table) -> pa.Array:
+        """Each sample's shipment. One that has none takes its file's or folder's name, if the manifest lists that."""
+        shipments = rows["shipment_id"].combine_chunks()
+        if _given(shipments).all():
+            return shipments
+        files = rows["file"].combine_chunks().dictionary_encode()
+        listed = pa.chunked_array([*self._rows["shipment_id"].chunks, self._statement_names])
+        for name_of in (_stem, _folder):
+            names = cells.each_distinct(files.dictionary, name_of)
+            names = pc.if_else(pc.is_in(names, listed.filter(pc.is_in(listed, names))), names, "")
+            shipments = pc.if_else(_given(shipments), shipments, names.take(files.indices))
+        # A sample that claims a statement, and has no shipment, is part of that statement's.
+        claims = rows["claim"].combine_chunks()
+        return pc.if_else(np.asarray(pc.is_in(claims, self._statement_names)) & ~_given(shipments), claims, shipments)
+
+    def _prepare(self, samples: pa.Table) -> None:
+        self._rows = by_shipment(link_statements(self._rows, samples))
+        self._entries = {role: self._rows[role].combine_chunks() for role in ("sample_id", *_GIVES)}
+        if (faulty := _given(self._entries["fault"])).any():
+            self._entries["fault"] = pc.if_else(faulty, _join(_places(self._rows), ": ", self._entries["fault"]), "")
+        self._matched = np.zeros(len(self._rows), bool)
+
+    def _match(self, join: "_Join", key: tuple[str, ...], entry_mask: np.ndarray, sample_mask: np.ndarray) -> None:
+        """Match these manifest rows to these samples where the `key` columns are equal."""
+        entry_rows = np.flatnonzero(entry_mask & _given(self._entries[key[0]]))
+        if not entry_rows.size or not sample_mask.any():
+            return
+        if key not in self._lookups:
+            self._lookups[key] = _Lookup.of(self._entries, entry_rows, key)
+        lookup = self._lookups[key]
+        found = pc.index_in(_join(*(join.own[role] for role in key), between=_BREAK), lookup.keys)
+        found = np.where(sample_mask, found.fill_null(-1).to_numpy(), -1)
+        join.listed |= found >= 0
+        self._matched[entry_rows[np.isin(lookup.groups, found)]] = True
+        for role, given in lookup.gives.items():
+            join.fill(role, given.take(pa.array(found, mask=found < 0)).fill_null(""))
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """Manifest rows, grouped by their key."""
+
+    keys: pa.Array
+    groups: np.ndarray  # the position of each row's key
+    gives: dict[str, pa.Array]  # by role, what the rows of each key say together
+
+    @classmethod
+    def of(cls, entries: dict[str, pa.Array], rows: np.ndarray, key: tuple[str, ...]) -> "_Lookup":
+        keys = _join(*(entries[role].take(rows) for role in key), between=_BREAK).dictionary_encode()
+        groups, size = keys.indices.to_numpy(), len(keys.dictionary)
+        gives = {}
+        for role in (role for role in _GIVES if role not in key and _given(entries[role]).any()):
+            values = entries[role].take(rows)
+            gives[role] = values if size == len(rows) else gathered(values, groups, size, _BETWEEN.get(role, _BREAK))
+        if "genus" in gives:
+            gives["genus"] = cells.each_distinct(gives["genus"], lambda cell: ";".join(dict.fromkeys(cell.split(";"))))
+        return cls(keys.dictionary, groups, gives)
 
 
 class _Join:
-    """The samples' columns as the manifest fills them, and which rows of each side have found the other."""
+    """The samples' columns as the manifest fills them, and which samples it lists."""
 
-    def __init__(self, own: dict[str, pa.Array], entries: dict[str, pa.Array]) -> None:
-        self.own, self.entries = own, entries
+    def __init__(self, own: dict[str, pa.Array]) -> None:
+        self.own = own
         self.notes, self.faults = Remarks(), Remarks()
         self.listed = np.zeros(len(own["claim"]), bool)
-        self.matched = np.zeros(len(entries["claim"]), bool)
 
-    def on(self, key: tuple[str, ...], entry_mask: np.ndarray, sample_mask: np.ndarray) -> None:
-        """Match these manifest rows to these samples where the `key` columns are equal."""
-        entry_rows = np.flatnonzero(entry_mask & _given(self.entries[key[0]]))
-        if not entry_rows.size or not sample_mask.any():
-            return
-        keys = _join(*(self.entries[role].take(entry_rows) for role in key), between=_BREAK).dictionary_encode()
-        groups = keys.indices.to_numpy()
-        found = pc.index_in(_join(*(self.own[role] for role in key), between=_BREAK), keys.dictionary)
-        found = np.where(sample_mask, found.fill_null(-1).to_numpy(), -1)
-        self.listed |= found >= 0
-        self.matched[entry_rows[np.isin(groups, found)]] = True
-        for role in (role for role in _GIVES if role not in key and _given(self.entries[role]).any()):
-            between = _BETWEEN.get(role, _BREAK)
-            given = gathered(self.entries[role].take(entry_rows), groups, len(keys.dictionary), between)
-            if role == "genus":
-                given = cells.each_distinct(given, lambda genera: ";".join(dict.fromkeys(genera.split(";"))))
-            self._fill(role, given.take(pa.array(found, mask=found < 0)).fill_null(""))
-
-    def _fill(self, role: str, given: pa.Array) -> None:
+    def fill(self, role: str, given: pa.Array) -> None:
         own = self.own[role]
         both = _given(own) & _given(given) & np.asarray(pc.not_equal(own, given))
         unclear = both | np.asarray(pc.match_substring(given, _BREAK))
@@ -123,41 +193,8 @@ def _settle(role: str, own: str, *given: str) -> tuple[str, str]:
     return given[0], problem
 
 
-def _with_unsampled(samples: LabTable, lost: pa.Table, notes: list[str]) -> LabTable:
-    """The samples, and then the manifest rows that match none. Those are no fault, unless they name nothing."""
-    sample_id, shipment_id, places = lost["sample_id"], lost["shipment_id"], _places(lost)
-    named, listed = _given(sample_id), _given(sample_id) | _given(shipment_id)
-    what = pc.if_else(named, _join("sample ", sample_id), _join("shipment ", shipment_id))
-    unnamed = "The manifest row has neither a sample_id nor a shipment_id. Give it one."
-    added = dict(zip(lost.column_names, lost.columns, strict=True)) | {
-        "sample_id": pc.if_else(named, sample_id, places),
-        "note": pc.if_else(listed, _join("The manifest lists ", what, ", but no lab sheet does."), ""),
-        "fault": pc.if_else(listed, lost["fault"], unnamed),
-        "unsampled": listed,
-    }
-    more = pa.table({name: added.get(name, empty_text(len(lost))) for name in samples.rows.column_names})
-    notes.append(f"Manifest rows that match no sample: {len(lost):,}. The first is {places[0]}.")
-    padding = ((0, len(lost)), (0, 0))
-    return LabTable(
-        pa.concat_tables([samples.rows, more]).combine_chunks(),
-        samples.analytes,
-        np.pad(samples.values, padding, constant_values=np.nan),
-        np.pad(samples.censored, padding),
-    )
-
-
-def _shipments_from_files(rows: pa.Table, manifest: pa.Table) -> pa.Array:
-    """Each sample's shipment. One that has none takes the name of its file or folder, if the manifest lists that."""
-    shipments, files = rows["shipment_id"].combine_chunks(), rows["file"].combine_chunks()
-    statements = pc.split_pattern(manifest["statement_names"].combine_chunks(), _BREAK).flatten()
-    listed = pa.concat_arrays([manifest["shipment_id"].combine_chunks(), statements])
-    for name_of in (_stem, lambda file: posixpath.basename(posixpath.dirname(file))):
-        if not _given(shipments).all():
-            names = cells.each_distinct(files, name_of)
-            shipments = pc.if_else(np.asarray(pc.is_in(names, listed)) & ~_given(shipments), names, shipments)
-    # A sample that claims a statement, and has no shipment, is part of that statement's.
-    claims = rows["claim"].combine_chunks()
-    return pc.if_else(np.asarray(pc.is_in(claims, statements)) & ~_given(shipments), claims, shipments)
+def _folder(file: str) -> str:
+    return posixpath.basename(posixpath.dirname(file))
 
 
 def _stem(file: str) -> str:

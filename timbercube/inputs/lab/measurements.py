@@ -73,6 +73,8 @@ def _one_column(
 ) -> tuple[np.ndarray, np.ndarray]:
     """One analyte's values and limits. Each row takes the most suitable material that it has."""
     name = columns[0].heading.name
+    if len(columns) == 1 and not columns[0].heading.material:
+        return values[0], censored[0]
     materials = list(dict.fromkeys(column.heading.material for column in sorted(columns, key=scales.rank)))
     merged = []
     for material in materials:

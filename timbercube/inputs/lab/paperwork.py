@@ -49,19 +49,18 @@ def iso_date(cell: str) -> str:
         return cell
 
 
-def shipment_keys(rows: pa.Table) -> pa.Array:
+def _shipment_keys(rows: pa.Table) -> pa.Array:
     """Each row's shipment. A sample that has none is a shipment of its own."""
-    shipments, samples = rows["shipment_id"].combine_chunks(), rows["sample_id"].combine_chunks()
-    marked = pc.utf8_replace_slice(samples, 0, 0, "\0")
-    return pc.if_else(pc.equal(shipments, ""), marked, shipments)
+    shipments = rows["shipment_id"].combine_chunks()
+    return pc.if_else(pc.equal(shipments, ""), _marked(rows["sample_id"]), shipments)
 
 
 def by_shipment(manifest: pa.Table) -> pa.Table:
     """The manifest, with each row's `PAPERWORK` replaced by its whole shipment's."""
-    if not has_paperwork(manifest):
+    if not _has_paperwork(manifest):
         return manifest
     columns = {name: manifest[name].combine_chunks() for name in manifest.column_names}
-    shipment, first = cells.distinct_rows([shipment_keys(manifest)])
+    shipment, first = cells.distinct_rows([_shipment_keys(manifest)])
     volumes = columns["volume"].to_numpy(zero_copy_only=False)
     stated, is_statement = ~np.isnan(volumes), np.asarray(pc.not_equal(columns["statement_names"], ""))
     # A table's volume stands, since a statement may cover more than this shipment.
@@ -78,6 +77,24 @@ def by_shipment(manifest: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
-def has_paperwork(manifest: pa.Table) -> bool:
+def paperwork_of(samples: pa.Table, manifest: pa.Table) -> dict[str, pa.Array]:
+    """The columns of `PAPERWORK` for these samples, from a manifest that has been through `by_shipment`."""
+    if not _has_paperwork(manifest):
+        return {}
+    keys = _shipment_keys(manifest)
+    found = pc.index_in(_shipment_keys(samples), keys)
+    if found.null_count:
+        # A manifest that lists samples need not name the shipments that their sheet gives them.
+        found = pc.coalesce(found, pc.index_in(_marked(samples["sample_id"]), keys))
+    columns = {name: manifest[name].combine_chunks().take(found) for name in PAPERWORK}
+    return {name: column if name == "volume" else column.fill_null("") for name, column in columns.items()}
+
+
+def _marked(sample_ids: pa.ChunkedArray) -> pa.Array:
+    """Ids of samples, made unlike those of any shipment."""
+    return pc.utf8_replace_slice(sample_ids.combine_chunks(), 0, 0, "\0")
+
+
+def _has_paperwork(manifest: pa.Table) -> bool:
     has_text = any(pc.any(pc.not_equal(manifest[name], "")).as_py() for name in ("reference", "date"))
     return has_text or manifest["volume"].null_count < len(manifest)

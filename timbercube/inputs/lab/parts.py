@@ -122,7 +122,8 @@ class Reader:
         sheet = take_units_row(sheet, lay_out(headers, sheet.units, self.roles, self.words))
         layout = lay_out(headers, sheet.units, self.roles, self.words)
         self._check(headers, layout)
-        layout = self.scales.usable_columns(sheet, layout, self.notes)
+        layout = self.scales.usable_columns(sheet, layout)
+        self.scales.learn(sheet, layout, self.notes)
         read_as = layout.read_as
         self.used |= {headers[index]: read_as[index] for index in sorted(read_as)}
         self.ignored |= {header: None for index, header in enumerate(headers) if header and index not in read_as}

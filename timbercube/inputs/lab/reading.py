@@ -13,7 +13,7 @@ from timbercube.inputs.analytes import label
 from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
 from timbercube.inputs.lab.groups import are_alike
 from timbercube.inputs.lab.headers import Vocabulary, canonical
-from timbercube.inputs.lab.manifest import join_manifest
+from timbercube.inputs.lab.manifest import Manifest
 from timbercube.inputs.lab.paperwork import by_shipment
 from timbercube.inputs.lab.parts import Reader, tidy_text
 from timbercube.inputs.lab.roles import MANIFEST_ROLES, REFERENCE_ROLES, SAMPLE_ROLES
@@ -91,20 +91,7 @@ def read_samples(
     ([[5000.0], [100.0]], [[0], [-1]])
     """
     reader = _sample_reader(analytes, units, columns, materials)
-    if manifest is None:
-        return _finished(_sample_table(_parts(source, reader, one_of_several), analytes), reader)
-    if isinstance(source, Sequence) and isinstance(manifest, Sequence):
-        # The manifest is often kept in the folder with the sheets.
-        listed = {file.url for file in manifest}
-        source = [file for file in source if file.url not in listed] or source
-    entries, listing = _manifest_rows(manifest, columns)
-    reader.listed_ids, reader.joins_worksheets = entries["sample_id"].combine_chunks(), False
-    table = _sample_table(_parts(source, reader, one_of_several), analytes)
-    reader.used |= listing.used
-    reader.ignored |= listing.ignored
-    reader.notes += listing.notes
-    reader.doubts |= listing.doubts
-    return _finished(join_manifest(table, entries, reader.notes), reader)
+    return LabTable.concatenate(list(_sample_tables(source, reader, manifest, one_of_several, streams=False)))
 
 
 def stream_samples(
@@ -118,22 +105,13 @@ def stream_samples(
 ) -> Iterator[LabTable]:
     """The rows of `read_samples`, in tables of at most `STREAMED_ROWS`. The last has all the notes and column names.
 
-    Memory is bounded unless tables must be joined, as with a manifest or with sheets that have different columns.
-    Otherwise the rows of a split sample are merged only within one table.
+    Memory is bounded unless all samples must be seen together: those of a workbook, of sheets that have different
+    columns, or of a manifest that names samples or holds statements. Otherwise, the rows of a split sample are merged
+    only within one table.
     """
-    if manifest is not None or (isinstance(source, Sequence) and not are_alike(source, analytes, columns)):
-        yield from _slices(read_samples(source, analytes, units, manifest, columns, one_of_several, materials))
-        return
     reader = _sample_reader(analytes, units, columns, materials)
-    waiting: list[Part] = []
-    size = 0
-    for part in _parts(source, reader, one_of_several):
-        if waiting and size + len(part) > STREAMED_ROWS:
-            yield from _slices(_finished(_sample_table(waiting, analytes), reader))
-            waiting, size = [], 0
-        waiting.append(part)
-        size += len(part)
-    yield from _slices(_finished(_sample_table(waiting, analytes), reader))
+    for table in _sample_tables(source, reader, manifest, one_of_several, streams=True):
+        yield from (table.take(slice(start, start + STREAMED_ROWS)) for start in range(0, len(table), STREAMED_ROWS))
 
 
 def read_bridge(
@@ -236,12 +214,50 @@ def _sample_table(parts: Iterable[Part], analytes: Sequence[str]) -> LabTable:
     return table
 
 
-def _finished(samples: LabTable, reader: Reader) -> LabTable:
-    return _described(merge_split_samples(with_doubts(samples, reader.doubts)), reader)
+def _sample_tables(
+    source: Source, reader: Reader, manifest: Source | None, one_of_several: bool, streams: bool
+) -> Iterator[LabTable]:
+    """The samples, in one table unless it `streams`, and then any manifest rows that match none."""
+    if isinstance(source, Sequence) and isinstance(manifest, Sequence):
+        # The manifest is often kept in the folder with the sheets.
+        listed = {file.url for file in manifest}
+        source = [file for file in source if file.url not in listed] or source
+    listing = None if manifest is None else _manifest_for(reader, manifest)
+    analytes = reader.words.wanted or ()
+    streams &= listing is None or not listing.needs_all_samples
+    streams = streams and (not isinstance(source, Sequence) or are_alike(_each(source), analytes, reader.words.columns))
+    parts = _parts(source, reader, one_of_several)
+    for some in _in_lots(parts) if streams else [parts]:
+        table = _sample_table(some, analytes)
+        table = merge_split_samples(with_doubts(listing.complete(table) if listing else table, reader.doubts))
+        yield _described(table, reader)
+    if listing and listing.has_unsampled:
+        yield _described(listing.unsampled(table, reader.notes), reader)
 
 
-def _slices(table: LabTable) -> Iterator[LabTable]:
-    return (table.take(slice(start, start + STREAMED_ROWS)) for start in range(0, len(table), STREAMED_ROWS))
+def _manifest_for(reader: Reader, source: Source) -> Manifest:
+    """Read a manifest, and tell the samples' reader what it needs to know of it."""
+    rows, own = _manifest_rows(source, reader.words.columns)
+    manifest = Manifest(rows)
+    reader.listed_ids, reader.joins_worksheets = manifest.sample_ids, False
+    reader.used |= own.used
+    reader.ignored |= own.ignored
+    reader.notes += own.notes
+    reader.doubts |= own.doubts
+    return manifest
+
+
+def _in_lots(parts: Iterator[Part]) -> Iterator[list[Part]]:
+    """Consecutive parts that have at most `STREAMED_ROWS` between them, unless one alone has more."""
+    lot: list[Part] = []
+    size = 0
+    for part in parts:
+        if lot and size + len(part) > STREAMED_ROWS:
+            yield lot
+            lot, size = [], 0
+        lot.append(part)
+        size += len(part)
+    yield lot
 
 
 def _described(table: LabTable, reader: Reader) -> LabTable:

@@ -32,8 +32,11 @@ class Scales:
         order = [self.materials.get(column.heading.name, WHOLE_WOOD), "", WHOLE_WOOD, column.heading.material]
         return order.index(column.heading.material)
 
-    def usable_columns(self, sheet: Sheet, layout: Layout, notes: list[str]) -> Layout:
+    def usable_columns(self, sheet: Sheet, layout: Layout) -> Layout:
         """The layout without the columns that another gives better, such as counts beside concentrations."""
+        columns = layout.measured
+        if len(columns) == len(layout.analytes) and all(column.unit_at is None for column in columns):
+            return layout
         # A column called Unit may hold something else, such as the forest's management unit.
         others = {at for at in {column.unit_at for column in layout.measured} if not _units_in(sheet, at)}
         columns = [replace(column, unit_at=None) if column.unit_at in others else column for column in layout.measured]
@@ -43,10 +46,13 @@ class Scales:
             # One map must not mix materials.
             best = {column.heading.name: column.heading.material for column in sorted(columns, key=self.rank)[::-1]}
             columns = [column for column in columns if column.heading.material == best[column.heading.name]]
-        for column in columns:
+        return layout.with_columns(columns)
+
+    def learn(self, sheet: Sheet, layout: Layout, notes: list[str]) -> None:
+        """Take note of a table's units, and say what will be done with them."""
+        for column in layout.measured:
             for unit in [column.heading.unit] if column.heading.unit else _units_in(sheet, column.unit_at):
                 self._announce(column, unit, notes)
-        return layout.with_columns(columns)
 
     def convert(self, values: np.ndarray, sheet: Sheet, column: AnalyteColumn, part: Part) -> None:
         """Convert a column's values in place. Those that cannot be converted become NaN, with a fault."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inputs import cells
+from timbercube.inputs.header_rows import row_text
 from timbercube.inputs.lab.headers import Vocabulary
 from timbercube.inputs.lab.limits import with_signs
 from timbercube.inputs.lab.roles import REFERENCE_ROLES, SAMPLE_ROLES, role_of
@@ -144,7 +145,7 @@ def _earlier_equals(codes: np.ndarray) -> np.ndarray:
 
 def _label_column(sheet: Sheet, words: Vocabulary) -> int | None:
     """The column that holds a transposed table's analytes, or None if the table is not transposed."""
-    if _clear_analytes(sheet.headers[_LABEL_COLUMNS:], words):
+    if any(_clear_analytes([header], words) for header in sheet.headers[_LABEL_COLUMNS:]):
         return None
     for index in range(min(_LABEL_COLUMNS, len(sheet.headers) - 1)):
         beside = sheet.headers[:index] + sheet.headers[index + 1 :]
@@ -152,7 +153,7 @@ def _label_column(sheet: Sheet, words: Vocabulary) -> int | None:
         if _clear_analytes(beside, words) or {"sample_id", "genus", "claim", "lon"} & set(roles):
             continue
         below = _first_cells(sheet, index)
-        labels = [row[index] for row in sheet.top if index < len(row)] + below
+        labels = [row[index] for row in map(row_text, sheet.top) if index < len(row)] + below
         # A sheet in capitals has SR and NI for its labels, but then nothing in its first row may read as an analyte.
         found = _clear_analytes(labels, words)
         if not any(map(words.analyte, beside)):
@@ -169,7 +170,7 @@ def _clear_analytes(texts: list[str], words: Vocabulary) -> list[str]:
 
 def _turned(sheet: Sheet, label_at: int, words: Vocabulary) -> Sheet:
     """A transposed table, with its labels as headers."""
-    top = sheet.top or [sheet.headers]
+    top = list(map(row_text, sheet.top)) or [sheet.headers]
     check_size(sheet.name, 0, len(top) + len(sheet))
     width = len(sheet.headers)
     body = zip(*(cells.text(column).to_pylist() for column in sheet.columns), strict=True)

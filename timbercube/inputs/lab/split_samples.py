@@ -23,8 +23,11 @@ def merge_split_samples(table: LabTable) -> LabTable:
     missing = np.isnan(table.values)
     if not missing.any():
         return table
-    measured = ~missing[:, ~missing.all(axis=0)]
-    partial = np.flatnonzero(measured.any(axis=1) & ~measured.all(axis=1))
+    measured = ~missing
+    counts = np.count_nonzero(measured, axis=1)
+    # Two rows that share no analyte have no more between them than the table has.
+    room = np.count_nonzero(measured.any(axis=0)) - counts[counts > 0].min(initial=len(table.analytes))
+    partial = np.flatnonzero((counts > 0) & (counts <= room))
     identity, first = cells.distinct_rows([table.rows["sample_id"].take(partial).combine_chunks()])
     if len(first) == len(partial):
         return table

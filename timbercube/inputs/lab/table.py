@@ -50,6 +50,18 @@ class LabTable:
         chosen = self.rows[rows] if isinstance(rows, slice) else self.rows.take(np.arange(len(self))[rows])
         return replace(self, rows=chosen, values=self.values[rows], censored=self.censored[rows])
 
+    @staticmethod
+    def concatenate(tables: Sequence[LabTable]) -> LabTable:
+        """Tables that have the same columns, end to end, with the last one's notes."""
+        if len(tables) == 1:
+            return tables[0]
+        return replace(
+            tables[-1],
+            rows=pa.concat_tables([table.rows for table in tables]).combine_chunks(),
+            values=np.concatenate([table.values for table in tables]),
+            censored=np.concatenate([table.censored for table in tables]),
+        )
+
     def to_arrow(self) -> pa.Table:
         """All that is per row, as one flat table.
 

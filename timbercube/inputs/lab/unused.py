@@ -63,6 +63,8 @@ def find_doubts(headers: Sequence[str], layout: Layout, roles: Sequence[str], wo
 
 def with_doubts(table: LabTable, doubts: Mapping[str | None, Sequence[Doubt]]) -> LabTable:
     """The table with each doubt noted on the rows that it could change. They are listed by file, or None for all."""
+    if not doubts:
+        return table
     notes = Remarks()
     by_doubt: dict[Doubt, list[str | None]] = {}
     for file, found in doubts.items():
