@@ -192,6 +192,11 @@ def test_a_total_is_no_plot(tmp_path, last):
     assert read(tmp_path).table[["plot_id", "outcome"]].values.tolist() == [["Total 2", "ok"], ["Summa", "ok"]]
 
 
+def test_a_row_of_units_is_no_plot(tmp_path):
+    (tmp_path / "a.csv").write_text("plot_id,lat,lon,area\n-,°,[deg],(ha)\nA,57,25.5,1.5\n")
+    assert read(tmp_path).table[["plot_id", "area_ha"]].values.tolist() == [["A", 1.5]]
+
+
 def test_a_worksheet_with_coordinates_that_is_not_read_is_an_error_row(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame({"plot": ["A"], "lon": 25.5, "lat": 57.0}).to_excel(book, sheet_name="one", index=False)

@@ -28,6 +28,7 @@ from timbercube.storage import InputFile
 if TYPE_CHECKING:
     import pandas as pd
 
+_UNIT = re.compile(r"(?i)\W*(ha|hectares|m|dd|deg|(decimal )?degrees|wgs ?84|text)?\W*")
 _TOTAL = r"(?i)^((grand|sub)[ -]?)?totals?( area.*| ha| hectares| \(.*\)| of .*)?\W*$"
 # These could also name a plot, so they count only in a row with no geometry.
 _SUM = (
@@ -111,6 +112,7 @@ def _joined(sheets: list[Sheet]) -> Sheet:
 
 def _rows(sheet: Sheet, layout: Layout, attributes: Attributes, repeats: bool) -> tuple[Features, np.ndarray, Sheet]:
     """A feature for each row but the totals, the coordinates of those rows, and the rows themselves."""
+    sheet = sheet.without([0] * _starts_with_units(sheet))
     sheet = sheet.without(_totals(sheet, layout))
     batch, xy = Features.from_wkb(pa.nulls(len(sheet), pa.large_binary())), np.full((2, len(sheet)), np.nan)
     batch.remark = " ".join(filter(None, [*sheet.notes, layout.remark]))
@@ -128,6 +130,12 @@ def _rows(sheet: Sheet, layout: Layout, attributes: Attributes, repeats: bool) -
     used = layout.used
     columns = [column for at, column in enumerate(zip(sheet.headers, sheet.columns, strict=True)) if at not in used]
     return attributes.fill(batch, columns, sheet.decimal_comma, repeats), xy, sheet
+
+
+def _starts_with_units(sheet: Sheet) -> bool:
+    """Whether the first row only gives the units that the columns are read in anyway."""
+    first = (cell for column in sheet.columns for cell in column[:1].to_pylist() if cell is not None)
+    return len(sheet) > 1 and all(isinstance(cell, str) and _UNIT.fullmatch(cell) for cell in first)
 
 
 def _totals(sheet: Sheet, layout: Layout) -> np.ndarray:
