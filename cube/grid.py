@@ -74,6 +74,11 @@ class Grid:
     def lat(self) -> np.ndarray:
         return np.round(self.north - (np.arange(self.height) + 0.5) * self.resolution, 9)
 
+    def unwrapped(self, lon: ArrayLike) -> np.ndarray:
+        """Longitudes as the grid counts them: past 180 on the far side of the antimeridian, if the grid crosses it."""
+        lon, (west, _, east, _) = np.asarray(lon), self.bounds
+        return np.where(lon < (west + east) / 2 - 180, lon + 360, lon) if east > 180 else lon
+
     def column(self, lon: ArrayLike) -> np.ndarray:
         """May lie outside the grid, as may `row`."""
         return np.floor((np.asarray(lon) - self.west) / self.resolution).astype(np.int64)

@@ -13,6 +13,7 @@ import numpy as np
 from timbercube.cube import chunks
 from timbercube.cube.chunks import CHUNK
 from timbercube.cube.grid import Grid
+from timbercube.cube.summary import GenusSummary, Suspect
 from timbercube.errors import InputError, NotFoundError, StoreError
 from timbercube.locations import REQUESTS_AT_ONCE, Location, public_url
 from timbercube.storage import concurrently, read_if_there
@@ -70,6 +71,14 @@ class Cube:
         import pandas as pd
 
         return pd.DataFrame.from_dict(self.attributes["summary"], orient="index").rename_axis("genus")
+
+    def about(self, genus: str) -> GenusSummary:
+        """One genus's row of `summary`, as a record."""
+        return GenusSummary.from_json(self.attributes["summary"][genus])
+
+    def suspects(self, genus: str) -> list[Suspect]:
+        """The sites and trees that their neighbours contradict most. These reveal reference samples."""
+        return [Suspect(**each) for each in self.attributes.get("suspects", {}).get(genus, ())]
 
     @property
     def simulated(self) -> bool:

@@ -20,11 +20,11 @@ def plausible_range(values: np.ndarray, analytes: Sequence[str], logged: np.ndar
     The limits grow from the central values, and take in every value that is near one already taken. They never take in
     a code for a missing value that the reference repeats, however much of the column it fills.
     """
-    limits = np.empty((2, len(analytes)))
-    for index, analyte in enumerate(analytes):
+    limits = np.array([[-np.inf], [np.inf]]).repeat(len(analytes), axis=1)
+    for index in np.flatnonzero(~np.isnan(values).all(axis=0)):
         column = values[~np.isnan(values[:, index]), index]
         is_code = _is_code(column)
-        low, high = _grown(column if is_code.all() else column[~is_code], analyte, logged[index])
+        low, high = _grown(column if is_code.all() else column[~is_code], analytes[index], logged[index])
         if logged[index] and not is_code.all():
             # An element's limits are wide enough to hold a code such as 9999 that no wood here comes near.
             highest = column[~is_code & (column <= high)].max()

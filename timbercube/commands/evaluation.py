@@ -33,6 +33,8 @@ def _point_to(out: str) -> None:
 @click.option("--alpha", default=0.05, help="Claims are rejected at this level.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Deals the folds and draws the false claims.")
 @options.fitting
+@click.option("--bridge", metavar="TABLE", help="Pieces measured by two of the reference's labs, or as two materials.")
+@options.columns
 @options.overwrite
 def evaluate(**given: Any) -> None:
     """Cross-validate the origin test on reference samples."""

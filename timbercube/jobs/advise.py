@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import shapely
 from scipy.spatial import KDTree
-from threadpoolctl import threadpool_limits
 
 from timbercube.cube.footprints import cells_of
 from timbercube.cube.sphere import nearest_km, spread_out, to_xyz
 from timbercube.errors import InputError
 from timbercube.inputs.gazetteer import Gazetteer
+from timbercube.inputs.lab.genera import latin
 from timbercube.inputs.plots import read_plots
 from timbercube.inputs.regions import countries
 from timbercube.inputs.sources import Gathered, PlotInput, gather_plots
@@ -48,7 +48,7 @@ def advise(
         raise InputError(f"{sites} sites are asked for. Give --sites from 1 to {MOST_ADVISED}.")
     atlas, offered, named = Atlas.open(cube), gather_plots(candidates), gather_plots(regions)
     known, watch = atlas.cube.genera, _names(watch)
-    genera = sorted({name.capitalize() for name in _names(genera)} or known)
+    genera = sorted({latin(name.capitalize()) for name in _names(genera)} or known)
     if unknown := set(genera) - set(known):
         raise InputError(f"--genus names {min(unknown)}, but the cube has {', '.join(known)}.")
     inputs = {
@@ -71,8 +71,8 @@ def _names(given: str | Sequence[str]) -> list[str]:
 def _advise(maps: list[GenusMap], count: int, watch: list[str], gazetteer: Gazetteer, offered: Gathered) -> Results:
     # Torch and matplotlib take seconds to import, which a repeated command is spared.
     from timbercube.reports import figures_maps
+    from timbercube.runs.torch_threads import one_torch_thread
     from timbercube.training.origin.advice import Doubt, plan
-    from timbercube.training.origin.fitting import one_torch_thread
     from timbercube.training.origin.kernels import Places
 
     cube, grid, notes = maps[0].cube, maps[0].cube.grid, list[str]()
@@ -97,8 +97,8 @@ def _advise(maps: list[GenusMap], count: int, watch: list[str], gazetteer: Gazet
         for genus, weight, open_to in zip(maps, weights, grows, strict=True)
         for analyte, settings in enumerate(_settings(genus))
     ]
-    with one_torch_thread(), threadpool_limits(1, "blas"):
-        found = plan(run_tasks(jobs, None, "Weighing places", len(jobs)), min(count, len(usable)))
+    with one_torch_thread():
+        found = plan(run_tasks(jobs, None, "Weighing places"), min(count, len(usable)))
     sites = places.iloc[found.chosen].reset_index(drop=True)
     lon, lat = np.hstack([(genus.model.reference.lon, genus.model.reference.lat) for genus in maps])
     names = np.array([genus.genus for genus in maps])

@@ -14,19 +14,21 @@ from timbercube.cube.grid import Bounds
 from timbercube.cube.sphere import to_xyz
 from timbercube.errors import InputError
 from timbercube.inference.origin.calibration import MIN_SITES
+from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots
-from timbercube.jobs.build import Study
+from timbercube.jobs.study import Study
 from timbercube.locations import Location
 from timbercube.reports import figures_evaluation, figures_maps
-from timbercube.runs.scheduling import progress
 from timbercube.runs.study_folder import Results, deliver
+from timbercube.runs.workers import progress
 from timbercube.training.origin.cross_validation import FOLDS, balanced_folds, shared_sites
 from timbercube.training.origin.evaluation import tables
 from timbercube.training.origin.evaluation.claims import Declarations
 from timbercube.training.origin.evaluation.trials import Outcomes, Trial, analyte_sets, predict
-from timbercube.training.origin.fitting import METHODS, FittedGenus, fit_genera
+from timbercube.training.origin.fitting import FittedGenus, fit_genera, grid_for
 from timbercube.training.origin.reference import split_genera
+from timbercube.training.origin.settings import METHODS, Settings
 from timbercube.training.origin.simulated_files import LAB
 
 PROTOCOLS = ("sites", "published")
@@ -59,6 +61,8 @@ def evaluate(
     ranges: Mapping[str, PlotInput] | None = None,
     analytes: Sequence[str] = (),
     covariates: Sequence[Location] = (),
+    bridge: TableInput | None = None,
+    columns: "ColumnsInput | None" = None,
     overwrite: bool = False,
 ) -> Evaluation:
     """Hold out a quarter of the sites at a time, and screen and locate their samples by one method or both.
@@ -70,10 +74,9 @@ def evaluate(
     if not 0 < alpha < 1:
         raise InputError(f"Alpha is {alpha}. Give a share between 0 and 1, such as 0.05.")
     methods = [method] if method else list(METHODS)
-    fitting: dict[str, Any] = {"method": methods[0], "resolution": float(resolution), "reach_km": float(reach_km)}
-    fitting |= {"bounds": tuple(map(float, bounds)) if bounds is not None else None, "analytes": list(analytes)}
-    study, provinces = Study.gather(reference, ranges, covariates, **fitting), gather_plots(regions)
-    options = fitting | {"method": methods, "protocol": protocol, "alpha": alpha, "seed": seed}
+    settings = Settings(methods[0], resolution, bounds, reach_km, analytes)
+    study, provinces = Study.gather(reference, settings, ranges, covariates, bridge, columns), gather_plots(regions)
+    options = settings.record | {"method": methods, "protocol": protocol, "alpha": alpha, "seed": seed}
     identity = {"options": options, "inputs": study.inputs | {"regions": provinces.record}}
 
     def work() -> Results:
@@ -84,15 +87,15 @@ def evaluate(
 
 class _CrossValidation:
     def __init__(self, study: Study, provinces: Gathered, as_published: bool, alpha: float, seed: int) -> None:
-        self.table, self.settings = study.read()
+        self.table, self.bridge, self.settings = study.read()
         self.as_published, self.alpha, gazetteer = as_published, alpha, Gazetteer(provinces)
-        genera, self.notes = split_genera(self.table)
+        genera, self.notes = split_genera(self.table, self.bridge)
         if (most := max(genus.sites for genus in genera)) < LEAST_SITES:
             raise InputError(
                 f"{genera[0].rows.file.iloc[0]}: no genus has more than {most} sites, and {LEAST_SITES} are needed "
                 "to hold a quarter out. Sample more sites."
             )
-        self.grid, rng = self.settings.grid(genera), np.random.default_rng(seed)
+        self.grid, rng = grid_for(genera, self.settings), np.random.default_rng(seed)
         self.whole = {fit.reference.genus: fit for fit in fit_genera(genera, self.grid, self.settings, self.notes)}
         self.fold = self._deal(rng)
         self.declarations = {
@@ -130,7 +133,7 @@ class _CrossValidation:
             for each in references
         }
         about = {"genera": genera, "notes": list(dict.fromkeys(self.notes))}
-        simulated = bool((self.table.rows.lab.str.lower() == LAB).any())
+        simulated = any(lab.lower() == LAB for lab in self.table.rows["lab"].unique().to_pylist())
         return Results(evaluation._asdict(), self._figures(evaluation), "evaluation.html", about, simulated)
 
     def _deal(self, rng: np.random.Generator) -> np.ndarray:
@@ -164,11 +167,11 @@ class _CrossValidation:
     def _fit_without(self, fold: int, method: str) -> dict[str, FittedGenus]:
         """What `build` would fit if the table lacked the fold."""
         kept = (self.fold >= 0) & (self.fold != fold)
-        training = replace(self.table, rows=self.table.rows[kept], values=self.table.values[kept])
         covariates = () if method == "published" else self.settings.covariates
         settings = replace(self.settings, method=method, covariates=covariates)
         try:
-            return {fit.reference.genus: fit for fit in fit_genera(split_genera(training)[0], self.grid, settings, [])}
+            genera = split_genera(self.table, self.bridge, only=kept)[0]
+            return {fit.reference.genus: fit for fit in fit_genera(genera, self.grid, settings, [])}
         except InputError:
             return {}
 

@@ -1,43 +1,108 @@
 """What the command line prints of a cube and of a run."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from timbercube.cube.reading import Cube
-from timbercube.inputs.analytes import label
-from timbercube.reports.pages import percent
+from timbercube.cube.summary import GenusSummary, SourceShare, Suspect
+from timbercube.inference.origin.sources import Source
+from timbercube.inputs.analytes import kind, label
+from timbercube.reports.pages import figure, percent
+from timbercube.reports.reference_notes import source_name
 
 _MOST_NOTES = 20
+_MOST_SUSPECTS_OF_A_KIND = 3
 
 
 def cube_summary(cube: Cube) -> Iterator[str]:
-    grid, attributes = cube.grid, cube.attributes
     yield f"Cube {cube.url}"
-    yield f"  id {cube.id}, format {attributes['format_version']}, {cube.method} method"
-    bounds = " ".join(f"{edge:g}" for edge in grid.bounds)
-    yield f"  {grid.width} × {grid.height} cells of {grid.resolution:g}°, bounds {bounds}, reach {cube.reach_km:g} km"
-    yield from _columns(attributes["columns"])
-    for genus, about in attributes["summary"].items():
-        yield f"\n{genus}: {about['samples']:,} samples at {about['sites']:,} sites, {len(about['analytes'])} analytes"
-        telling = sorted(about["explained"].items(), key=lambda item: -item[1])
+    yield f"  id {cube.id}, format {cube.attributes['format_version']}, {cube.method} method"
+    yield f"  {grid(cube)}"
+    yield from _columns(cube.attributes["columns"])
+    for genus in cube.genera:
+        about = cube.about(genus)
+        yield f"\n{genus}: {about.samples:,} samples at {about.sites:,} sites, {len(about.analytes)} analytes"
+        telling = sorted(about.explained.items(), key=lambda item: -item[1])
         yield "  Variance explained by place: " + ", ".join(f"{label(name)} {share:.0%}" for name, share in telling)
-        for name, why in about["dropped"].items():
+        for name, why in about.dropped.items():
             yield f"  Left out: {label(name)}, {why}"
-        if about["trends"]:
-            yield "  Trends kept: " + ", ".join(f"{label(n)} on {' + '.join(on)}" for n, on in about["trends"].items())
-        if len(about["labs"]) > 1:
-            yield f"  Measured by several labs ({', '.join(about['labs'])}), whose figures are taken as comparable"
-        yield f"  {held_out_rates(about)}"
-    yield from _notes(attributes["notes"], "the cube's `notes` attribute")
+        if about.trends:
+            yield "  Trends kept: " + ", ".join(f"{label(n)} on {' + '.join(on)}" for n, on in about.trends.items())
+        yield from (f"  {line}" for line in (*_sources(about), *_suspects(cube.suspects(genus)), held_out_rates(about)))
+    yield from _notes(cube.attributes["notes"], "the page that `timbercube info CUBE --out page.html` writes")
 
 
-def held_out_rates(about: dict[str, Any]) -> str:
-    if not about["held_out_samples"]:
+def grid(cube: Cube) -> str:
+    cells, bounds = cube.grid, " ".join(f"{edge:g}" for edge in cube.grid.bounds)
+    return f"{cells.width} × {cells.height} cells of {cells.resolution:g}°, bounds {bounds}, reach {cube.reach_km:g} km"
+
+
+def held_out_rates(about: GenusSummary | dict[str, Any]) -> str:
+    about = GenusSummary.from_json(about) if isinstance(about, dict) else about
+    if not about.held_out_samples:
         return "No held-out sample lies within reach of the others, so there are no error rates."
-    return (
-        f"On held-out sites at alpha 0.05: false alarms {percent(about['false_alarms'])}, "
-        f"false plots missed {percent(about['missed'])}, location error {about['error_km']:,.0f} km."
+    rates = (
+        f"On held-out sites at alpha 0.05: false alarms {percent(about.false_alarms)}, "
+        f"false plots missed {percent(about.missed)}, location error {about.error_km:,.0f} km."
     )
+    if not (about.false_alarms_interval and about.missed_interval and about.error_km_interval):
+        return rates
+    return (
+        f"{rates} Their 95% intervals: {between(about.false_alarms_interval, percent)}, "
+        f"{between(about.missed_interval, percent)}, and {between(about.error_km_interval, figure)} km."
+    )
+
+
+def between(interval: Sequence[float], shown: Callable[[float], str]) -> str:
+    return " to ".join(map(shown, interval))
+
+
+def apart(one: float, other: float) -> tuple[str, str]:
+    """Two numbers with the digits that show their difference, which a ratio such as 87Sr/86Sr needs more of."""
+    ratio = max(abs(one), abs(other)) / abs(one - other) if one != other else 1
+    digits = min(max(math.ceil(math.log10(ratio)) + 1, 3), 7)
+    return figure(one, digits), figure(other, digits)
+
+
+def size(analyte: str, difference: float) -> str:
+    """A difference in an analyte. That of an element is in logs, and is shown as a share."""
+    return percent(math.expm1(difference)) if kind(analyte) == "element" else figure(difference, 2)
+
+
+def offsets(about: GenusSummary, source: SourceShare) -> str:
+    """How one lab or material reads against the map's scale, or "" if it is that scale."""
+    found = []
+    for each in about.offsets:
+        if (each.lab, each.material) == (source.lab, source.material):
+            shift = f"×{figure(math.exp(each.shift))}" if kind(each.analyte) == "element" else f"{each.shift:+.2g}"
+            found.append(f"{label(each.analyte)} {shift} ±{size(each.analyte, each.error)}{' bridged' * each.bridged}")
+    return ", ".join(found)
+
+
+def contradiction(suspect: Suspect) -> str:
+    observed, expected = apart(suspect.observed, suspect.expected)
+    value = f"{label(suspect.analyte)} is {observed} where other sites predict {expected}"
+    if suspect.fits_at_km is None:
+        return f"{value}."
+    return f"{value}, and its chemistry fits much better {suspect.fits_at_km:,.0f} km away."
+
+
+def _sources(about: GenusSummary) -> Iterator[str]:
+    if not about.sources and len(about.labs) > 1:
+        yield f"Measured by several labs ({', '.join(about.labs)}), whose figures are taken as comparable"
+    for each in about.sources if len(about.sources) > 1 else ():
+        name, found = source_name(Source(each.lab, each.material)), offsets(about, each)
+        yield f"Measured by {name} at {each.sites:,} sites, " + (
+            f"corrected for these offsets: {found}" if found else "whose scale the map is on"
+        )
+
+
+def _suspects(suspects: Sequence[Suspect]) -> Iterator[str]:
+    for what in ("site", "tree"):
+        clear = [each for each in suspects if each.clear and each.kind == what]
+        for each in clear[:_MOST_SUSPECTS_OF_A_KIND]:
+            yield f"Suspect {what} {each.name} ({each.place}): {contradiction(each)}"
 
 
 def run_summary(

@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 
 from timbercube.cube.sphere import spread_out, to_lon_lat, to_xyz
 from timbercube.inference.origin.model import Reference
-from timbercube.training.origin.folds import span_km
+from timbercube.training.origin.folds import site_centres, span_km
 from timbercube.training.origin.kernels import Kernel, Places, axis_kernel, two_range_kernels
 
 MOST_SITES = 3000
@@ -100,6 +100,6 @@ def _kernel(settings: Mapping[str, float], xyz: np.ndarray) -> Kernel:
 def _sites(xyz: np.ndarray, site: np.ndarray, measured: np.ndarray) -> tuple[Places, np.ndarray]:
     """The centres of the sites that measured an analyte, and their numbers of trees."""
     _, site, trees = np.unique(site[measured], return_inverse=True, return_counts=True)
-    centres = np.column_stack([np.bincount(site, axis) for axis in xyz[measured].T]) / trees[:, None]
+    centres = site_centres(xyz[measured], site)
     kept = spread_out(centres, MOST_SITES) if len(trees) > MOST_SITES else slice(None)
     return Places.at(*to_lon_lat(centres[kept]), 0), trees[kept]

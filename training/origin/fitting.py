@@ -1,59 +1,28 @@
 """Lay a grid over a reference and fit each genus on it. `build` stores the result; `evaluate` tests it."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import shapely
-import torch
-from threadpoolctl import threadpool_limits
 
 from timbercube.cube.covariates import read_covariate
 from timbercube.cube.footprints import cells_of
-from timbercube.cube.grid import Bounds, Grid
+from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import nearest_km, to_xyz
 from timbercube.errors import InputError
 from timbercube.inference.origin.likelihood import Surface
 from timbercube.inference.origin.model import GenusModel
 from timbercube.inputs.regions import countries
 from timbercube.runs.scheduling import run_tasks
-from timbercube.storage import InputFile
+from timbercube.runs.torch_threads import one_torch_thread
 from timbercube.training.origin.genus import choose_anchors, fit_genus, tapered
 from timbercube.training.origin.isoscape import Isoscape, TrainingSet
 from timbercube.training.origin.reference import GenusReference
+from timbercube.training.origin.settings import Settings
 from timbercube.training.origin.trends import MOST_DONORS, THIN_SITES, Donor, Trends
-
-METHODS = ("calibrated", "published")
-
-
-@dataclass(frozen=True)
-class Settings:
-    method: str = "calibrated"
-    resolution: float = 0.2
-    bounds: Bounds | None = None
-    reach_km: float = 300
-    ranges: Mapping[str, shapely.Geometry] = field(default_factory=dict)
-    covariates: Sequence[InputFile] = ()
-
-    def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"The method is {self.method!r}. Choose {' or '.join(METHODS)}.")
-        if not 1e-4 <= self.resolution <= 10:
-            raise InputError(f"The resolution is {self.resolution}. Give degrees between 0.0001 and 10.")
-        if not 0 < self.reach_km < math.inf:
-            raise InputError(f"The reach is {self.reach_km} km. Give a distance above zero.")
-        if self.covariates and self.method == "published":
-            raise InputError("The published method has a constant mean. Leave out --covariate, or --method.")
-
-    def grid(self, genera: Sequence[GenusReference]) -> Grid:
-        if self.bounds:
-            return Grid.covering(self.bounds, self.resolution)
-        lon, lat = np.hstack([(genus.samples.lon, genus.samples.lat) for genus in genera])
-        return Grid.around(lon, lat, self.reach_km, self.resolution)
 
 
 @dataclass(frozen=True)
@@ -72,16 +41,12 @@ class FittedGenus:
         return self.isoscape.surface(self.trends.places(*self.trends.grid.centres(cells)))
 
 
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Fits run side by side, so each takes one core."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1, "blas"):
-            yield
-    finally:
-        torch.set_num_threads(before)
+def grid_for(genera: Sequence[GenusReference], settings: Settings) -> Grid:
+    """The grid that covers the bounds, or without them all ground within reach."""
+    if settings.bounds is not None:
+        return Grid.covering(settings.record["bounds"], settings.resolution)
+    lon, lat = np.hstack([(genus.samples.lon, genus.samples.lat) for genus in genera])
+    return Grid.around(lon, lat, settings.reach_km, settings.resolution)
 
 
 def fit_genera(genera: Sequence[GenusReference], grid: Grid, settings: Settings, notes: list[str]) -> list[FittedGenus]:
@@ -112,7 +77,9 @@ def fit_genera(genera: Sequence[GenusReference], grid: Grid, settings: Settings,
         anchors = choose_anchors(grid, prior, distance)
         with one_torch_thread():
             places, cells = trends.places(lon, lat, sampled=True), trends.places(*grid.snap(lon, lat), sampled=True)
-            samples = TrainingSet(places, cells, genus.samples.site, genus.samples.values, genus.logged, trends.sets)
+            site, values = genus.samples.site, genus.samples.values
+            nuisance = genus.scales.terms(values, genus.logged)
+            samples = TrainingSet(places, cells, site, values, genus.logged, trends.sets, genus.as_tested, nuisance)
             anchor_places = trends.places(*grid.centres(anchors.cell))
             run = partial(_run, f"Fitting {genus.genus}")
             model, isoscape = fit_genus(
@@ -125,7 +92,7 @@ def fit_genera(genera: Sequence[GenusReference], grid: Grid, settings: Settings,
 
 
 def _run(label: str, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
-    return run_tasks(tasks, None, label, len(tasks))
+    return run_tasks(tasks, None, label)
 
 
 def _mask(grid: Grid, shape: shapely.Geometry) -> np.ndarray:

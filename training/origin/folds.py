@@ -37,6 +37,11 @@ def find_sites(xyz: np.ndarray, names: np.ndarray) -> np.ndarray:
     return np.unique(connected_components(links, directed=False)[1][label], return_inverse=True)[1]
 
 
+def site_centres(xyz: np.ndarray, site: np.ndarray) -> np.ndarray:
+    """The mean position of each site's samples. Sites are numbered from 0, with no gaps."""
+    return np.column_stack([np.bincount(site, axis) for axis in xyz.T]) / np.bincount(site)[:, None]
+
+
 def deal(group: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
     """A fold for each sample, the same throughout a group."""
     return (rng.permutation(group.max() + 1) % folds)[group]
@@ -45,8 +50,7 @@ def deal(group: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
 def calibration_folds(xyz: np.ndarray, site: np.ndarray) -> list[tuple[np.ndarray, bool]]:
     """Masks of the samples to hold out, each with whether it holds whole blocks of the map or single sites."""
     rng = np.random.default_rng(0)
-    centres = np.column_stack([np.bincount(site, axis) for axis in xyz.T]) / np.bincount(site)[:, None]
-    block = clusters(centres, span_km(xyz) * BLOCK_SHARE_OF_SPAN)[site]
+    block = clusters(site_centres(xyz, site), span_km(xyz) * BLOCK_SHARE_OF_SPAN)[site]
     folds = [
         (dealt == index, by_block)
         for dealt, by_block in ((deal(site, FOLDS, rng), False), (deal(block, FOLDS, rng), True))

@@ -84,10 +84,16 @@ class Process:
     def settings(self) -> dict[str, float]:
         return {**self.spectrum.kernel.settings, "variance": self.variance, "noise": self.variance * self.noise}
 
+    def nuisance_effects(self) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients of the nuisance predictors, and their standard errors."""
+        last = slice(len(self._design.missing) + 1 + len(self.trend), None)
+        return self._coefficients[last], np.sqrt(self.variance * (self._whitener[last] ** 2).sum(axis=1))
+
     def predict(self, projected: np.ndarray, squared: np.ndarray, trends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mean and variance of a new sample at a new site, from its covariances in the spectrum's basis."""
         gaps = len(self._design.missing)
-        own = np.column_stack([np.ones(len(trends)), trends[:, self.trend]])
+        own = np.zeros((len(trends), len(self._coefficients) - gaps))
+        own[:, 0], own[:, 1 : 1 + len(self.trend)] = 1, trends[:, self.trend]
         columns = np.column_stack([self._design.rotated[:, :-1], self._unexplained])
         reached = projected @ (columns * self._inverse[:, None])
         mean = reached[:, -1] + own @ self._coefficients[gaps:]
@@ -148,11 +154,14 @@ class Processes:
         values: np.ndarray,
         trend_sets: Sequence[Sequence[int]] = (),
         caution: float = 0,
+        nuisance: np.ndarray | None = None,
     ) -> "Processes":
         """Each analyte takes its likeliest kernel, noise ratio and set of `places.trends` columns, or none.
 
-        `caution` weighs a prior against noise smaller than the spatial variance.
+        `caution` weighs a prior against noise smaller than the spatial variance. `nuisance` holds predictors over
+        (sample, analyte, predictor) that are always fitted, and are zero wherever the process predicts.
         """
+        nuisance = np.zeros((*values.shape, 0)) if nuisance is None else nuisance
         trends = [(), *trend_sets]
         deviances = np.full((values.shape[1], len(trends)), np.inf)
         best: dict[tuple[int, int], tuple[_Design, float, Sequence[int]]] = {}
@@ -163,7 +172,8 @@ class Processes:
             volume += caution * np.minimum(np.log(NOISE_RATIOS), 0) ** 2
             for analyte in analytes.tolist():
                 for index, trend in enumerate(trends):
-                    design = _Design(spectrum, rows, values[:, analyte], places.trends[:, analyte, list(trend)])
+                    predictors = np.hstack([places.trends[:, analyte, list(trend)], nuisance[:, analyte]])
+                    design = _Design(spectrum, rows, values[:, analyte], predictors)
                     noise, deviance = design.likeliest_noise(shrink, volume)
                     if deviance < deviances[analyte, index]:
                         deviances[analyte, index], best[analyte, index] = deviance, (design, noise, trend)

@@ -97,7 +97,7 @@ def _fold(
     training, test = samples[~held], samples[held]
     isoscape = Isoscape(training, published, zones)
     fit, truth = isoscape.fit(anchors), isoscape.surface(test.cells)
-    values = isoscape.transform.forward(test.values)
+    values = isoscape.transform.forward(test.values if test.as_tested is None else test.as_tested)
     # A fold knows nothing of an analyte that it saw only once or twice.
     values[:, (~np.isnan(training.values)).sum(axis=0) < 3] = np.nan
     measured = ~np.isnan(values)

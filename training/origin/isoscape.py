@@ -23,6 +23,8 @@ Runner = Callable[[Sequence[Callable[[], Any]]], list[Any]]
 # Few sites may have no close pairs to show the noise. A fit that then takes it for pattern is overconfident beside each
 # site, where no held-out sample can reveal that, and rejects honest neighbours.
 FEW_SITES, NOISE_CAUTION = 200, 2
+# With more samples a site than this, a site's trees may share a variance: one of these shares of the spatial one.
+SHARED_SITES, SITE_SHARES = 1.3, (0.05, 0.5)
 # More samples than this say nothing new of a site, and the cost of leaving a site out grows with their cube.
 MOST_FITTED_OF_A_SITE = 300
 
@@ -36,6 +38,7 @@ class TrainingSet:
     """Reference samples of one genus, in the lab's units. Each of `trend_sets` names columns of `places.trends`.
 
     `cells` are the centres of the samples' cells: screening sees a place only through its cell, so calibration does.
+    `as_tested` stands in for `values` when a sample is held out. `nuisance` is as `Processes.fit` takes it.
     """
 
     places: Places
@@ -44,16 +47,30 @@ class TrainingSet:
     values: np.ndarray
     logged: np.ndarray
     trend_sets: Sequence[Sequence[int]] = ()
+    as_tested: np.ndarray | None = None
+    nuisance: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "TrainingSet":
-        return replace(
-            self, places=self.places[rows], cells=self.cells[rows], site=self.site[rows], values=self.values[rows]
-        )
+        by_sample = ("places", "cells", "site", "values", "as_tested", "nuisance")
+        return replace(self, **{name: each[rows] for name in by_sample if (each := getattr(self, name)) is not None})
 
     def thinned(self, most_of_a_site: int) -> "TrainingSet":
         """A random choice of the samples of each site that has more."""
         rng = np.random.default_rng(0)
         return self[np.sort(np.concatenate([rng.permutation(rows)[:most_of_a_site] for rows in groups(self.site)]))]
+
+
+def calibrated_processes(
+    places: Places,
+    site: np.ndarray,
+    values: np.ndarray,
+    nuisance: np.ndarray | None,
+    trend_sets: Sequence[Sequence[int]] = (),
+) -> Processes:
+    """The calibrated method's processes, on standardised values."""
+    sites = len(np.unique(site))
+    kernels = two_range_kernels(span_km(places.xyz), SITE_SHARES if len(site) > SHARED_SITES * sites else (0,))
+    return Processes.fit(kernels, places, site, values, trend_sets, NOISE_CAUTION * (sites < FEW_SITES), nuisance)
 
 
 class Isoscape:
@@ -72,10 +89,7 @@ class Isoscape:
             self._dof, self._scatter = np.inf, np.eye(modelled.shape[1])[None]
             return
         span = span_km(places.xyz)
-        shares_sites = 1.3 * len(np.unique(site)) < len(site)
-        kernels = two_range_kernels(span, (0.05, 0.5) if shares_sites else (0,))
-        caution = NOISE_CAUTION * (len(np.unique(site)) < FEW_SITES)
-        self.processes = Processes.fit(kernels, places, site, modelled, samples.trend_sets, caution)
+        self.processes = calibrated_processes(places, site, modelled, samples.nuisance, samples.trend_sets)
         residuals, variance = self.processes.left_out(site)
         self.left_out_mean = modelled - residuals
         residuals = residuals / np.sqrt(variance)

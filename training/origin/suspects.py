@@ -1,0 +1,94 @@
+"""Rank the reference sites and trees that their neighbours contradict, as the folds that held them out see them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, stdtr
+from scipy.stats import median_abs_deviation
+
+from timbercube.cube.grid import Grid
+from timbercube.cube.sphere import distance_km, to_xyz
+from timbercube.cube.summary import Suspect
+from timbercube.inference.origin.calibration import fold_evidence
+from timbercube.inference.origin.model import GenusModel
+from timbercube.training.origin.departures import Departures
+
+MOST_LISTED = 10
+# A suspect is clear if a clean reference of this size would hold one so odd no more often than this.
+BY_CHANCE = 0.1
+# About how much of a tree's departure from the map the other trees of its site share.
+_SHARED_IN_A_SITE = 0.3
+# Honest departures have heavy tails, like a Student t's: a tree's more so than a site's median.
+_SITE_DOF, _TREE_DOF = 100, 30
+# Two trees cannot say which of them is wrong.
+_FEWEST_TO_OUTVOTE = 3
+# Few values can look very alike by chance, so their spread is taken as at least this share of the expected one.
+_LEAST_SPREAD = 0.8
+
+
+def rank_suspects(model: GenusModel, grid: Grid, analytes: Sequence[str], rows: pd.DataFrame) -> list[Suspect]:
+    """The oddest sites and then the oddest trees, each worst first. `rows` name the model's reference samples."""
+    found = Departures.of(model)
+    held, sample, site = found.held, found.sample, model.held_out.site[found.held]
+    if not len(held):
+        return []
+    residuals, observed, expected = (
+        pd.DataFrame(values, sample) for values in (found.residual, found.observed, found.expected)
+    )
+
+    trees = residuals.groupby(site).count()
+    expected_spread = np.sqrt(_SHARED_IN_A_SITE + (1 - _SHARED_IN_A_SITE) / trees)
+    by_site = _in_spreads(residuals.groupby(site).median() / expected_spread)
+    moved = _better_places(model, grid, held)
+    first = pd.Series(sample).groupby(site).first()
+    names = rows.site.mask(rows.site == "", "at " + rows.sample_id)
+    chance = pd.DataFrame({"value": _chance(by_site, _SITE_DOF), "place": moved.chance}) * len(by_site)
+    suspects, site_observed, site_expected = [], observed.groupby(site).median(), expected.groupby(site).median()
+    for index, least in chance.min(axis=1).nsmallest(MOST_LISTED).items():
+        column, row = by_site.loc[index].abs().fillna(0).idxmax(), first[index]
+        values = analytes[column], float(site_observed.at[index, column]), float(site_expected.at[index, column])
+        away_km = float(moved.away_km[index]) if chance.place[index] < max(BY_CHANCE, chance.value[index]) else None
+        where = int(row), f"{rows.file.iloc[row]} row {rows.row.iloc[row]}"
+        suspects.append(Suspect("site", names.iloc[row], *where, *values, away_km, bool(least < BY_CHANCE)))
+
+    # A tree is odd if both the map and the rest of its site contradict it. A lone tree was ranked as a site.
+    count, median = residuals.groupby(site).transform("count"), residuals.groupby(site).transform("median")
+    among_its_own = (residuals - median.where(count >= _FEWEST_TO_OUTVOTE, 0)).abs()
+    by_tree = _in_spreads(residuals).abs().clip(upper=among_its_own / _spread(residuals))[(count > 1).any(axis=1)]
+    for row, least in (_chance(by_tree, _TREE_DOF) * len(by_tree)).nsmallest(MOST_LISTED).items():
+        column = by_tree.loc[row].fillna(0).idxmax()
+        values = analytes[column], float(observed.at[row, column]), float(expected.at[row, column])
+        where = int(row), f"{rows.file.iloc[row]} row {rows.row.iloc[row]}"
+        suspects.append(Suspect("tree", rows.sample_id.iloc[row], *where, *values, None, bool(least < BY_CHANCE)))
+    return [each for each in suspects if np.isfinite(each.expected)]
+
+
+def _spread(values: pd.DataFrame) -> np.ndarray:
+    return np.fmax(1.4826 * (values - values.median()).abs().median().to_numpy(), _LEAST_SPREAD)
+
+
+def _in_spreads(values: pd.DataFrame) -> pd.DataFrame:
+    return (values - values.median()) / _spread(values)
+
+
+def _chance(departures: pd.DataFrame, dof: int) -> pd.Series:
+    """For each row, about how likely so large a departure is in any of its analytes."""
+    return (2 * stdtr(dof, -departures.abs().max(axis=1)) * departures.count(axis=1)).fillna(1)
+
+
+def _better_places(model: GenusModel, grid: Grid, held: np.ndarray) -> pd.DataFrame:
+    """For each site, how far away its trees fit best, and about how likely it is to fit so much better there."""
+    held_out, reference, found = model.held_out, model.reference, {}
+    by_fold = fold_evidence(model, np.arange(held_out.values.shape[1]))
+    anchors = to_xyz(*grid.centres(model.anchors.cell))
+    for site, rows in pd.Series(held).groupby(held_out.site[held]):
+        evidence, values = by_fold[held_out.fold[rows.iloc[0]]], held_out.values[rows]
+        gain = evidence.anchors(values).mean(axis=0) - evidence.likelihood.paired(values, held_out.truth[rows]).mean()
+        sample = held_out.row[rows.iloc[0]]
+        away_km = distance_km(anchors[gain.argmax()], to_xyz(reference.lon[sample], reference.lat[sample]))
+        # The root of a gain in log likelihood is roughly normal.
+        found[site] = np.sqrt(max(gain.max(), 0) / (_SHARED_IN_A_SITE + (1 - _SHARED_IN_A_SITE) / len(rows))), away_km
+    sites = pd.DataFrame.from_dict(found, orient="index", columns=["gain", "away_km"])
+    spread = max(median_abs_deviation(sites.gain, scale="normal"), _LEAST_SPREAD / 2)
+    return sites.assign(chance=ndtr((sites.gain.median() - sites.gain) / spread))
