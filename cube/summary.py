@@ -1,6 +1,6 @@
 """What a cube says of each genus. These records are stored as JSON among its attributes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 
@@ -77,4 +77,4 @@ class GenusSummary:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         sources = [SourceShare(**each) for each in stored.get("sources", ())]
         offsets = [SourceOffset(**each) for each in stored.get("offsets", ())]
-        return cls(**stored | {"sources": sources, "offsets": offsets})
+        return replace(cls(**stored), sources=sources, offsets=offsets)

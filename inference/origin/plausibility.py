@@ -21,7 +21,7 @@ def plausible_range(values: np.ndarray, analytes: Sequence[str], logged: np.ndar
     a code for a missing value that the reference repeats, however much of the column it fills.
     """
     limits = np.array([[-np.inf], [np.inf]]).repeat(len(analytes), axis=1)
-    for index in np.flatnonzero(~np.isnan(values).all(axis=0)):
+    for index in np.flatnonzero(~np.isnan(values).all(axis=0)).tolist():
         column = values[~np.isnan(values[:, index]), index]
         is_code = _is_code(column)
         low, high = _grown(column if is_code.all() else column[~is_code], analytes[index], logged[index])

@@ -58,7 +58,9 @@ def evaluate(**given: Any) -> None:
 @click.option("--limit", default=200, help="Explain at most this many samples of a genus, evenly spaced.")
 @click.option("--keep", default=0.9, help="The share of the power that the smallest panel must keep.")
 @click.option("--manifest", metavar="TABLE", help="Genera that the sheets lack.")
-@click.option("--comparable-labs", is_flag=True, help="Use elements measured by other labs too.")
+@options.comparable
+@click.option("--bridge", metavar="TABLE", help="Pieces measured both ways, by two labs or as two materials.")
+@options.columns
 @options.overwrite
 def explain(**given: Any) -> None:
     """Show which analytes place samples, and which are worth measuring."""

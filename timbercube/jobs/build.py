@@ -75,8 +75,9 @@ def build(
     try:
         writing.start(url)
         fitted = fit_genera(genera, grid, settings, notes)
-        attributes = identity | {"key": key_of(identity), "notes": notes} | storing.described(table, fitted, settings)
-        written = storing.write_rasters(url, fitted, attributes["analytes"], scheduler)
+        described = storing.described(table, fitted, settings)
+        attributes = identity | {"key": key_of(identity), "notes": notes} | described
+        written = storing.write_rasters(url, fitted, described["analytes"], scheduler)
         lease.confirm()
         writing.finish(
             url, grid, written.variables, storing.model_arrays(fitted, settings), attributes, written.checksums

@@ -15,6 +15,7 @@ from timbercube.inputs.lab.reading import read_reference
 from timbercube.inputs.lab.table import LabTable
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots, gather_table
 from timbercube.locations import Location
+from timbercube.runs.bridges import read_bridge
 from timbercube.storage import checksums, fetch
 from timbercube.training.origin.settings import Settings
 
@@ -60,7 +61,5 @@ class Study:
         if unknown := set(self.ranges) - (known := set(table.rows["genus"].unique().to_pylist())):
             raise InputError(f"--range names {min(unknown)}, but the reference has {', '.join(sorted(known))}.")
         ranges = {genus: shapely.union_all(read_regions(each.source).geometries) for genus, each in self.ranges.items()}
-        if self.bridge.source is not None:
-            raise InputError("A bridge cannot be read yet.")
-        bridge = Bridge()
+        bridge = read_bridge(self.bridge, table.analytes, table.units, self.columns)
         return table, bridge, replace(self.settings, ranges=ranges)

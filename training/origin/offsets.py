@@ -94,7 +94,7 @@ class Scales:
         centres = site_centres(xyz, samples.site)
         spacing = np.median(KDTree(centres).query(centres, k=2)[0][:, 1])
         near_km = max(_APART_SPACINGS * spacing, BLOCK_SHARE_OF_SPAN * span_km(xyz))
-        found = []
+        found: list[tuple[Correction, float]] = []
         for column in range(len(self.of_analyte)):
             waiting = [each for each in self.corrections if each.column == column and not each.bridged]
             linked = ~np.isnan(samples.values[:, column]) & ~np.any([each.rows for each in waiting], axis=0)

@@ -126,7 +126,7 @@ def _genus(genus: str, measured: _Measured, bridge: Bridge, notes: list[str]) ->
     codes = _take_codes(measured, notes)
     alone = (~np.isnan(measured.values)).sum(axis=1) == 1
     columns = zip(measured.analytes, measured.values.T, measured.censored.T, strict=True)
-    dropped = {name: fault for name, *column in columns if (fault := _unusable(*column, site, alone))}
+    dropped = {name: fault for name, values, limits in columns if (fault := _unusable(values, limits, site, alone))}
     used = [name for name in measured.analytes if name not in dropped]
     if not used:
         causes = "; ".join(f"{name} is {fault}" for name, fault in dropped.items())

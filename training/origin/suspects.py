@@ -1,6 +1,8 @@
 """Rank the reference sites and trees that their neighbours contradict, as the folds that held them out see them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -30,38 +32,65 @@ _LEAST_SPREAD = 0.8
 def rank_suspects(model: GenusModel, grid: Grid, analytes: Sequence[str], rows: pd.DataFrame) -> list[Suspect]:
     """The oddest sites and then the oddest trees, each worst first. `rows` name the model's reference samples."""
     found = Departures.of(model)
-    held, sample, site = found.held, found.sample, model.held_out.site[found.held]
-    if not len(held):
+    if not len(found.held):
         return []
+    site = model.held_out.site[found.held]
     residuals, observed, expected = (
-        pd.DataFrame(values, sample) for values in (found.residual, found.observed, found.expected)
+        pd.DataFrame(values, found.sample, list(analytes))
+        for values in (found.residual, found.observed, found.expected)
     )
 
-    trees = residuals.groupby(site).count()
-    expected_spread = np.sqrt(_SHARED_IN_A_SITE + (1 - _SHARED_IN_A_SITE) / trees)
-    by_site = _in_spreads(residuals.groupby(site).median() / expected_spread)
-    moved = _better_places(model, grid, held)
-    first = pd.Series(sample).groupby(site).first()
-    names = rows.site.mask(rows.site == "", "at " + rows.sample_id)
-    chance = pd.DataFrame({"value": _chance(by_site, _SITE_DOF), "place": moved.chance}) * len(by_site)
-    suspects, site_observed, site_expected = [], observed.groupby(site).median(), expected.groupby(site).median()
-    for index, least in chance.min(axis=1).nsmallest(MOST_LISTED).items():
-        column, row = by_site.loc[index].abs().fillna(0).idxmax(), first[index]
-        values = analytes[column], float(site_observed.at[index, column]), float(site_expected.at[index, column])
-        away_km = float(moved.away_km[index]) if chance.place[index] < max(BY_CHANCE, chance.value[index]) else None
-        where = int(row), f"{rows.file.iloc[row]} row {rows.row.iloc[row]}"
-        suspects.append(Suspect("site", names.iloc[row], *where, *values, away_km, bool(least < BY_CHANCE)))
+    def suspect(kind: Literal["site", "tree"], odd: _Odd, samples: np.ndarray) -> Suspect:
+        row = rows.iloc[samples[0]]
+        return Suspect(
+            kind=kind,
+            name=row.sample_id if kind == "tree" else row.site or f"at {row.sample_id}",
+            sample=int(samples[0]),
+            place=f"{row.file} row {row.row}",
+            analyte=odd.analyte,
+            observed=float(observed.loc[samples, odd.analyte].median()),
+            expected=float(expected.loc[samples, odd.analyte].median()),
+            fits_at_km=odd.fits_at_km,
+            clear=odd.chance < BY_CHANCE,
+        )
 
-    # A tree is odd if both the map and the rest of its site contradict it. A lone tree was ranked as a site.
-    count, median = residuals.groupby(site).transform("count"), residuals.groupby(site).transform("median")
-    among_its_own = (residuals - median.where(count >= _FEWEST_TO_OUTVOTE, 0)).abs()
-    by_tree = _in_spreads(residuals).abs().clip(upper=among_its_own / _spread(residuals))[(count > 1).any(axis=1)]
-    for row, least in (_chance(by_tree, _TREE_DOF) * len(by_tree)).nsmallest(MOST_LISTED).items():
-        column = by_tree.loc[row].fillna(0).idxmax()
-        values = analytes[column], float(observed.at[row, column]), float(expected.at[row, column])
-        where = int(row), f"{rows.file.iloc[row]} row {rows.row.iloc[row]}"
-        suspects.append(Suspect("tree", rows.sample_id.iloc[row], *where, *values, None, bool(least < BY_CHANCE)))
+    sites = _odd_sites(residuals, site, _better_places(model, grid, found.held))
+    suspects = [suspect("site", odd, found.sample[site == odd.index]) for odd in sites]
+    suspects += [suspect("tree", odd, np.array([odd.index])) for odd in _odd_trees(residuals, site)]
     return [each for each in suspects if np.isfinite(each.expected)]
+
+
+@dataclass(frozen=True)
+class _Odd:
+    """A site or a sample, its oddest analyte, and how many as odd a clean reference would hold by chance."""
+
+    index: int
+    analyte: str
+    chance: float
+    fits_at_km: float | None = None
+
+
+def _odd_sites(residuals: pd.DataFrame, site: np.ndarray, moved: pd.DataFrame) -> Iterator[_Odd]:
+    by_site = _in_spreads(residuals.groupby(site).median() / _spread_of_a_site(residuals.groupby(site).count()))
+    on_a_value, on_its_place = _chance(by_site, _SITE_DOF) * len(by_site), moved.chance * len(by_site)
+    for index, chance in np.fmin(on_a_value, on_its_place).nsmallest(MOST_LISTED).items():
+        fits_elsewhere = on_its_place[index] < max(BY_CHANCE, on_a_value[index])
+        analyte = by_site.loc[index].abs().fillna(-1).idxmax()
+        yield _Odd(index, analyte, chance, float(moved.away_km[index]) if fits_elsewhere else None)
+
+
+def _odd_trees(residuals: pd.DataFrame, site: np.ndarray) -> Iterator[_Odd]:
+    """A tree is odd if both the map and the rest of its site contradict it. A lone tree is ranked as a site."""
+    count, median = residuals.groupby(site).transform("count"), residuals.groupby(site).transform("median")
+    among_its_own = (residuals - median.where(count >= _FEWEST_TO_OUTVOTE, 0)).abs() / _spread(residuals)
+    by_tree = _in_spreads(residuals).abs().clip(upper=among_its_own)[(count > 1).any(axis=1)]
+    for sample, chance in (_chance(by_tree, _TREE_DOF) * len(by_tree)).nsmallest(MOST_LISTED).items():
+        yield _Odd(sample, by_tree.loc[sample].fillna(-1).idxmax(), chance)
+
+
+def _spread_of_a_site(trees: Any) -> Any:
+    """The spread of a site's average departure, as a share of one tree's."""
+    return np.sqrt(_SHARED_IN_A_SITE + (1 - _SHARED_IN_A_SITE) / trees)
 
 
 def _spread(values: pd.DataFrame) -> np.ndarray:
@@ -88,7 +117,7 @@ def _better_places(model: GenusModel, grid: Grid, held: np.ndarray) -> pd.DataFr
         sample = held_out.row[rows.iloc[0]]
         away_km = distance_km(anchors[gain.argmax()], to_xyz(reference.lon[sample], reference.lat[sample]))
         # The root of a gain in log likelihood is roughly normal.
-        found[site] = np.sqrt(max(gain.max(), 0) / (_SHARED_IN_A_SITE + (1 - _SHARED_IN_A_SITE) / len(rows))), away_km
+        found[site] = np.sqrt(max(gain.max(), 0)) / _spread_of_a_site(len(rows)), away_km
     sites = pd.DataFrame.from_dict(found, orient="index", columns=["gain", "away_km"])
     spread = max(median_abs_deviation(sites.gain, scale="normal"), _LEAST_SPREAD / 2)
     return sites.assign(chance=ndtr((sites.gain.median() - sites.gain) / spread))
