@@ -72,7 +72,7 @@ def test_the_evidence_page_refuses_changed_inputs_or_another_cube(hostile, cube,
     with pytest.raises(InputError, match="was run on cube"):
         timbercube.report(moved / "run", "=1+1", cube=published_cube)
     with pytest.raises(InputError, match="not an evidence page"):
-        timbercube.report(moved / "run", "=1+1", moved / "samples.csv", cube=cube)
+        timbercube.report(moved / "run", "=1+1", moved / "run/report.html", cube=cube)
     (moved / "samples.csv").write_text("changed")
     with pytest.raises(InputError, match=r"samples\.csv is missing or no longer matches"):
         timbercube.report(moved / "run", "=1+1", cube=cube)

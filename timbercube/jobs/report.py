@@ -1,145 +1,190 @@
 """One printable page of evidence on a sample or a shipment."""
 
-import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
 from timbercube.cube.footprints import outline
 from timbercube.errors import InputError, NotFoundError
 from timbercube.inputs.analytes import label
-from timbercube.jobs.screen.decisions import DISAGREES
-from timbercube.locations import Location, public_url
+from timbercube.locations import Location
 from timbercube.reports.outline_map import OutlineMap
 from timbercube.reports.pages import render
-from timbercube.reports.reasons import OFF_MAP_DOMINATES
+from timbercube.reports.reasons import DISAGREES, OFF_MAP_DOMINATES, digits
+from timbercube.runs import lookups
+from timbercube.runs.lookups import TableRow
 from timbercube.runs.result import Run
-from timbercube.runs.samples import digits
-from timbercube.storage import fetch, filesystem, read_bytes, store_errors, write_bytes
+from timbercube.storage import InputFile, check_output_file, fetch, write_bytes
 
-MOST_SAMPLES = 12
+MOST_SAMPLES = 500
+MOST_PLACES = 8
+MOST_PLOTS_DRAWN = 20_000
 MOST_FILES = 6
+# The inputs that are a user's own files, and not a cube or another run.
+OWN_INPUTS = ("samples", "manifest", "plots", "regions", "columns", "bridge")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a page is about: a shipment, or one sample of it. `samples` has the most doubtful first."""
+
+    kind: str
+    id: str
+    shipment: TableRow
+    samples: list[TableRow]
+    grounds: pa.Table
+
+    @classmethod
+    def of_shipment(cls, run: Run, shipment: TableRow) -> "Subject":
+        samples = lookups.samples_of(run, shipment, MOST_SAMPLES)
+        return cls("shipment", shipment["shipment_id"], shipment, samples, _grounds(run, samples))
+
+    def uses(self, name: str) -> bool:
+        """Whether an input file holds its samples or its plots. An archive does, and so does a shapefile's side-car."""
+        own = {sample["file"] for sample in self.samples} | set(pc.unique(self.grounds["file"]).to_pylist())
+        return any(each.startswith(name.rpartition(".")[0] or name) for each in own)
+
+
+@dataclass(frozen=True)
+class AnalyteRow:
+    """A measurement beside what the claim's best-fitting ground expects. `residual` is in standard deviations."""
+
+    label: str
+    unit: str
+    digits: int
+    measured: float
+    expected: float | None
+    low: float
+    high: float
+    residual: float
+    disagrees: bool
 
 
 def report(run: Location, id: str, out: Location | None = None, *, cube: Location | None = None) -> str:
-    """The evidence on a shipment or sample of a screening run, as HTML, also written to `out` if that is given.
+    """The evidence on a shipment or a sample, as one HTML page that needs no other file.
 
-    Refuses if the cube or the inputs no longer match the run's record. Pass `cube` if the cube has moved.
+    `run` is a screening run, and `id` names one of its shipments or, failing that, a sample. The page is returned, and
+    also written to `out` if that is given. Pass `cube` if the cube has moved. It refuses if the cube or an input file
+    no longer matches the run's record.
+
+        timbercube.report("demo/run", "SIM-00001", "evidence.html")
     """
+    if out is not None:
+        check_output_file(out, "an evidence page", [".html", ".htm"], b"<title>Origin evidence")
     opened = Run(run, cube)
     if opened.job != "screen":
         raise InputError(f"{opened.url} is a {opened.job} run, which has no verdicts. Give a screen run.")
-    files = [file for name, given in opened.record.inputs.items() if name != "cube" for file in given]
-    _check_inputs(opened, files)
-    context = _subject(opened, id)
-    sample, grounds = context["sample"], _grounds(opened, context["row"])
-    own = {sample["file"], *grounds["file"].to_pylist()}
-    files.sort(key=lambda file: file["name"] not in own)
-    html = render(
-        "evidence.html",
-        **context,
-        id=id,
-        record=opened.record,
-        cube=opened.atlas.cube,
-        options=json.dumps(opened.record.options, ensure_ascii=False),
-        analytes=_analytes(opened, sample),
-        map=_map(opened, context["row"], sample, grounds),
-        files=files[:MOST_FILES],
-        other_files=max(0, len(files) - MOST_FILES),
-    )
+    for _, file in input_files(opened):
+        if file["url"] and not fetch_unchanged(opened, file):
+            url = opened.moved(file["url"])
+            raise InputError(f"{url} is missing or no longer matches the run's record. Restore it, or screen again.")
+    html = evidence_page(opened, _subject(opened, id))
     if out is not None:
-        _keep_others_files(out)
         write_bytes(out, html.encode())
     return html
 
 
-def _check_inputs(run: Run, files: list[dict[str, str]]) -> None:
-    for file in (file for file in files if file["url"]):
-        url = run.moved(file["url"])
-        try:
-            changed = fetch(url, ())[0].sha256 != file["sha256"]
-        except NotFoundError:
-            changed = True
-        if changed:
-            raise InputError(f"{url} is missing or no longer matches the run's record. Restore it, or screen again.")
+def evidence_page(
+    run: Run, subject: Subject, decisions: Sequence[Any] = (), has_cube: bool = True, simulated: bool = False
+) -> str:
+    """Without its cube a run has no map and no expected values, and only the caller knows if it was `simulated`."""
+    files = sorted((file for _, file in input_files(run)), key=lambda file: not subject.uses(file["name"]))
+    sample = subject.samples[0] if subject.samples else None
+    return render(
+        "evidence.html",
+        subject=subject,
+        sample=sample,
+        places=subject.grounds.drop_columns("geometry")[:MOST_PLACES].to_pylist(),
+        record=run.record,
+        cube=run.atlas.cube if has_cube else None,
+        simulated=run.atlas.cube.simulated if has_cube else simulated,
+        analytes=_analytes(run, sample) if sample and has_cube else [],
+        map=_map(run, sample, subject.grounds) if sample and has_cube else None,
+        decisions=decisions,
+        files=files[:MOST_FILES],
+        other_files=max(0, len(files) - MOST_FILES),
+    )
 
 
-def _keep_others_files(out: Location) -> None:
-    fs, path = filesystem(out)
-    with store_errors(out):
-        if fs.exists(path) and (fs.isdir(path) or b"<title>Origin evidence" not in read_bytes(out)[:1000]):
-            raise InputError(f"{public_url(out)} exists and is not an evidence page. Choose another --out.")
+def input_files(run: Run) -> list[tuple[str, dict[str, str]]]:
+    """Each of a user's files as the run recorded it, after the option that gave it."""
+    return [(option, file) for option in OWN_INPUTS for file in run.record.inputs.get(option, ())]
 
 
-def _subject(run: Run, id: str) -> dict[str, Any]:
+def fetch_unchanged(run: Run, recorded: dict[str, str]) -> InputFile | None:
+    try:
+        (file,) = fetch(run.moved(recorded["url"]), ())
+    except NotFoundError:
+        return None
+    return file if file.sha256 == recorded["sha256"] else None
+
+
+def _subject(run: Run, id: str) -> Subject:
     """A shipment's id comes before a sample's."""
-    index = run.table("samples", ["sample_id", "shipment_id", "shipment_key", "p_value"])
-    subject, rows = "shipment", np.flatnonzero(pc.equal(index["shipment_id"], id).to_numpy())
-    if not len(rows):
-        subject, rows = "sample", np.flatnonzero(pc.equal(index["sample_id"], id).to_numpy())
-    if not len(rows):
+    query = "SELECT * FROM samples WHERE sample_id = $id AND counted ORDER BY coalesce(p_value, $alpha), sample_row"
+    samples = run.query(f"{query} LIMIT {MOST_SAMPLES}", {"id": id, "alpha": run.alpha}).to_pylist()
+    # A sample with no shipment lends its id to a shipment of its own, and is still reported as a sample.
+    alone = {sample["shipment_key"] for sample in samples if not sample["shipment_id"]}
+    for shipment in lookups.shipments_called(run, id):
+        if shipment["shipment_key"] not in alone:
+            return Subject.of_shipment(run, shipment)
+    if not samples:
         raise NotFoundError(f"{run.url} has no shipment or sample {id}. Check the id in shipments.csv.")
-    among = sorted(set(index["shipment_id"].take(rows).to_pylist()))
-    if len(among) > 1:
+    if len(among := sorted({sample["shipment_id"] for sample in samples})) > 1:
         raise InputError(f"Samples of several shipments have the id {id}. Give the shipment, such as {among[-1]}.")
-    rows = rows[np.argsort(np.nan_to_num(index["p_value"].take(rows).to_numpy(), nan=run.alpha), kind="stable")]
-    queue = run.table("shipments")
-    shipment = queue.filter(pc.equal(queue["shipment_key"], index["shipment_key"][rows[0]])).to_pylist()[0]
-    row = shipment["worst_row"] if subject == "shipment" else rows[0]
-    sample, *listed = _rows(run, np.array([row, *rows[:MOST_SAMPLES]]))
-    judged = shipment if subject == "shipment" else sample
-    context = {"subject": subject, "verdict": judged["verdict"], "p_value": judged["p_value"], "shipment": shipment}
-    return context | {"row": row, "sample": sample, "samples": listed, "more": len(rows) - len(listed)}
+    return Subject("sample", id, lookups.shipment_of(run, samples[0]), samples, _grounds(run, samples))
 
 
-def _rows(run: Run, rows: np.ndarray) -> list[dict[str, Any]]:
-    found, first = dict[int, dict[str, Any]](), 0
-    for part in run.parts("samples"):
-        mine = rows[(rows >= first) & (rows < first + len(part))]
-        found |= dict(zip(mine, part.take(mine - first).to_pylist(), strict=True))
-        first += len(part)
-    return [found[row] for row in rows]
+def _grounds(run: Run, samples: list[TableRow]) -> pa.Table:
+    return lookups.claimed_grounds(run, [sample["sample_row"] for sample in samples], MOST_PLOTS_DRAWN)
 
 
-def _grounds(run: Run, row: int) -> Any:
-    parts = run.parts("checks", ["sample_row", "ground"])
-    claimed = np.concatenate([part["ground"].to_numpy()[part["sample_row"].to_numpy() == row] for part in parts])
-    return run.table("grounds", ["file", "kind", "lon", "lat", "geometry"]).take(claimed)
-
-
-def _analytes(run: Run, sample: dict[str, Any]) -> list[dict[str, Any]]:
+def _analytes(run: Run, sample: TableRow) -> list[AnalyteRow]:
+    """Those that were tested."""
     if sample["genus_index"] < 0:
         return []
     genus = run.atlas[sample["genus_index"]]
     transform, values = genus.model.transform, np.array([sample[f"value:{name}"] for name in genus.analytes], float)
     mean, sd = np.full((2, len(values)), np.nan)
-    if sample["best_cell"] >= 0:
+    if is_placed := sample["best_cell"] >= 0:
         surface = genus.cells(np.array([sample["best_cell"]])).surface
         mean, sd = surface.mean[0], surface.sd[0]
     low, expected, high = transform.inverse(mean + np.array([[-DISAGREES], [0], [DISAGREES]]) * sd)
-    residuals, shown = (transform.forward(values) - mean) / sd, digits(genus).tolist()
+    residuals, shown = (transform.forward(values) - mean) / sd, digits(transform).tolist()
     return [
-        {"label": label(name), "unit": genus.cube.units.get(name, ""), "digits": shown[index]}
-        | {"measured": values[index], "expected": expected[index], "low": low[index], "high": high[index]}
-        | {"residual": None if np.isnan(residual) else float(residual), "disagrees": abs(residual) >= DISAGREES}
-        for index, (name, residual) in enumerate(zip(genus.analytes, residuals, strict=True))
+        AnalyteRow(
+            label=label(name),
+            unit=genus.cube.units.get(name, ""),
+            digits=shown[index],
+            measured=values[index],
+            expected=expected[index] if is_placed else None,
+            low=low[index],
+            high=high[index],
+            residual=float(residuals[index]),
+            disagrees=abs(residuals[index]) >= DISAGREES,
+        )
+        for index, name in enumerate(genus.analytes)
+        if not np.isnan(values[index])
     ]
 
 
-def _map(run: Run, row: int, sample: dict[str, Any], grounds: Any) -> OutlineMap:
+def _map(run: Run, sample: TableRow, grounds: pa.Table) -> OutlineMap:
     grid, lon, lat = run.atlas.cube.grid, grounds["lon"].to_numpy(), grounds["lat"].to_numpy()
     is_plot = pc.equal(grounds["kind"], "plot").to_numpy()
     corners = np.vstack([np.reshape(grid.bounds, (2, 2)), np.column_stack([lon, lat])])
     drawn = OutlineMap((*np.nanmin(corners, axis=0), *np.nanmax(corners, axis=0)))
-    for _, found in run.locate_rows(np.array([row])):
+    for _, found in run.locate_rows(np.array([sample["sample_row"]])):
         unmapped = shapely.box(*drawn.bounds).difference(run.atlas[sample["genus_index"]].reach)
-        drawn.shapes("unmapped", unmapped, "beyond reach")
+        drawn.shapes("unmapped", unmapped, "beyond the reference map")
         region = outline(grid, grid.paint(found.ground.cells.id, found.region[0], False))
-        drawn.shapes("region", region, f"{1 - run.alpha:.0%} region: where it could have grown")
-    drawn.shapes("claim", shapely.from_wkb(grounds["geometry"].to_numpy()), "" if is_plot.all() else "claimed ground")
-    drawn.points("plot", lon[is_plot], lat[is_plot], "claimed plot")
+        drawn.shapes("region", region, "ground that the sample does not rule out")
+    drawn.shapes("claim", shapely.from_wkb(grounds["geometry"].to_numpy()), "" if is_plot.all() else "declared ground")
+    drawn.points("plot", lon[is_plot], lat[is_plot], "declared plot")
     if sample["best_lon"] is not None:
         caveat = ", though it probably grew off the map" if sample["off_map"] > OFF_MAP_DOMINATES else ""
         drawn.points("best", np.array([sample["best_lon"]]), np.array([sample["best_lat"]]), f"best fit{caveat}")

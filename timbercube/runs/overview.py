@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, VERDICTS
+from timbercube.inference.origin.verdicts import VERDICTS
 from timbercube.reports.outline_map import OutlineMap
+from timbercube.reports.plain_words import DISCOVERY_RATE
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
 from timbercube.runs.result import Run
 
 QUEUE_ROWS = 100
 LINKED_ROWS = 20
 OTHER_ROWS = 10
-DISCOVERY_RATE = 0.1
 # Points closer than this share of the map's width fall on one pixel.
 _PIXEL = 1 / 1000
 
@@ -61,51 +61,60 @@ def _located(run: Run, drawn: OutlineMap) -> dict[str, Any]:
         FROM samples
     """).to_pylist()[0]
     countries = run.query(f"""
-        SELECT country, count(*) FROM samples WHERE lon IS NOT NULL AND NOT {off_map}
+        SELECT country, count(*) AS samples FROM samples WHERE lon IS NOT NULL AND NOT {off_map}
         GROUP BY country ORDER BY 2 DESC, 1 LIMIT {OTHER_ROWS}
     """)
-    return {"counts": {"samples": counts}, "countries": list(zip(*countries.to_pydict().values(), strict=True))}
+    unplaced = run.query(f"""
+        SELECT sample_id, reason FROM samples WHERE lon IS NULL OR {off_map}
+        ORDER BY lon IS NOT NULL, sample_row LIMIT {QUEUE_ROWS}
+    """)
+    return {"counts": {"samples": counts}, "countries": countries.to_pylist(), "unplaced": unplaced.to_pylist()}
 
 
 def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     verdicts = ", ".join(f"count(*) FILTER (verdict = '{name}') AS {name}" for name in VERDICTS)
     counts = {"samples": run.query(f"SELECT {verdicts} FROM samples").to_pylist()[0]}
-    counts["shipments"] = run.query(f"""
-        SELECT {verdicts}, count(*) FILTER (q_value <= {DISCOVERY_RATE}) AS discoveries,
-            count(*) FILTER (action <> 'none') AS to_review
-        FROM shipments
-    """).to_pylist()[0]
-    discoveries, to_review = (counts["shipments"].pop(name) for name in ("discoveries", "to_review"))
+    actions = run.query(f"""
+        SELECT action, count(*) AS shipments, count(*) FILTER (q_value <= {DISCOVERY_RATE}) AS discoveries, {verdicts}
+        FROM shipments GROUP BY action ORDER BY action = 'none', min(rank)
+    """).to_pylist()
+    counts["shipments"] = {name: sum(row[name] for row in actions) for name in VERDICTS}
     ranks = run.query(f"SELECT rank FROM shipments WHERE action <> 'none' ORDER BY rank LIMIT {QUEUE_ROWS}")
-    queue = run.stored.rows("shipments", ranks[0].to_numpy())
+    queue = run.stored.rows("shipments", ranks[0].to_numpy()).to_pylist()
+    _draw_plots(run, drawn)
+    _draw_best_fits(run, drawn, [row["worst_row"] for row in queue[:LINKED_ROWS] if row["samples"]])
+    notes = "SELECT DISTINCT genus || ': ' || watch_note FROM samples WHERE watch_note <> '' ORDER BY 1"
+    return {
+        "counts": counts,
+        "actions": actions,
+        "expected_false_alarms": run.alpha * (counts["shipments"]["rejected"] + counts["shipments"]["not_rejected"]),
+        "discoveries": sum(row["discoveries"] for row in actions),
+        "to_review": sum(row["shipments"] for row in actions if row["action"] != "none"),
+        "queue": queue,
+        "suppliers": next(run.parts("suppliers"))[:OTHER_ROWS].to_pylist(),
+        "watch_notes": run.query(notes)[0].to_pylist() if run.record.options["watch"] else [],
+    }
 
-    spots = _spots(
-        run,
-        "(SELECT sample_row, ground FROM checks) JOIN (SELECT sample_row, verdict_code FROM samples) "
-        "USING (sample_row) JOIN (SELECT ground, lon, lat FROM grounds) USING (ground)",
-        "verdict_code",
-    )
-    for code in (NOT_REJECTED, NOT_ASSESSED, REJECTED):
-        _draw(drawn, spots, code, f"dot_{VERDICTS[code]}", f"a sample {VERDICTS[code].replace('_', ' ')}")
-    worst = queue["worst_row"].to_pylist()[:LINKED_ROWS]
+
+def _draw_plots(run: Run, drawn: OutlineMap) -> None:
+    """By the verdicts of the shipments that claim them. Few did not pass, so only those are joined."""
+    failed = """(SELECT sample_row, verdict FROM (SELECT sample_row, shipment_key FROM samples)
+        JOIN (SELECT shipment_key, verdict FROM shipments WHERE verdict <> 'not_rejected') USING (shipment_key))"""
+    source = f"grounds LEFT JOIN (SELECT ground, verdict FROM checks JOIN {failed} USING (sample_row)) USING (ground)"
+    spots = _spots(run, source, "coalesce(verdict, 'not_rejected')")
+    for verdict in ("not_rejected", "not_assessed", "rejected"):
+        _draw(drawn, spots, verdict, f"dot_{verdict}", f"shipment {verdict.replace('_', ' ')}")
+
+
+def _draw_best_fits(run: Run, drawn: OutlineMap, rows: list[int]) -> None:
+    """A line from each of these samples' first claimed plot to where it fits best."""
     links = run.query(
         f"""SELECT lon, lat, best_lon, best_lat FROM samples LEFT JOIN (
             SELECT sample_row, min(ground) AS ground FROM checks WHERE sample_row IN $rows GROUP BY sample_row
         ) USING (sample_row) LEFT JOIN grounds USING (ground)
         WHERE sample_row IN $rows AND off_map <= {OFF_MAP_DOMINATES} ORDER BY sample_row""",
-        {"rows": [*worst, -1]},
+        {"rows": [*rows, -1]},
     )
     ends = np.column_stack([column.to_numpy() for column in links.columns])
     drawn.lines("link", ends[:, :2], ends[:, 2:])
-    drawn.points("best", ends[:, 2], ends[:, 3], f"best fit of the queue's first {len(worst)}")
-
-    notes = "SELECT DISTINCT genus || ': ' || watch_note FROM samples WHERE watch_note <> '' ORDER BY 1"
-    return {
-        "counts": counts,
-        "expected_false_alarms": run.alpha * (counts["shipments"]["rejected"] + counts["shipments"]["not_rejected"]),
-        "discoveries": discoveries,
-        "to_review": to_review,
-        "queue": queue.to_pylist(),
-        "suppliers": next(run.parts("suppliers"))[:OTHER_ROWS].to_pylist(),
-        "watch_notes": run.query(notes)[0].to_pylist() if run.record.options["watch"] else [],
-    }
+    drawn.points("best", ends[:, 2], ends[:, 3], f"best fit of the queue's first {len(rows)}")

@@ -1,0 +1,156 @@
+"""What a verdict and its figures mean, for a reader who is no statistician. The reports and the server share these."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from timbercube.inputs.regions import countries
+
+# No reference is large enough to measure a smaller probability, so further digits would only look exact.
+SMALLEST_PRINTED = 0.0001
+# The q-value at which a rejection is said to stand out from its batch.
+DISCOVERY_RATE = 0.1
+_MOST_DIGITS = 17
+
+
+def percent(share: float | None) -> str:
+    if share is None or math.isnan(share):
+        return "–"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """A number to a few significant digits, never with an exponent."""
+    if value is None or math.isnan(value):
+        return "–"
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def probability(value: float | None, line: float) -> str:
+    """A p-value or q-value, with enough digits to show on which side of `line` it lies. None gives "".
+
+    >>> [probability(p, 0.05) for p in (0.3, 0.0496, 0.0504, 5.8e-8)]
+    ['0.3', '0.0496', '0.0504', 'under 0.0001']
+    """
+    if value is None or math.isnan(value):
+        return ""
+    if value < (smallest := min(SMALLEST_PRINTED, line)):
+        return f"under {figure(smallest)}"
+    texts = (np.format_float_positional(value, digits, fractional=False, trim="-") for digits in range(2, _MOST_DIGITS))
+    return next((text for text in texts if np.sign(float(text) - line) == np.sign(value - line)), str(value))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def origin_name(name: str) -> str:
+    """A country's name for its code. Any other name stays as it is."""
+    world = countries()
+    return next((world.names[index] for index in world.find(name)), name)
+
+
+def origin_names(origins: Sequence[str], word: str = "or") -> str:
+    names = [origin_name(origin) for origin in origins]
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def coordinates(lon: float, lat: float, decimals: int = 4) -> str:
+    return f"{abs(lat):.{decimals}f}°{'S' if lat < 0 else 'N'} {abs(lon):.{decimals}f}°{'W' if lon < 0 else 'E'}"
+
+
+def claimed_place(ground: Mapping[str, Any]) -> str:
+    """A row of a run's `grounds`, by name, country and coordinates."""
+    name = ground["plot_id"] or ground["file"]
+    if ground["lon"] is None or math.isnan(ground["lon"]):
+        return f"{name}, which could not be placed. {ground['reason']}".strip()
+    if ground["kind"] != "plot":
+        return f"Anywhere in {origin_name(name)}, around {coordinates(ground['lon'], ground['lat'], 1)}."
+    world = countries()
+    country = "" if (index := int(world.at(ground["lon"], ground["lat"]))) < 0 else world.names[index]
+    declared = origin_name(ground["country"]) if ground["country"] else country
+    where = f"in {country}" if country else "off the coast"
+    where += f" (declared as {declared})" if declared != country else ""
+    source = f" of {ground['file']}" if ground["file"] and ground["plot_id"] else ""
+    at = coordinates(ground["lon"], ground["lat"])
+    return f"Plot {name}{source}: {figure(ground['area_ha'], 2)} ha {where}, at {at}. {ground['reason']}".strip()
+
+
+def finding(verdict: str) -> str:
+    return {
+        "rejected": "The chemistry does not fit the declared origin.",
+        "not_rejected": "The chemistry gives no ground to reject the declared origin. That does not verify it.",
+        "not_assessed": "The declared origin could not be assessed. That neither accuses nor clears the supplier.",
+    }[verdict]
+
+
+def how_samples_add_up(shipment: Mapping[str, Any]) -> str:
+    """Why a shipment's verdict and p-value may differ from its samples' own."""
+    samples, rejected, unassessed = (shipment[name] for name in ("samples", "rejected_samples", "unassessed_samples"))
+    if samples < 2:
+        return "" if samples else "It has no sample."
+    together = f"The shipment's p-value weighs its {samples:,} samples together, so it can differ from their own."
+    failing = f"Taken alone, {rejected:,} of them would be rejected"
+    if shipment["verdict"] == "rejected":
+        alone = f"{failing}." if rejected else "None would be rejected alone, but together they fit too poorly."
+    elif shipment["verdict"] == "not_rejected":
+        alone = f"{failing}, but among several honest samples that can happen by chance." if rejected else ""
+    else:
+        alone = f"{failing}." if rejected else ""
+    untested = f"Of its samples, {unassessed:,} could not be assessed." if unassessed else ""
+    return " ".join(filter(None, [together if shipment["p_value"] is not None else "", alone, untested]))
+
+
+def among_batch(shipment: Mapping[str, Any]) -> str:
+    """What a rejected shipment's q-value says."""
+    q_value = shipment["q_value"]
+    if q_value is None or shipment["verdict"] != "rejected":
+        return ""
+    share = "fewer than 1%" if q_value < 0.01 else f"up to {math.ceil(100 * q_value)}%"
+    lead = "It stands out from its batch" if q_value <= DISCOVERY_RATE else "In a batch this large, it may be chance"
+    return (
+        f"{lead}: of the shipments that fit at least this poorly, {share} are expected to be honest "
+        f"(the q-value, {probability(q_value, DISCOVERY_RATE)})."
+    )
+
+
+def blind_spot(row: Mapping[str, Any], watch: Sequence[str]) -> str:
+    """How much a claim that passed could have hidden."""
+    if row.get("blind_spot") is None or row["verdict"] != "not_rejected":
+        return ""
+    source = origin_names(watch) or "the rest of the map"
+    return f"Of wood from {source}, about {percent(row['blind_spot'])} would have passed this test too."
+
+
+def watched(sample: Mapping[str, Any], watch: Sequence[str]) -> str:
+    """What a sample's chemistry says of the watched origins, and what that is compared with."""
+    if not watch or sample["off_map"] is None:
+        return ""
+    sentences = []
+    if (share := sample["watch_probability"]) is not None:
+        names = origin_names(watch)
+        size = "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+        sentences.append(
+            f"If the declaration is set aside and all mapped ground is compared by its chemistry, the chance that the "
+            f"sample grew in {names} comes out at {size}. That rough figure plays no part in the verdict."
+        )
+        if sample["p_value"] is None:
+            sentences.append("The declared place was not among those compared, and might fit as well or better.")
+    return " ".join([*sentences, sample["watch_note"]]).strip()
+
+
+def supplier_verdict(supplier: Mapping[str, Any], alpha: float) -> str:
+    p_value = supplier.get("p_value")
+    return "not_assessed" if p_value is None else "rejected" if p_value <= alpha else "not_rejected"
+
+
+def supplier_finding(supplier: Mapping[str, Any], alpha: float) -> str:
+    return {
+        "rejected": "Taken together, its shipments fit their declared origins worse than honest wood is likely to.",
+        "not_rejected": "Taken together, its shipments give no ground to reject their declared origins.",
+        "not_assessed": "Its shipments were not tested together.",
+    }[supplier_verdict(supplier, alpha)]
