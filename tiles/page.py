@@ -1,4 +1,4 @@
-"""The map page, the outlines under it, and the API's own page. None of them needs the internet."""
+"""The review page, the outlines under it, and the API's own page. None of them needs the internet."""
 
 from functools import lru_cache
 
@@ -11,10 +11,12 @@ from fastapi.responses import HTMLResponse
 
 from timbercube.cube.grid import Bounds
 from timbercube.inputs.regions import countries
+from timbercube.inputs.sheets import TABLE_SUFFIXES
+from timbercube.tiles.dependencies import Offered
 from timbercube.tiles.factory import carried_query
+from timbercube.tiles.geojson import geometry
 from timbercube.tiles.guard import CONTENT_POLICY
-from timbercube.tiles.review import geometry
-from timbercube.tiles.routes import Offered
+from timbercube.tiles.sign_in import remember
 from timbercube.tiles.templating import templates
 
 STATIC = {
@@ -26,18 +28,27 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
-def map_page(catalogue: Offered) -> HTMLResponse:
-    cube = catalogue.atlas.cube
-    return HTMLResponse(templates.get_template("map.html").render(simulated=cube.simulated, bounds=cube.grid.bounds))
+def map_page(request: Request, catalogue: Offered) -> HTMLResponse:
+    cube, user, token = catalogue.atlas.cube, request.scope["user"], request.scope["token"]
+    server = {
+        "user": f"{user.name}, {user.organisation}" if token else None,
+        "simulated": cube.simulated,
+        "bounds": cube.grid.bounds,
+        "table_formats": TABLE_SUFFIXES,
+    }
+    page = HTMLResponse(templates.get_template("map.html").render(server=server))
+    if token and "text/html" in request.headers.get("accept", ""):
+        remember(request, page, token)
+    return page
 
 
 @router.get("/docs")
 def api_page(request: Request) -> HTMLResponse:
     page = get_swagger_ui_html(
-        openapi_url=f"/openapi.json{carried_query(request)}",
+        openapi_url=f"openapi.json{carried_query(request)}",
         title="Timbercube API",
-        swagger_js_url="/static/swagger/swagger-ui-bundle.js",
-        swagger_css_url="/static/swagger/swagger-ui.css",
+        swagger_js_url="static/swagger/swagger-ui-bundle.js",
+        swagger_css_url="static/swagger/swagger-ui.css",
         swagger_favicon_url="data:,",
         swagger_ui_parameters={"docExpansion": "none", "validatorUrl": None},
     )

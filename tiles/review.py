@@ -1,136 +1,202 @@
-"""A run as the map page walks it: its queue, each sample's findings, and its plots as GeoJSON."""
+"""A run as a reviewer meets it: its summary, one shipment's findings, its tables and its evidence.
 
-from collections.abc import Iterator
-from functools import cached_property, reduce
+Nothing here loads a whole table. Rows count from 0 in the run, and from 1 in URLs and answers.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property, lru_cache
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import shapely
 
-from timbercube.errors import NotFoundError
+from timbercube.errors import InputError, NotFoundError, TimbercubeError
 from timbercube.inference.origin.verdicts import VERDICTS
-from timbercube.reports.phrases import either, filled, named
+from timbercube.jobs.report import Subject, evidence_page
+from timbercube.reports import plain_words
+from timbercube.reports.phrases import named
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
+from timbercube.runs import lookups
+from timbercube.runs.lookups import TableRow
 from timbercube.runs.result import Run
+from timbercube.tiles.geojson import features
+from timbercube.tiles.store import ReviewDecision, RunSummary
 
 MOST_PLOTS_SHOWN = 2000
 MOST_SIBLINGS_SHOWN = 60
-_OF_PLOTS = ["file", "plot_id", "kind", "lon", "lat", "area_ha", "reason", "flags", "geometry"]
-_OF_SHIPMENTS = ["shipment_id", "supplier", "verdict", "p_value", "q_value", "action", "samples"]
-_WORST_FIRST = pa.array(["rejected", "not_assessed", "not_rejected"])
+_MOST_ROWS_REMEMBERED = 256
+
+
+def summarise(run: Run, name: str, title: str, created: datetime, user: str = "") -> RunSummary:
+    """`user` uploaded the run, if it is a stored batch."""
+    counts = run.record.counts.get("shipments", {}) if run.job == "screen" else {}
+    return RunSummary(
+        name=name,
+        title=title,
+        job=run.job,
+        created=created,
+        user=user,
+        samples=run.record.samples,
+        alpha=run.alpha,
+        shipments=counts,
+        stored=bool(user),
+        simulated=run.atlas.cube.simulated,
+    )
 
 
 class Review:
-    """Rows count from 0 here, and from 1 in URLs and answers."""
+    """`folder` is a stored batch's own, with its inputs."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self.name, self.screened = run, run.name, run.job == "screen"
-        # Read now, so that a damaged run, or one on another cube, is refused before the server starts.
-        _ = run.measurements
-        shown = run.record.tables["samples" if self.screened else "locations"]
-        self._samples = run.table("samples", list(dict.fromkeys([*shown, "shipment_id", "supplier"])))
-        self._counted = np.ones(len(self._samples), bool)
-        if self.screened:
-            keys = run.table("samples", ["shipment_key", "counted"])
-            self._shipment, self._counted = (column.to_numpy() for column in keys.columns)
-            self._queue = run.table("shipments", [*_OF_SHIPMENTS, "worst_row", "shipment_key"]).combine_chunks()
-            self._checks = run.table("checks").combine_chunks()
-            self._grounds = run.table("grounds", _OF_PLOTS).combine_chunks()
+    def __init__(self, run: Run, summary: RunSummary, folder: str | None = None) -> None:
+        self.run, self.summary, self.folder = run, summary, folder
+        self.name = run.name = summary.name
+        self.screened = run.job == "screen"
+        self.has_queue = run.job in ("screen", "locate")
+        # Each tile of a sample's map asks for its row.
+        self.row_of = lru_cache(_MOST_ROWS_REMEMBERED)(run.row_of)
+        self._watch = run.record.options.get("watch", [])
 
-    def about(self) -> dict[str, Any]:
-        return {"name": self.name, "job": self.run.job, "samples": len(self._samples), "alpha": self.run.alpha}
+    @property
+    def has_maps(self) -> bool:
+        """A stored batch outlives its cube. Its tables stay, but maps are computed from the cube."""
+        with suppress(TimbercubeError):
+            return self.has_queue and self.run.atlas is not None
+        return False
 
-    def sample_id(self, row: int) -> str:
-        return self._sample(row)["sample_id"]
+    def require_maps(self) -> None:
+        if not self.has_maps:
+            cause = "its cube is no longer here" if self.has_queue else f"it is a {self.run.job} run"
+            raise NotFoundError(f"{self.name} has no maps, since {cause}. Its tables can still be read.")
 
-    def rows_of(self, column: str, name: str) -> np.ndarray:
-        """A shipment's or supplier's rows, with averaged replicates once."""
-        names = self._samples[column]
-        if column == "shipment_id":
-            names = either(filled(names), names, self._samples["sample_id"])
-        rows = np.flatnonzero(np.asarray(pc.equal(names, name)) & self._counted)
-        if not (name and len(rows)):
-            raise NotFoundError(f"Run {self.name} has no {column.removesuffix('_id')} {name}. Check the name.")
-        return rows
-
-    def queue(self, search: str, offset: int, limit: int) -> dict[str, Any]:
-        """A screen run's shipments, most suspect first, or a locate run's samples. Each has the `row` to show."""
-        rows = np.arange(len(self._samples))
-        if search:
-            texts = (self._samples[name] for name in ("sample_id", "shipment_id", "supplier", "genus"))
-            hits = reduce(pc.or_, (pc.match_substring(text, search, ignore_case=True) for text in texts))
-            rows = rows[hits.to_numpy()]
+    def require_screening(self, wanted: str) -> None:
         if not self.screened:
-            entries = [self._sample(row) for row in rows[offset : offset + limit].tolist()]
-            return {"total": len(rows), "entries": entries}
-        shown = self._queue["worst_row"].to_numpy()
-        if search:
-            # Where the worst sample is not a hit, the search was for another sample of the shipment.
-            first = np.full(len(shown), -1)
-            first[self._shipment[rows[::-1]]] = rows[::-1]
-            shown = np.where(hits.to_numpy()[shown], shown, first[self._queue["shipment_key"].to_numpy()])
-        ranks = np.flatnonzero(shown >= 0)
-        some = ranks[offset : offset + limit]
-        page = self._queue.select(_OF_SHIPMENTS).take(some)
-        page = page.append_column("rank", [some + 1]).append_column("row", [shown[some] + 1])
-        return {"total": len(ranks), "entries": page.to_pylist()}
-
-    def findings(self, row: int) -> dict[str, Any]:
-        """A sample's results, with its shipment's other samples and the plots that it claims, best fit first."""
-        found: dict[str, Any] = {"sample": self._sample(row)}
-        if not self.screened:
-            return found | {"shipment": None, "siblings": [], "plots": []}
-        key = self._shipment[row]
-        rank = int(np.argmax(self._queue["shipment_key"].to_numpy() == key))
-        siblings = map(self._sample, np.flatnonzero(self._shipment == key)[:MOST_SIBLINGS_SHOWN].tolist())
-        start, stop = np.searchsorted(self._checks["sample_row"].to_numpy(), np.array([row, row + 1], np.int32))
-        checks = self._checks.slice(start, stop - start).sort_by([("p_value", "descending")])[:MOST_PLOTS_SHOWN]
-        plots = self._grounds.take(checks["ground"]).append_column("p_value", checks["p_value"])
-        plots = plots.append_column("verdict", named(VERDICTS, checks["verdict_code"].to_numpy()))
-        return found | {
-            "shipment": self._queue.select(_OF_SHIPMENTS).slice(rank, 1).to_pylist()[0],
-            "siblings": [{name: each[name] for name in ("row", "sample_id", "verdict")} for each in siblings],
-            "plots": _features(plots),
-        }
-
-    def plots(self, limit: int | None) -> Iterator[bytes]:
-        """A FeatureCollection of the claimed plots, rejected ones first, in pieces."""
-        if not self.screened:
-            raise NotFoundError(f"{self.name} is a locate run, which has no plots. Give a screen run.")
-        return _collection(self._plot_verdicts[:limit], len(self._plot_verdicts))
+            raise NotFoundError(f"{self.name} is a {self.run.job} run, which has no {wanted}. Give a screen run.")
 
     @cached_property
-    def _plot_verdicts(self) -> pa.Table:
-        table = self.run.plot_verdicts().select(
-            [*_OF_PLOTS, "verdict", "samples", "rejected_samples", "lowest_p_value"]
-        )
-        return table.take(pc.sort_indices(pc.index_in(table["verdict"], _WORST_FIRST)))
+    def actions(self) -> list[str]:
+        query = "SELECT action FROM shipments GROUP BY action ORDER BY min(rank)"
+        return self.run.query(query)["action"].to_pylist() if self.screened else []
 
-    def _sample(self, row: int) -> dict[str, Any]:
-        if not 0 <= row < len(self._samples):
-            raise NotFoundError(f"Run {self.name} has no row {row + 1}. Its rows run from 1 to {len(self._samples):,}.")
-        sample = self._samples.slice(row, 1).to_pylist()[0]
-        return sample | {"row": row + 1, "off_map_dominates": (sample["off_map"] or 0) > OFF_MAP_DOMINATES}
+    def public_record(self) -> bytes:
+        """The run's run.json, less the paths and URLs, which are the operator's business."""
 
+        def without_urls(mapping: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in mapping.items() if name != "url"}
 
-def geometry(shape: shapely.Geometry | np.ndarray) -> Any:
-    """GeoJSON text, wound as RFC 7946 asks."""
-    return shapely.to_geojson(shapely.orient_polygons(shape))
+        record = json.loads(self.run.record.encode(), object_hook=without_urls)
+        return json.dumps(record, indent=1, ensure_ascii=False).encode()
 
+    def check_row(self, row: int) -> None:
+        rows = self.run.record.samples
+        if not (self.has_queue and 0 <= row < rows):
+            known = f"Its rows run from 1 to {rows:,}." if self.has_queue else "Read its tables."
+            raise NotFoundError(f"Run {self.name} has no row {row + 1}. {known}")
 
-def _features(table: pa.Table) -> list[dict[str, Any]]:
-    shapes = geometry(shapely.from_wkb(table["geometry"].to_numpy(), on_invalid="ignore"))
-    return [
-        {"type": "Feature", "properties": properties, "geometry": shape and msgspec.Raw(shape)}
-        for properties, shape in zip(table.drop_columns("geometry").to_pylist(), shapes, strict=True)
-    ]
+    def sample(self, row: int) -> TableRow:
+        self.check_row(row)
+        return lookups.samples_at(self.run, [row])[0]
 
+    def sample_id(self, row: int) -> str:
+        self.check_row(row)
+        return self.run.stored.rows("samples", np.array([row]), ["sample_id"])[0][0].as_py()
 
-def _collection(table: pa.Table, total: int) -> Iterator[bytes]:
-    yield b'{"type":"FeatureCollection","numberMatched":%d,"features":[' % total
-    for start in range(0, len(table), MOST_PLOTS_SHOWN):
-        yield b"," * (start > 0) + msgspec.json.encode(_features(table.slice(start, MOST_PLOTS_SHOWN)))[1:-1]
-    yield b"]}"
+    def shipment(self, shipment_id: str, row: int | None) -> TableRow:
+        """`row` is that of any of its samples. It is needed only if several shipments have the id."""
+        found = self._shipments_called(shipment_id, row)
+        if len(found) > 1:
+            raise InputError(f"{len(found)} shipments have the id {shipment_id}. Add ?row= with the row of its sample.")
+        return found[0]
+
+    def find(self, shipment_id: str, sample_id: str, row: int | None) -> dict[str, Any]:
+        """The findings that a link names. Its ids decide, and its row only chooses among rows that share them."""
+        if sample_id and self.has_queue:
+            in_shipment = "AND $shipment IN ('', coalesce(nullif(shipment_id, ''), sample_id))" * self.screened
+            query = f"SELECT sample_row FROM samples WHERE sample_id = $sample {in_shipment} ORDER BY sample_row"
+            ids = {"sample": sample_id} | ({"shipment": shipment_id} if self.screened else {})
+            if rows := self.run.query(query, ids)[0].to_pylist():
+                return self.findings(self.sample(row if row and row in rows else rows[0]), namesakes=len(rows) - 1)
+            within = f" in shipment {shipment_id}" if shipment_id else ""
+            raise NotFoundError(f"This run has no sample {sample_id}{within}. It may have been redone; use the search.")
+        if shipment_id:
+            shipment, *others = self._shipments_called(shipment_id, row)
+            return self.findings(
+                self.sample(shipment["worst_row"]) if shipment["samples"] else None, shipment, len(others)
+            )
+        if row is None:
+            raise InputError("Nothing was named. Give a shipment, a sample or a row.")
+        return self.findings(self.sample(row))
+
+    def findings(self, sample: TableRow | None, shipment: TableRow | None = None, namesakes: int = 0) -> dict[str, Any]:
+        """A sample's results, with its shipment's and the plots that it claims."""
+        found = {"sample": sample and self.shown_sample(sample), "namesakes": namesakes}
+        if not self.screened:
+            return found | {"shipment": None, "siblings": [], "plots": []}
+        shipment = shipment or lookups.shipment_of(self.run, sample or {})
+        siblings = [sample] if sample else []
+        if shipment["samples"] > 1:
+            siblings = lookups.samples_of(self.run, shipment, MOST_SIBLINGS_SHOWN)
+        of_siblings = ("sample_id", "row", "verdict", "p_text")
+        return found | {
+            "shipment": self._shown_shipment(shipment),
+            "siblings": [{name: each[name] for name in of_siblings} for each in map(self._numbered, siblings)],
+            "plots": self._claims(sample) if sample else [],
+        }
+
+    def shown_sample(self, sample: TableRow) -> TableRow:
+        columns = self.run.record.tables["samples" if self.screened else "locations"]
+        numbered = self._numbered(sample)
+        shown = {
+            name: numbered.get(name) for name in (*columns, "sample_id", "shipment_id", "supplier", "row", "p_text")
+        }
+        off_map = (sample["off_map"] or 0) > OFF_MAP_DOMINATES
+        return shown | {"off_map_dominates": off_map, "watched": plain_words.watched(sample, self._watch)}
+
+    def p_text(self, p_value: float | None) -> str:
+        return plain_words.probability(p_value, self.run.alpha)
+
+    def table(self, name: str, offset: int, limit: int) -> dict[str, Any]:
+        """Some rows of an output table."""
+        if name not in (tables := self.run.record.tables):
+            raise NotFoundError(f"Run {self.name} has no table {name}. It has {', '.join(tables)}.")
+        stored = {"locations": "samples", "plots": "checks"}.get(name, name)
+        total, rows = self.run.query(f"SELECT count(*) FROM {stored}")[0][0].as_py(), list[Sequence[Any]]()
+        for piece in self.run.public(name):
+            rows += zip(*piece.slice(min(offset, len(piece)), limit - len(rows)).to_pydict().values(), strict=True)
+            offset = max(0, offset - len(piece))
+            if len(rows) == limit:
+                break
+        return {"columns": tables[name], "rows": rows, "total": total}
+
+    def evidence(self, subject: Subject, decisions: Sequence[ReviewDecision]) -> str:
+        return evidence_page(self.run, subject, decisions, self.has_maps, self.summary.simulated)
+
+    def _shipments_called(self, shipment_id: str, row: int | None) -> list[TableRow]:
+        self.require_screening("shipments")
+        if not (found := lookups.shipments_called(self.run, shipment_id)):
+            raise NotFoundError(f"Run {self.name} has no shipment {shipment_id}. Check the id.")
+        if len(found) > 1 and row is not None and 0 <= row < self.run.record.samples:
+            key = self.sample(row)["shipment_key"]
+            return [each for each in found if each["shipment_key"] == key] or found
+        return found
+
+    def _numbered(self, sample: TableRow) -> TableRow:
+        return sample | {"row": sample["sample_row"] + 1, "p_text": self.p_text(sample.get("p_value"))}
+
+    def _shown_shipment(self, shipment: TableRow) -> TableRow:
+        finding = f"{plain_words.finding(shipment['verdict'])} {plain_words.how_samples_add_up(shipment)}".strip()
+        return {name: shipment[name] for name in self.run.record.tables["shipments"]} | {
+            "rank": shipment["rank"] + 1,
+            "p_text": self.p_text(shipment["p_value"]),
+            "finding": finding,
+            "among_batch": plain_words.among_batch(shipment),
+            "power": plain_words.blind_spot(shipment, self._watch),
+        }
+
+    def _claims(self, sample: TableRow) -> list[dict[str, Any]]:
+        plots = lookups.claimed_grounds(self.run, [sample["sample_row"]], MOST_PLOTS_SHOWN)
+        p_text = pa.array([self.p_text(each) for each in plots["p_value"].to_pylist()], pa.string())
+        plots = plots.append_column("verdict", named(VERDICTS, plots["verdict_code"].to_numpy()))
+        return features(plots.append_column("p_text", p_text), ["verdict", "p_value", "p_text"])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from timbercube.errors import NotFoundError
-from timbercube.reports.pages import percent
+from timbercube.reports.plain_words import percent
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
 from timbercube.runs.result import Run
 from timbercube.tiles.layers import Layer, slug
@@ -46,19 +46,38 @@ def sample_layers(run: Run, row: int, sample_id: str) -> list[Layer]:
     ]
 
 
-def summed_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
+def group_layer(run: Run, column: str, name: str, kind: str) -> Layer:
+    """The summed `posterior` or the `joint` origin of the samples whose `column` is `name`."""
+    rows = _rows_of(run, column, name)
+    return (_joint_layer if kind == "joint" else _summed_layer)(run, rows, name)
+
+
+def _rows_of(run: Run, column: str, name: str) -> np.ndarray:
+    """Those that have a map, with averaged replicates once."""
+    names = "coalesce(nullif(shipment_id, ''), sample_id)" if column == "shipment_id" else column
+    once = "AND counted" if run.job == "screen" else ""
+    query = f"SELECT sample_row, analytes_used > 0 FROM samples WHERE {names} = $name {once} ORDER BY sample_row"
+    rows, has_map = (each.to_numpy() for each in run.query(query, {"name": name}).columns)
+    if not (name and len(rows)):
+        raise NotFoundError(f"Run {run.name} has no {column.removesuffix('_id')} {name}. Check the name.")
+    if not has_map.any():
+        raise NotFoundError(f"No sample of {name} has a map: see their reasons.")
+    return rows[has_map]
+
+
+def _joint_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
+    return _summed_layer(run, rows, name)
+
+
+def _summed_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
     """How many of these rows' samples each cell is expected to have grown. Wood from off the map adds nothing."""
-    cube, (genus, values) = run.atlas.cube, run.measurements
-    rows = rows[(genus[rows] >= 0) & ~np.isnan(values[rows]).all(axis=1)]
-    drawn = _affordable(run, rows)
+    cube, drawn = run.atlas.cube, _affordable(run, rows)
     total, mapped = np.zeros(cube.grid.size), np.zeros(cube.grid.size, bool)
     summed, off_map = 0, 0.0
     for some, found in run.locate_rows(drawn):
         total[found.ground.cells.id] += (1 - found.off_map) @ found.posterior
         mapped[found.ground.cells.id] = True
         summed, off_map = summed + len(some), off_map + float(found.off_map.sum())
-    if not summed:
-        raise NotFoundError(f"No sample of {name} has a map: see their reasons.")
     expected = np.where(mapped, total * len(rows) / len(drawn), np.nan).astype(np.float32).reshape(cube.grid.shape)
     off_map /= summed
     off = off_map > OFF_MAP_DOMINATES
@@ -72,9 +91,9 @@ def summed_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
 
 def _affordable(run: Run, rows: np.ndarray) -> np.ndarray:
     """A random draw of the rows, the same each time, that takes a few seconds at most to locate."""
-    genus, values = run.measurements
     drawn = np.random.default_rng(0).permutation(rows)[: min(MOST_SUMMED, MOST_PAIRS // run.atlas.cube.grid.size)]
-    sets = np.column_stack([genus[drawn], np.isnan(values[drawn])])
+    genus, values = run.tested_values(drawn)
+    sets = np.column_stack([genus, np.isnan(values)])
     first = np.sort(np.unique(sets, axis=0, return_index=True)[1])
     return drawn[: first[MOST_ANALYTE_SETS]] if len(first) > MOST_ANALYTE_SETS else drawn
 

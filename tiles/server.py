@@ -2,15 +2,16 @@
 
 import logging
 import socket
+import tempfile
 import webbrowser
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from urllib.parse import urlencode
 
 import anyio
 import uvicorn
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
@@ -21,24 +22,35 @@ from threadpoolctl import threadpool_limits
 from timbercube import __version__
 from timbercube.errors import InputError, LimitError, NotFoundError, StoreError
 from timbercube.locations import Location
-from timbercube.tiles import page, routes, screening
+from timbercube.tiles import downloads, job_routes, layer_routes, page, run_routes, sign_in
 from timbercube.tiles.catalogue import Catalogue
 from timbercube.tiles.guard import Guard, is_loopback
 from timbercube.tiles.metrics import Metrics
+from timbercube.tiles.users import HOST, Users
 
 STATUS = {InputError: 422, RequestValidationError: 422, NotFoundError: 404, LimitError: 413, StoreError: 503}
+DEFAULT_STORE = "timbercube-store"
 _log = logging.getLogger(__name__)
 
 
-def create_app(cube: Location, runs: Sequence[Location] = (), token: str | None = None) -> FastAPI:
-    """The ASGI application. Without a token it answers only requests addressed to loopback."""
+def create_app(
+    cube: Location,
+    runs: Sequence[Location] = (),
+    token: str | None = None,
+    *,
+    store: Location | None = None,
+    users: Location | None = None,
+) -> FastAPI:
+    """The ASGI application, with the arguments of `serve`. With no `store`, batches last only as long as it does."""
+    known = Users(token, users)
     # The guard checks the token; this only gives the API's page a field for it.
-    bearer = [Depends(HTTPBearer(auto_error=False))] if token else []
-    app = FastAPI(
-        title="Timbercube", version=__version__, docs_url=None, redoc_url=None, dependencies=bearer, lifespan=_lifespan
-    )
-    app.state.catalogue = catalogue = Catalogue(cube, runs)
-    app.state.screening_turn = anyio.CapacityLimiter(1)
+    bearer = [Depends(HTTPBearer(auto_error=False))] if known.need_token else []
+    app = FastAPI(title="Timbercube", version=__version__, docs_url=None, redoc_url=None, dependencies=bearer)
+    if store is None:
+        app.state.scratch = tempfile.TemporaryDirectory(prefix="timbercube-")
+    app.state.catalogue = catalogue = Catalogue(cube, runs, store or app.state.scratch.name)
+    app.state.users = known
+    app.state.upload_turn = anyio.CapacityLimiter(1)
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     Gauge("timbercube_cached_maps", "Maps in the cache", registry=registry).set_function(partial(len, catalogue.cache))
@@ -49,26 +61,21 @@ def create_app(cube: Location, runs: Sequence[Location] = (), token: str | None 
         return {"status": "ok"}
 
     @app.get("/metrics", tags=["Operations"], response_class=Response)
-    def metrics() -> Response:
+    def metrics(request: Request) -> Response:
         """In Prometheus's text format."""
+        if request.scope["user"].organisation != HOST:
+            raise HTTPException(403, "The metrics count every organisation's requests, so only the operator sees them.")
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    for module in (routes, screening, page):
+    for module in (layer_routes, run_routes, downloads, job_routes, sign_in, page):
         app.include_router(module.router)
     for path, package in page.STATIC.items():
         app.mount(path, StaticFiles(packages=[package]))
     for error, status in STATUS.items():
         app.add_exception_handler(error, partial(_refuse, status))
-    app.add_middleware(Guard, token=token)
+    app.add_middleware(Guard, users=known)
     app.add_middleware(Metrics, registry=registry)
     return app
-
-
-@asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    yield
-    # SIGTERM ends the process without Python's own clean-up.
-    app.state.catalogue.forget_uploads()
 
 
 async def _refuse(status: int, _request: Request, error: Exception) -> Response:
@@ -78,7 +85,7 @@ async def _refuse(status: int, _request: Request, error: Exception) -> Response:
     elif isinstance(error, StoreError):
         # The message names the store, which is the operator's business.
         _log.error("%s", error)
-        detail = "The cube or a run has changed or cannot be read. Ask the operator to check the server's log."
+        detail = "The cube, a run or the store has changed or failed. Ask the operator to check the server's log."
     return JSONResponse({"detail": detail}, status)
 
 
@@ -86,17 +93,23 @@ def serve(
     cube: Location,
     runs: Sequence[Location] = (),
     *,
+    store: Location = DEFAULT_STORE,
+    users: Location | None = None,
     host: str = "127.0.0.1",
     port: int = 8000,
     token: str | None = None,
     open_browser: bool = False,
 ) -> None:
-    """Serve a cube and its runs until interrupted."""
-    if not (token or is_loopback(host)):
-        raise InputError(
-            f"Other machines could reach {host}. Set a secret token in TIMBERCUBE_TOKEN, or use 127.0.0.1."
-        )
-    app = create_app(cube, runs, token)
+    """Serve a cube and its runs until interrupted.
+
+    Uploaded batches and decisions are kept in `store`, a folder or a bucket. `token` is the operator's, and `users` is
+    a file of named users. With neither, only this machine is answered.
+    """
+    if not (token or users or is_loopback(host)):
+        remedy = "Set a secret token in TIMBERCUBE_TOKEN, give --users, or use 127.0.0.1."
+        raise InputError(f"Other machines could reach {host}. {remedy}")
+    app = create_app(cube, runs, token, store=store, users=users)
+    app.state.catalogue.store.check()
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -104,7 +117,8 @@ def serve(
     # Connections inherit this. Without it, a small answer waits 40 ms for the client to acknowledge its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-    print(f"The map page is at {url}{'?token=YOUR_TOKEN' if token else ''} (Ctrl+C stops the server)", flush=True)
+    print(f"The page is at {url} (Ctrl+C stops the server)")
+    print(f"Batches and decisions are kept in {app.state.catalogue.store.url}", flush=True)
     if open_browser:
         webbrowser.open(f"{url}?{urlencode({'token': token})}" if token else url)
     # An access log would record tokens given in URLs.

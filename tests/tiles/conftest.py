@@ -1,3 +1,4 @@
+import json
 import socket
 import threading
 from contextlib import contextmanager
@@ -41,6 +42,26 @@ def located(study, cube):
 
 
 @pytest.fixture(scope="session")
+def lots(study, cube):
+    """The frauds LOT-12 of Nordholz AG come first in the queue, and honest LOT-1 of Holz AG after them."""
+    trees = study.trees([33, 33, 25, 25], [65, 65, 57, 57], claim="home", seed=3)
+    trees["shipment_id"] = ["LOT-12", "LOT-12", "LOT-1", "LOT-7/a"]
+    trees["supplier"] = ["Nordholz AG", "Nordholz AG", "Holz AG", "Holz AG"]
+    return timbercube.screen(cube, trees, study.folder / "lots", plots=plots_at(home=(25, 57)))
+
+
+@pytest.fixture(scope="session")
+def batch(study):
+    """The files of an upload: the honest LOT-1 and the false LOT-2, each with a plot file of its own."""
+    trees = study.trees([25, 33], [57, 65], claim=["home", "away"], shipment_id=["LOT-1", "LOT-2"], supplier="Holz AG")
+    return [
+        ("samples", ("march.csv", trees.to_csv(index=False))),
+        ("plots", ("home.geojson", json.dumps(plots_at(home=(25, 57))))),
+        ("plots", ("away.geojson", json.dumps(plots_at(away=(20, 50))))),
+    ]
+
+
+@pytest.fixture(scope="session")
 def connect():
     def client_of(*arguments, **options):
         return TestClient(create_app(*arguments, **options), base_url="http://127.0.0.1")
@@ -49,27 +70,35 @@ def connect():
 
 
 @pytest.fixture(scope="session")
-def client(connect, cube, screened, odd, located):
-    with connect(cube, [screened, odd, located]) as connected:
+def client(connect, cube, screened, odd, located, lots):
+    with connect(cube, [screened, odd, located, lots]) as connected:
         yield connected
 
 
 @contextmanager
-def listening(app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+def _listening(app, port=0):
+    with socket.create_server(("127.0.0.1", port)) as listener:
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         thread = threading.Thread(target=server.run, args=[[listener]])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread.start()
-        yield url
-        server.should_exit = True
-        thread.join()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="session")
+def listening():
+    """A context manager that serves an application on loopback, and gives its URL."""
+    return _listening
 
 
 @pytest.fixture(scope="module")
-def live(cube, screened, odd, located):
+def live(cube, screened, odd, located, lots):
     """The URL of a real server whose token is `s3cret`."""
-    with listening(create_app(cube, [screened, odd, located], "s3cret")) as url:
+    with _listening(create_app(cube, [screened, odd, located, lots], "s3cret")) as url:
         yield url
 
 

@@ -1,13 +1,17 @@
+"""The page, in a browser, as a reviewer uses it."""
+
 import json
-from urllib.parse import urlencode
+import os
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx
 import pytest
 from playwright.sync_api import expect
+from starlette.requests import Request
+from starlette.responses import Response
 
-from tests.fixtures.study import plots_at
-
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=30_000)
+TOKEN = "s3cret"
 
 
 @pytest.fixture
@@ -18,104 +22,250 @@ def visit(page, live):
         open_page.elsewhere.append(route.request.url)
         route.abort()
 
-    def open_page(path="/", **fragment):
-        page.goto(f"{live}{path}?token=s3cret#{urlencode(fragment)}")
+    def open_page(path="/", **state):
+        page.goto(f"{live}{path}?token={TOKEN}#{urlencode(state)}")
 
     open_page.elsewhere = []
-    page.route(lambda url: not url.startswith(live), stop)
+    page.route(lambda url: not url.startswith("http://127.0.0.1:"), stop)
     return open_page
 
 
+def state_of(page):
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).fragment))
+
+
 def shows_layer(page, title):
-    expect(page.locator("#legend")).to_be_visible()
     expect(page.locator(f"#legend[alt*={json.dumps(title, ensure_ascii=False)}]")).to_be_visible()
     expect(page.locator(".values .leaflet-tile-loaded").first).to_be_attached()
 
 
-def test_the_page_walks_and_searches_the_queue_with_no_internet(page, visit, screened):
+def shows_shipment(page, shipment_id):
+    expect(page.locator("#shipment h2")).to_have_text(f"Shipment {shipment_id}")
+
+
+def choose_map(page, label):
+    page.get_by_label("Map", exact=True).select_option(label=label)
+
+
+def test_everything_follows_the_url_and_back_restores_it_with_no_internet(page, visit, live, screened):
     visit()
-    worst, reasons = screened.shipments.worst_sample, screened.samples.set_index("sample_id").reason
-    expect(page.locator("#findings")).to_contain_text(reasons[worst[0]])
+    first, second = screened.shipments.iloc[0], screened.shipments.iloc[1]
+    expect(page.locator("#sample")).to_contain_text(first.reason)
     expect(page.locator("#simulated")).to_have_text("Simulated data")
     expect(page.locator(".country", has_text="Latvia")).to_be_visible()
-    expect(page.locator(".leaflet-tooltip", has_text="Claimed: P-")).to_be_visible()
-    shows_layer(page, f"{worst[0]}: posterior")
+    shows_layer(page, f"{first.worst_sample}: posterior")
+    assert "token" not in page.url
     page.keyboard.press("ArrowDown")
-    shows_layer(page, f"{worst[1]}: posterior")
-    page.get_by_role("button", name="Region", exact=True).click()
-    shows_layer(page, f"{worst[1]}: 95% region")
+    shows_shipment(page, second.shipment_id)
+    choose_map(page, "Sample: ground not ruled out")
+    page.reload()
+    shows_layer(page, f"{second.worst_sample}: 95% region")
 
-    last = screened.samples.iloc[-1]
-    page.fill("#search", last.sample_id)
-    expect(page.locator("#count")).to_have_text("1 shipment")
-    page.keyboard.press("Enter")
-    expect(page.locator("#findings h2")).to_have_text(last.sample_id)
-    page.get_by_role("button", name="Supplier", exact=True).click()
-    shows_layer(page, f"{last.supplier}: summed posterior")
-    page.click("#all-plots")
-    expect(page.locator("#findings h2")).to_have_text(f"{screened.plots.plot_id.nunique()} claimed plots")
+    page.goto(f"{live}/#run=screened&row=1")
+    sample_id = screened.samples.sample_id[0]
+    shows_layer(page, f"{sample_id}: posterior")
+    assert state_of(page)["sample"] == sample_id
+    page.go_back()
+    shows_layer(page, f"{second.worst_sample}: 95% region")
+    page.goto(f"{live}/#run=screened&sample=gone&row=1")
+    expect(page.locator("#findings")).to_have_text(
+        "This run has no sample gone. It may have been redone; use the search."
+    )
+    expect(page.locator(".values, .leaflet-tooltip")).to_have_count(0)
 
     assert not visit.elsewhere
     with page.expect_request("https://tile.openstreetmap.org/**") as asked:
         page.check("#online")
-    assert "s3cret" not in str(asked.value.headers)
+    assert TOKEN not in str(asked.value.headers)
+
+
+def test_enter_opens_the_very_id_and_only_a_samples_own_maps_carry_its_marks(page, visit):
+    visit(run="lots")
+    shows_shipment(page, "LOT-12")
+    for text, supplier in (("LOT-1", "Holz AG"), ("Nordholz", "Nordholz AG"), ("Holz AG", "Holz AG")):
+        page.fill("#search", text)
+        page.keyboard.press("Enter")
+        expect(page.locator("#shipment dd a")).to_have_text(supplier)
+    best_fit = page.locator(".leaflet-tooltip", has_text="Best fit")
+    expect(best_fit).to_be_visible()
+    choose_map(page, "Supplier: its samples' origins")
+    shows_layer(page, "Holz AG: summed posterior")
+    expect(best_fit).to_have_count(0)
+    page.go_back()
+    expect(best_fit).to_be_visible()
+    page.get_by_role("link", name="Layers").click()
+    shows_layer(page, "Betula: ground within reach")
+    expect(page.locator(".leaflet-tooltip")).to_have_count(0)
+
+
+def test_a_shipment_that_passed_leads_with_that_even_if_a_sample_failed(page, visit, screened):
+    queue = screened.shipments.query("verdict == 'not_rejected' and rejected_samples > 0")
+    visit(run="screened", search=queue.shipment_id.iloc[0])
+    page.locator("#queue .entry").first.click()
+    expect(page.locator(".headline .verdict")).to_have_text("not rejected")
+    expect(page.locator(".headline .quiet")).to_have_text(page.locator("#queue .quiet").last.inner_text())
+    expect(page.locator("#shipment")).to_contain_text("can happen by chance")
+    expect(page.locator("#sample")).to_contain_text("On its own: rejected")
+
+
+def test_a_decision_is_recorded_and_its_note_stays_with_its_shipment(page, visit):
+    visit(run="lots", shipment="LOT-7/a")
+    page.get_by_label("Note").fill("Asked for <b>papers</b>")
+    page.locator("#queue .entry", has_text="LOT-12").click()
+    shows_shipment(page, "LOT-12")
+    expect(page.get_by_label("Note")).to_have_value("")
+    page.go_back()
+    shows_shipment(page, "LOT-7/a")
+    page.get_by_role("button", name="hold").click()
+    expect(page.locator("#decisions li")).to_contain_text("held by operator")
+    expect(page.locator("#decisions li")).to_contain_text("Asked for <b>papers</b>")
+    page.get_by_label("Filter by decision").select_option("hold")
+    expect(page.locator("#queue .entry b")).to_have_text(["LOT-7/a"])
+    page.locator("#shipment").get_by_role("link", name="Holz AG").click()
+    expect(page.locator("#history .entry")).to_contain_text(["LOT-7/a held", "LOT-1"])
+    shows_layer(page, "Holz AG: joint origin")
+
+
+def test_the_keys_walk_past_a_page_and_a_plot_leads_to_its_shipments(page, visit, live, screened):
+    ids = screened.shipments.shipment_id
+    visit(run="screened", shipment=ids[99])
+    shows_shipment(page, ids[99])
+    page.keyboard.press("ArrowDown")
+    shows_shipment(page, ids[100])
+    page.keyboard.press("ArrowUp")
+    shows_shipment(page, ids[99])
+
+    page.goto(f"{live}/#run=lots&shipment=LOT-1")
+    label = page.locator(".leaflet-tooltip", has_text="Claimed: home")
+    expect(label).to_be_visible()
+    box = label.bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] + 12)
+    page.locator(".leaflet-popup").get_by_role("link", name="LOT-12").click()
+    shows_shipment(page, "LOT-12")
+
+
+@pytest.mark.parametrize("size", [(375, 667), (768, 1024)])
+def test_on_a_small_screen_a_tapped_shipment_and_the_screen_button_are_in_sight(page, visit, batch, size):
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    visit(run="lots")
+    page.locator("#queue .entry", has_text="LOT-7/a").click()
+    shows_shipment(page, "LOT-7/a")
+    expect(page.locator(".headline")).to_be_in_viewport(ratio=1)
+    page.get_by_role("link", name="New batch").click()
+    name, text = batch[0][1]
+    page.set_input_files("[name=samples]", {"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+    page.get_by_role("button", name="Screen").click(trial=True)
+    assert page.evaluate("[document.body, sheet].every((box) => box.scrollWidth <= innerWidth)")
 
 
 def test_a_cube_layer_gives_values_and_a_url_for_qgis(page, visit, live):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     visit(run="served-locations")
     expect(page.locator("#findings")).to_contain_text("Likeliest country")
-    page.get_by_role("button", name="Cube layers").click()
-    page.get_by_role("button", name="expected Sr").click()
+    page.get_by_role("link", name="Layers").click()
+    page.get_by_role("link", name="expected Sr").click()
     shows_layer(page, "Betula: expected Sr")
     with page.expect_response("**/point/*") as answer:
         page.locator("#map").click()
     assert answer.value.json()["coordinates"] == pytest.approx([27.3, 59], abs=1)
     expect(page.locator(".leaflet-popup b")).to_have_text(f"{answer.value.json()['values'][0]:.3g} mg/kg")
-    page.click("#copy-xyz")
-    expect(page.locator("#message")).to_contain_text("Copied")
+    page.get_by_role("button", name="Copy XYZ").click()
+    expect(page.locator("#layer")).to_contain_text("holds your token")
     copied = page.evaluate("navigator.clipboard.readText()")
     assert copied.startswith(f"{live}/layers/Betula-Sr-expected/")
     assert httpx.get(copied.format(z=3, x=4, y=2)).headers["content-type"] == "image/png"
-    page.select_option("#genus", "Quercus")
+    page.get_by_label("Genus", exact=True).select_option("Quercus")
     shows_layer(page, "Quercus: expected Sr")
 
 
 def test_users_text_stays_text_and_doubtful_maps_say_so(page, visit, odd_ids):
     visit(run="odd run é", row=3)
-    expect(page.locator("#findings h2")).to_have_text(odd_ids[2])
+    shows_shipment(page, odd_ids[2])
     expect(page.locator(".leaflet-tooltip", has_text="Claimed")).to_have_text("Claimed: <b>plot</b>")
     expect(page.locator("img[src=x]")).to_have_count(0)
     page.locator("#queue .entry", has_text="alien").click()
-    expect(page.locator("#findings .notice").first).to_contain_text("off the mapped ground")
+    expect(page.locator("#sample .notice").first).to_contain_text("off the mapped ground")
     shows_layer(page, "off the mapped ground")
     page.locator("#queue .entry", has_text="teak").click()
     expect(page.locator("#findings")).to_contain_text("This sample has no map")
     expect(page.locator("#legend")).to_be_hidden()
 
 
-def test_an_upload_shows_its_verdicts_or_its_fault(page, visit, study, tmp_path):
-    study.trees([25, 33], [57, 65], claim="home").to_csv(tmp_path / "lab.csv", index=False)
-    (tmp_path / "lot.geojson").write_text("{")
-    visit()
-    expect(page.locator("#legend")).to_be_visible()
-    page.get_by_role("button", name="Upload").click()
+def test_an_upload_is_shown_corrected_and_screened_and_leaves_nothing_in_the_form(page, visit, batch, tmp_path):
+    for _, (name, text) in batch:
+        (tmp_path / name).write_text(text)
+    sheet, manifest = tmp_path / "march.csv", tmp_path / "manifest.csv"
+    sheet.write_text(sheet.read_text().replace("shipment_id", "Kiste"))
+    manifest.write_text("sample_id,supplier\nT0-0,Holz AG\n")
+    visit(view="new")
+    for field, name in (
+        ("samples", sheet),
+        ("plots", "home.geojson"),
+        ("plots", "away.geojson"),
+        ("manifest", manifest),
+    ):
+        page.set_input_files(f"[name={field}]", tmp_path / name)
+    expect(page.locator("#read")).to_have_text("2 samples, 2 plots")
+    expect(page.locator("#preview")).to_contain_text("Not used: Kiste.")
+    page.get_by_label("Meaning of Kiste").select_option("shipment_id")
+    expect(page.locator("#read")).to_have_text("2 samples, 2 shipments, 2 plots")
 
-    def send():
-        page.set_input_files("[name=samples]", tmp_path / "lab.csv")
-        page.set_input_files("[name=plots]", tmp_path / "lot.geojson")
-        page.get_by_role("button", name="Screen").click()
+    sheet.write_text(sheet.read_text().replace("LOT-2", "LOT-22"))
+    os.utime(sheet, (0, sheet.stat().st_mtime + 5))
+    page.get_by_role("button", name="Screen").click()
+    expect(page.locator("#submit .error")).to_contain_text("march.csv has changed on disk")
+    page.set_input_files("[name=samples]", sheet)
+    page.get_by_role("button", name="Screen").click()
+    expect(page.locator("#outcome")).to_contain_text("1 rejected, 0 not assessed, 1 not rejected")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="shipments.csv").click()
+    assert "LOT-22" in download.value.path().read_text()
+    page.get_by_role("link", name="Open the queue").click()
+    shows_shipment(page, "LOT-22")
+    page.get_by_role("link", name="New batch").click()
+    expect(page.get_by_role("button", name="Screen")).to_be_disabled()
+    expect(page.locator(".files li")).to_have_count(0)
 
-    send()
-    expect(page.locator("#message.error")).to_contain_text("lot.geojson")
-    (tmp_path / "lot.geojson").write_text(json.dumps(plots_at(home=(25, 57))))
-    send()
-    expect(page.locator("#message")).to_contain_text("1 rejected, 0 not assessed, 1 not rejected")
-    expect(page.locator("#findings .verdict")).to_have_text("rejected")
-    shows_layer(page, "T0-1: posterior")
+
+def test_the_page_says_when_the_server_is_down_and_goes_on_when_it_is_back(page, visit):
+    visit(run="lots")
+    shows_layer(page, "posterior")
+    page.context.set_offline(True)
+    page.locator("#queue .entry", has_text="LOT-7/a").click()
+    expect(page.locator("#outage")).to_be_visible()
+    expect(page.locator("#shipment")).to_have_count(0)
+    page.context.set_offline(False)
+    shows_shipment(page, "LOT-7/a")
+    expect(page.locator("#outage")).to_have_count(0)
+
+
+def test_behind_a_proxy_a_visitor_signs_in_and_arrives_where_the_link_led(page, listening, live):
+    async def proxy(scope, receive, send):
+        """Serves the server below /timber, and keeps its own host name from it, as nginx does by default."""
+        if scope["type"] != "http":
+            return
+        request = Request(scope, receive)
+        headers = {name: value for name, value in request.headers.items() if name != "host"}
+        url = f"{live}{scope['raw_path'].decode().removeprefix('/timber')}?{request.url.query}"
+        answer = await upstream.request(request.method, url, headers=headers, content=await request.body())
+        upstream.cookies.clear()
+        await Response(answer.content, answer.status_code, answer.headers)(scope, receive, send)
+
+    upstream = httpx.AsyncClient(timeout=30)
+    with listening(proxy) as url:
+        page.goto(f"{url}/timber/#run=lots&shipment=LOT-7%2Fa")
+        page.get_by_label("Token").fill("wrong")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("not known here")
+        page.get_by_label("Token").fill(TOKEN)
+        page.keyboard.press("Enter")
+        shows_shipment(page, "LOT-7/a")
+        shows_layer(page, "T3-3: posterior")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
 
 
 def test_the_apis_page_needs_no_internet(page, visit):
     visit("/docs")
-    expect(page.locator(".opblock-tag", has_text="Screening")).to_be_visible()
+    expect(page.locator(".opblock-tag", has_text="Jobs")).to_be_visible()
     assert not visit.elsewhere

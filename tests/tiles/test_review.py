@@ -3,6 +3,9 @@ from urllib.parse import quote
 import geopandas
 import pytest
 import shapely
+from markupsafe import escape
+
+from timbercube.tiles import answers
 
 ODD = "/runs/" + quote("odd run é")
 
@@ -21,6 +24,55 @@ def test_a_search_leads_to_the_very_sample(client, screened):
         (entry,) = client.get("/runs/screened/queue", params={"search": sample.lower()}).json()["entries"]
         assert (entry["shipment_id"], entry["row"]) == (name, row + 1)
     assert client.get("/runs/screened/queue?search=.*").json() == {"total": 0, "entries": []}
+
+
+def test_whole_matches_come_first_and_filters_combine(client):
+    def found(**wanted):
+        return [each["shipment_id"] for each in client.get("/runs/lots/queue", params=wanted).json()["entries"]]
+
+    assert found()[0] == "LOT-12"
+    assert found(search="LOT-1") == found(search="lot-1") == ["LOT-1", "LOT-12"]
+    assert found(search="Holz AG")[-1] == "LOT-12"
+    assert found(verdict="rejected") == found(action="inspect") == found(supplier="Nordholz AG") == ["LOT-12"]
+    assert found(verdict="rejected", supplier="Holz AG") == []
+    assert found(plot=0) == found()
+
+
+def test_two_shipments_with_one_id_are_never_taken_for_each_other(client):
+    url, hold = f"{ODD}/shipments/twin/decisions", {"decision": "hold"}
+    assert "?row=" in client.post(url, json=hold).json()["detail"]
+    client.post(f"{url}?row=6", json=hold)
+    assert [len(client.get(f"{url}?row={row}").json()) for row in (5, 6)] == [0, 1]
+    found = client.get(f"{ODD}/findings?shipment=twin&sample=twin&row=6").json()
+    assert (found["sample"]["row"], found["namesakes"]) == (6, 1)
+
+
+def test_awkward_ids_have_their_evidence_and_decisions(client, odd_ids):
+    for name in odd_ids:
+        shipment = f"{ODD}/shipments/{quote(name, safe='')}"
+        assert client.post(f"{shipment}/decisions", json={"decision": "release"}).json()["shipment_id"] == name
+        assert f"Shipment {escape(name)}:" in client.get(f"{shipment}/evidence.html").text
+
+
+@pytest.mark.parametrize(
+    ("path", "shape"),
+    [
+        ("lots/queue", answers.Listing[answers.QueueEntry]),
+        ("served-locations/queue", answers.Listing[answers.ShownSample]),
+        ("lots/findings?shipment=LOT-12", answers.ShownFindings),
+        ("lots/suppliers", answers.Listing[answers.ShownSupplier]),
+        ("lots/suppliers/Holz AG", answers.SupplierPage),
+    ],
+)
+def test_answers_have_the_shapes_that_the_api_page_gives(client, path, shape):
+    answer = client.get(f"/runs/{path}")
+    assert shape.model_validate_json(answer.content, strict=True).model_dump().keys() == answer.json().keys()
+
+
+def test_a_table_comes_a_page_at_a_time(client, screened):
+    page = client.get("/runs/screened/tables/plots?offset=120&limit=20").json()
+    assert (page["total"], page["columns"]) == (len(screened.plots), screened.plots.columns.tolist())
+    assert [row[0] for row in page["rows"]] == screened.plots.sample_id[120:140].tolist()
 
 
 def test_a_locate_runs_queue_is_its_samples(client, located):

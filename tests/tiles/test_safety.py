@@ -104,7 +104,8 @@ def test_the_api_is_documented_and_no_parameter_is_a_url_a_crs_or_an_expression(
     parameters = [each for path in paths.values() for route in path.values() for each in route.get("parameters", [])]
     assert {each["name"] for each in parameters if each["in"] == "query"} == {
         *("format", "tilesize", "rescale", "colormap_name", "tile_format", "use_epsg", "zooms"),
-        *("search", "offset", "limit"),
+        *("search", "offset", "limit", "verdict", "action", "decision", "supplier", "plot"),
+        *("shipment", "sample", "row", "tables"),
     }
 
 
@@ -123,25 +124,30 @@ def test_a_cube_replaced_under_the_server_is_an_error_never_a_mixture(connect, c
         assert str(tmp_path) not in answer.text
 
 
-def test_the_command_serves_without_torch_and_never_logs_the_token(cube, screened, study, tmp_path):
+def test_the_command_serves_without_torch_never_logs_the_token_and_survives_a_kill(
+    connect, cube, screened, study, tmp_path
+):
     command = [sys.executable, "-X", "importtime", "-m", "timbercube", "serve", cube.url, "--run", screened.url]
+    command += ["--store", str(tmp_path / "store")]
     with (tmp_path / "log").open("w") as log:
         environment = os.environ | {"TIMBERCUBE_TOKEN": "s3cret"}
         server = subprocess.Popen(
             [*command, "--port", "0"], env=environment, stdout=subprocess.PIPE, stderr=log, text=True
         )
     try:
-        first = server.stdout.readline()
+        first = server.stdout.readline() + server.stdout.readline()
         with httpx.Client(base_url=re.search(r"http://[\d.:]+", first)[0], params={"token": "s3cret"}) as client:
             tile = "/runs/screened/rows/1/posterior/tiles/WebMercatorQuad/3/4/2.png"
             assert [client.get(path).status_code for path in ("/", tile, "/nothing")] == [200, 200, 404]
             assert client.post("/screen", json={"samples": study.trees(25, 57).to_dict("records")}).status_code == 200
             metrics = client.get("/metrics").text
     finally:
-        server.terminate()
+        server.kill()
         printed = server.communicate()[0] + Path(log.name).read_text()
     assert 'timbercube_requests_total{route="/screen",status="200"} 1.0' in metrics
     assert "s3cret" not in first + printed + metrics
     imported = re.findall(r"\| +([\w.]+)$", printed, re.MULTILINE)
     assert "uvicorn" in imported
     assert "torch" not in imported
+    assert f"kept in {tmp_path / 'store'}" in first
+    assert [each["samples"] for each in connect(cube, store=tmp_path / "store").get("/runs").json()] == [1]

@@ -1,64 +1,99 @@
-// The panel that tells what was found for one sample.
+// The panel that tells what was found: the shipment first, and then the open sample.
 
-import { entry, figure, make, percent, quiet, verdict } from "./dom.js";
-import { place, zoomTo } from "./map.js";
+import { path, withQuery } from "./api.js";
+import { decisionRecord } from "./decisions.js";
+import { html } from "./lit-html.js";
+import { zoomTo } from "./map.js";
+import { count, entry, facts, figure, paragraph, percent, place, pValue, verdict, VERDICTS } from "./parts.js";
+import { link, linkAfresh } from "./state.js";
 
 const MOST_PLOTS_LISTED = 30;
-const FIGURES = [
-  ["p_value", "p-value", (p, sample) => figure(p) + (sample.extrapolated ? ", extrapolated" : "")],
-  ["ruled_out", "Map ruled out", percent],
-  ["covered", "Claim in reach", percent],
-  ["lon", "Estimate", (lon, sample) => place(lon, sample.lat)],
-  ["country", "Likeliest country", (name, sample) => `${name} (${percent(sample.country_probability)})`],
-  ["region_km2", "Region", (area) => `${figure(area)} km²`],
-  ["off_map", "Off the map", percent],
-  ["watch_probability", "Watched origins", percent],
-  ["analytes_used", "Analytes used", String],
-];
+const OFF_MAP = "This wood probably grew off the mapped ground. A map of its origin always has a peak somewhere, so do not read this one as where it grew.";
 
-const paragraph = (className, text) => text && make("p", { className }, text);
-const heading = (text) => make("h3", {}, text);
+const given = (value, show) => ((value ?? "") === "" ? null : show(value));
 
-export function describePlots(drawn, total) {
-  const key = [["rejected", "Red"], ["not_assessed", "Amber"], ["not_rejected", "Blue"]];
-  return [
-    make("h2", {}, `${total.toLocaleString("en")} claimed plots`),
-    paragraph("notice", drawn < total && `Only the first ${drawn.toLocaleString("en")} are drawn, rejected ones first.`),
-    ...key.map(([name, colour]) => make("p", {}, `${colour}: `, verdict(name))),
-    paragraph("quiet", "Some honest samples are rejected by chance. The queue allows for that, so judge shipments there."),
-  ].filter(Boolean);
+export function describeFindings(found, run) {
+  const { shipment, sample, namesakes } = found;
+  const route = (name) => withQuery(path`runs/${run.name}/shipments/${shipment.shipment_id}/${name}`, { row: sample?.row });
+  return html`
+    ${paragraph("notice", namesakes && `${count(namesakes + 1, "row")} of this run share this id. Check that this is the one you mean.`)}
+    ${shipment ? describeShipment(found, run, route) : null}
+    ${sample ? describeSample(found, run) : null}
+    ${shipment ? decisionRecord(route("decisions"), run, shipment) : null}
+    ${sample ? describeFigures(found) : null}`;
 }
 
-export function describe({ sample, shipment, siblings, plots, region }, showRow) {
-  const figures = FIGURES.filter(([name]) => (sample[name] ?? "") !== "").flatMap(([name, label, show]) => [
-    make("dt", {}, label),
-    make("dd", {}, show(sample[name], sample)),
-  ]);
-  const claimed = plots.slice(0, MOST_PLOTS_LISTED).map((plot) => {
-    const about = plot.properties;
-    const cells = [make("span", {}, about.plot_id), verdict(about.verdict), quiet(about.file), quiet(`p = ${figure(about.p_value)}`)];
-    return entry(() => plot.geometry && zoomTo(plot), false, ...cells);
-  });
-  const others = siblings.map((each) =>
-    entry(() => showRow(each.row), each.row === sample.row, make("span", {}, each.sample_id), verdict(each.verdict)),
-  );
-  return [
-    make("h2", {}, sample.sample_id),
-    paragraph("quiet", [sample.genus, sample.supplier, `row ${sample.row}`].filter(Boolean).join(" · ")),
-    sample.verdict && make("p", { className: "verdict" }, verdict(sample.verdict)),
-    paragraph("", sample.reason),
-    paragraph("notice", sample.off_map_dominates && "This wood probably grew off the mapped ground. A posterior always has a peak somewhere, so do not read this one as its origin."),
-    paragraph("notice", !region && "This sample has no map."),
-    paragraph("notice", sample.flags),
-    paragraph("quiet", region?.coordinates.length && "The outline holds the mapped ground that this sample does not rule out."),
-    paragraph("quiet", sample.verdict === "not_rejected" && "Not rejected is no proof of origin."),
-    paragraph("quiet", sample.watch_note),
-    make("dl", {}, ...figures),
-    claimed.length && heading("Claimed ground"),
-    ...claimed,
-    paragraph("quiet", sample.plots_claimed > claimed.length && `The best-fitting ${claimed.length} of ${sample.plots_claimed} are listed, and ${plots.length} are drawn.`),
-    shipment && heading(`Shipment ${shipment.shipment_id}`),
-    shipment && make("p", {}, verdict(shipment.verdict), `, q = ${figure(shipment.q_value)}. Action: ${shipment.action}.`),
-    ...others,
-  ].filter(Boolean);
+function describeShipment({ shipment, sample, siblings }, run, route) {
+  const supplier = linkAfresh({ view: "suppliers", run: run.name, supplier: shipment.supplier });
+  const open = (each) => link({ shipment: shipment.shipment_id, sample: each.sample_id, row: each.row });
+  const cells = (each) => [each.sample_id, html`<span class="quiet">${pValue(each.p_text)}</span> ${verdict(each.verdict)}`];
+  return html`<section id="shipment">
+    <h2>Shipment ${shipment.shipment_id}</h2>
+    <p class="headline">${verdict(shipment.verdict)} <span class="quiet">${pValue(shipment.p_text)}</span></p>
+    <p>${shipment.finding}</p>
+    ${paragraph("notice", shipment.flags)}
+    ${facts([
+      ["Action", html`<b>${shipment.action}</b>`],
+      ["Supplier", shipment.supplier && html`<a href=${supplier}>${shipment.supplier}</a>`],
+      ["Statement", shipment.reference],
+      ["Date", shipment.date],
+    ])}
+    ${paragraph("quiet", shipment.among_batch)}
+    ${paragraph("quiet", shipment.power)}
+    <p class="buttons">
+      <a class="button" href=${route("evidence.html")} target="_blank">Evidence page</a>
+      <a class="button" href=${route("case.zip")} target="_blank">Case file</a>
+    </p>
+    ${shipment.samples > 1 ? html`
+      <h3>Its samples, each on its own</h3>
+      <div id="siblings">${siblings.map((each) => entry(open(each), each.row === sample.row, ...cells(each)))}</div>
+      ${paragraph("quiet", shipment.samples > siblings.length && `The ${siblings.length} most doubtful are listed. Search for any other.`)}` : null}
+    ${sample ? null : paragraph("", shipment.reason)}
+  </section>`;
 }
+
+function describeSample({ sample, shipment, region }, run) {
+  return html`<section id="sample">
+    ${shipment ? html`<h3>Sample ${sample.sample_id}</h3>` : html`<h2>${sample.sample_id}</h2>`}
+    ${shipment?.samples > 1 ? html`<p>On its own: ${verdict(sample.verdict)} <span class="quiet">${pValue(sample.p_text)}</span></p>` : null}
+    ${paragraph("", sample.reason)}
+    ${paragraph("notice", sample.off_map_dominates && OFF_MAP)}
+    ${paragraph("notice", !region && (run.has_maps ? "This sample has no map." : "The cube that this batch was made on is no longer here, so it has no maps."))}
+    ${paragraph("notice", sample.flags !== shipment?.flags && sample.flags)}
+    ${paragraph("", sample.species_reason && `Species, from photographs: ${sample.species_reason}`)}
+  </section>`;
+}
+
+function describeFigures({ sample, shipment, plots }) {
+  const listed = plots.slice(0, MOST_PLOTS_LISTED);
+  return html`<section id="figures">
+    ${shipment ? html`<h3>More on sample ${sample.sample_id}</h3>` : null}
+    ${facts([
+      ["Genus", sample.genus],
+      ["Supplier", shipment ? null : sample.supplier],
+      ["Map ruled out", given(sample.ruled_out, percent)],
+      ["Claim within reach", given(sample.covered, percent)],
+      ["Estimate", given(sample.lon, (lon) => place(lon, sample.lat))],
+      ["Likeliest country", given(sample.country, (name) => `${name} (${percent(sample.country_probability)})`)],
+      ["Ground not ruled out", given(sample.region_km2, (area) => `${figure(area)} km²`)],
+      ["Off the map", given(sample.off_map, percent)],
+      ["Analytes used", sample.analytes_used],
+      ["Row", sample.row],
+    ])}
+    ${paragraph("quiet", sample.watched)}
+    ${listed.length ? html`<h3>Claimed ground</h3>${listed.map(describeClaim)}` : null}
+    ${paragraph("quiet", sample.plots_claimed > listed.length && `The best-fitting ${listed.length} of ${sample.plots_claimed} are listed, and ${plots.length} are drawn.`)}
+  </section>`;
+}
+
+const describeClaim = (plot) => html`
+  <button class="entry" title="Zoom to it" @click=${() => plot.geometry && zoomTo(plot)}>
+    <span>${plot.properties.plot_id}</span>${verdict(plot.properties.verdict)}
+    <span class="quiet">${plot.properties.file}</span><span class="quiet">${pValue(plot.properties.p_text)}</span>
+  </button>`;
+
+export const describePlots = ({ features, numberMatched }) => html`
+  <h2>${count(numberMatched, "claimed plot")}</h2>
+  ${paragraph("notice", features.length < numberMatched && `Only the first ${features.length.toLocaleString("en")} are drawn, rejected ones first.`)}
+  ${VERDICTS.map((name) => html`<p><span class="dot ${name}"></span> ${verdict(name)}</p>`)}
+  <p class="quiet">Click a plot for its shipments, or choose one from the list.</p>`;

@@ -1,155 +1,113 @@
-// The page's controls. The URL's fragment holds the run and the row, so that a view can be shared.
+// Draws the whole page from the state in the URL, whenever that changes or an answer comes.
+//
+// A view with a map gives its `list`, `details`, `maps` to choose from and the map's `scene`. For the keyboard it also
+// gives the list's `entries` and `total`, whether one `isOpen`, and the change of state that would `close` it.
 
-import { $, entry, figure, latestOnly, make, quiet, request, say, verdict } from "./dom.js";
-import { describe, describePlots } from "./findings.js";
-import { showAll, showLayer, showMarks } from "./map.js";
+import { forgetUnused, load, path, refresh, request, serverIsDown } from "./api.js";
+import { batchesView, batchView } from "./batches.js";
+import { layersView, legend } from "./layers.js";
+import { html, render } from "./lit-html.js";
+import { drawMap } from "./map.js";
+import { choice, day, PAGE_ROWS, server, when, wide } from "./parts.js";
+import { queueView } from "./queue.js";
+import { drawWith, go, link, linkAfresh, redraw, state } from "./state.js";
+import { suppliersView } from "./suppliers.js";
+import { uploadView } from "./upload.js";
 
-const MOST_PLOTS_DRAWN = 10000;
-const fetchQueue = latestOnly(), fetchView = latestOnly();
-let kind = "Posterior", layers;
+const TABS = { queue: "Queue", suppliers: "Suppliers", batch: "Results", batches: "Batches", new: "New batch", layers: "Layers" };
+const ON_A_RUN = ["queue", "suppliers", "batch"];
+const $ = (id) => document.getElementById(id);
 
-const runPath = () => `runs/${encodeURIComponent($("run").value)}`;
-const mark = (list, attribute, isCurrent) => [...list.children].forEach((each) => (each[attribute] = isCurrent(each)));
+// Not in the URL: a link must not tell OpenStreetMap where its reader looks.
+let online = false;
+let view = {}, opened;
 
-function openTab(name) {
-  mark($("tabs"), "ariaPressed", (button) => button.dataset.tab === name);
-  for (const { dataset } of $("tabs").children) $(`${dataset.tab}-tab`).hidden = dataset.tab !== name;
+function draw(state) {
+  const tab = Object.hasOwn(TABS, state.view) ? state.view : "queue", runs = load("runs");
+  const run = state.run ? load(path`runs/${state.run}`) : {};
+  view = viewOf(tab, state, runs, run);
+  settle(tab, state);
+  document.title = [state.shipment ?? state.sample, run.data?.title, "Timbercube"].filter(Boolean).join(" · ");
+  document.body.className = view.sheet ? "sheet" : view.isOpen ? "open" : "";
+  render(header(tab, state, runs.data ?? [], run.data), $("top"));
+  render(view.sheet, $("sheet"));
+  render(view.list, $("list"));
+  render(view.sheet ? null : toolbar(), $("toolbar"));
+  render(view.details, $("findings"));
+  render(legend(view.scene?.layer), $("layer"));
+  drawMap({ ...view.scene, countries: load("outlines.geojson").data, online, serverIsDown });
+  forgetUnused();
+  reveal(tab, state);
 }
 
-async function openRun(name, row) {
-  const runs = await request("runs");
-  if (!runs.length) {
-    $("count").textContent = "No runs. Upload a batch, or start the server with --run.";
-    $("all-plots").hidden = true;
-    openTab("layers");
-    return $("layers").firstChild.click();
+function viewOf(tab, state, runs, run) {
+  if (tab === "layers") return layersView(state);
+  if (tab === "new") return { sheet: uploadView(state) };
+  if (tab === "batches") return { sheet: when(runs, batchesView) };
+  if (!state.run) {
+    const [first] = runs.data ?? [];
+    if (runs.data) go(first ? link({ run: first.name }) : linkAfresh({ view: "new" }), { replace: true });
+    return { sheet: when(runs, () => html``) };
   }
-  const run = runs.find((each) => each.name === name) ?? runs[0];
-  if (name && name !== run.name) say(`The server no longer has the run ${name}.`);
-  $("run").replaceChildren(...runs.map((each) => new Option(`${each.name} (${each.samples.toLocaleString("en")} samples)`, each.name)));
-  $("run").value = run.name;
-  $("search").value = "";
-  $("all-plots").hidden = run.job !== "screen";
-  openTab("queue");
-  await listQueue();
-  if (row && name === run.name) await showRow(row);
-  else $("queue").firstChild?.click();
+  if (!run.data || tab === "batch" || !offers(run.data, tab)) return { sheet: when(run, (data) => batchView(state, data)) };
+  return tab === "queue" ? queueView(state, run.data) : suppliersView(state, run.data);
 }
 
-async function listQueue(offset = 0) {
-  const { total, entries } = await fetchQueue(`${runPath()}/queue?${new URLSearchParams({ search: $("search").value.trim(), offset })}`);
-  if (!offset) $("queue").replaceChildren();
-  for (const each of entries) {
-    const cells = each.rank
-      ? [make("b", {}, each.shipment_id), verdict(each.verdict), quiet(each.supplier), quiet(`p = ${figure(each.p_value)}`)]
-      : [make("b", {}, each.sample_id), quiet(each.off_map_dominates ? "off the map" : each.country)];
-    const button = entry(() => showRow(each.row), false, ...cells);
-    $("queue").append(Object.assign(button, { row: each.row }));
-  }
-  const what = $("all-plots").hidden ? "sample" : "shipment";
-  $("count").textContent = `${total.toLocaleString("en")} ${what}${total === 1 ? "" : "s"}`;
-  $("more").hidden = $("queue").children.length >= total;
+const offers = (run, tab) => ({ queue: run?.has_queue, suppliers: run?.job === "screen", batch: Boolean(run) })[tab] ?? !ON_A_RUN.includes(tab);
+
+/** Open the entry that `pick` asks for. Where the list stays in sight, an untouched view opens on its first entry. */
+function settle(tab, state) {
+  if (!view.entries) return;
+  const untouched = Object.keys(state).every((name) => ["view", "run"].includes(name));
+  const picked = view.entries.at(state.pick === "last" ? -1 : 0);
+  if (state.pick || (untouched && picked && wide.matches)) go(link({ ...view.close, ...picked?.opens, pick: null }), { replace: true });
 }
 
-async function showRow(row) {
-  const select = (rows) => mark($("queue"), "ariaCurrent", (button) => rows.includes(button.row));
-  if ([...$("queue").children].some((button) => button.row === row)) select([row]);
-  const found = await fetchView(`${runPath()}/rows/${row}`), { sample, shipment, region } = found;
-  if (shipment) select(found.siblings.map((each) => each.row).concat(row));
-  history.replaceState(null, "", `#${new URLSearchParams({ run: $("run").value, row })}`);
-  $("findings").replaceChildren(...describe(found, showRow));
-  const [lon, lat, name] = shipment ? [sample.best_lon, sample.best_lat, "Best fit"] : [sample.lon, sample.lat, "Estimate"];
-  showMarks(found.plots, region, lon != null && !sample.off_map_dominates && { at: [lat, lon], name });
-  showAll();
-  if (region) $("genus").value = sample.genus;
-  listLayers();
-  const summed = (group, id) => id && `${runPath()}/${group}/${encodeURIComponent(id)}/posterior`;
-  offerLayers({
-    Posterior: region && `${runPath()}/rows/${row}/posterior`,
-    Region: region && `${runPath()}/rows/${row}/region`,
-    Shipment: region && summed("shipments", sample.shipment_id),
-    Supplier: region && summed("suppliers", sample.supplier),
-  });
+/** Scroll to what has just been opened. */
+function reveal(tab, state) {
+  const current = view.entries?.find((each) => each.current);
+  const now = { list: JSON.stringify([tab, state.offset, current?.opens]), details: JSON.stringify([tab, state.run, state.shipment, current?.opens]) };
+  if (now.list !== opened?.list) current ? $("queue").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" }) : $("queue")?.scrollTo(0, 0);
+  if (now.details !== opened?.details) [$("findings"), $("sheet"), $("review")].forEach((box) => box.scrollTo(0, 0));
+  opened = now;
 }
 
-function offerLayers(paths) {
-  const choose = (name) => {
-    mark($("kinds"), "ariaPressed", (button) => button.textContent === name);
-    mark($("layers"), "ariaCurrent", () => false);
-    return showLayer(paths[name]);
-  };
-  const names = Object.keys(paths).filter((name) => paths[name]);
-  $("kinds").replaceChildren(...names.map((name) => make("button", { onclick: () => choose((kind = name)) }, name)));
-  choose(names.includes(kind) ? kind : names[0]);
+function header(tab, state, runs, run) {
+  const names = runs.map((each) => [each.name, `${each.title} (${day(each.created)})`]);
+  const chosen = runs.some((each) => each.name === state.run) ? state.run : "";
+  const changeRun = (name) => go(linkAfresh({ view: ON_A_RUN.includes(tab) && tab, run: name }));
+  const signOut = () => request("sign-in", { method: "DELETE" }).then(() => location.reload());
+  const tabLink = ([name, label]) => html`<a href=${linkAfresh({ view: name !== "queue" && name, run: state.run })} aria-current=${name === tab}>${label}</a>`;
+  return html`
+    <h1>Timbercube</h1>
+    ${server.simulated || run?.simulated ? html`<span id="simulated" title="The cube was built from simulated reference samples">Simulated data</span>` : null}
+    ${runs.length ? choice("Batch", chosen ? names : [["", "Choose a batch"], ...names], chosen, changeRun) : null}
+    <nav>${Object.entries(TABS).filter(([name]) => offers(run, name)).map(tabLink)}</nav>
+    ${server.user ? html`<span id="user"><span class="quiet">${server.user}</span> <button class="link" @click=${signOut}>Sign out</button></span>` : null}
+    ${serverIsDown ? html`<p id="outage" class="error" role="alert">The server does not answer. Trying again…</p>` : null}`;
 }
 
-async function showAllPlots() {
-  const { features, numberMatched } = await fetchView(`${runPath()}/plots.geojson?limit=${MOST_PLOTS_DRAWN}`);
-  $("findings").replaceChildren(...describePlots(features.length, numberMatched));
-  mark($("queue"), "ariaCurrent", () => false);
-  offerLayers({});
-  showMarks(features);
-  showAll();
-}
+const toolbar = () => html`
+  <a id="back" href=${link(view.close)}>← List</a>
+  ${view.maps.length > 1 ? choice("Map", view.maps.map(({ name, label }) => [name, label]), view.scene.name, (map) => go(link({ map }))) : null}
+  <label title="OpenStreetMap's servers will see which places you look at">
+    <input id="online" type="checkbox" .checked=${online} @change=${(event) => ((online = event.target.checked), redraw())}> Online base map
+  </label>`;
 
-function listLayers() {
-  const buttons = layers.filter((layer) => layer.genus === $("genus").value).map((layer) => {
-    const choose = ({ currentTarget }) => {
-      mark($("layers"), "ariaCurrent", (button) => button === currentTarget);
-      mark($("kinds"), "ariaPressed", () => false);
-      return showLayer(`layers/${layer.id}`);
-    };
-    return entry(choose, false, make("span", {}, layer.title.slice(layer.genus.length + 2)));
-  });
-  $("layers").replaceChildren(...buttons);
-}
-
-function changeGenus() {
-  const chosen = $("layers").querySelector("[aria-current=true]")?.textContent;
-  listLayers();
-  ([...$("layers").children].find((button) => button.textContent === chosen) ?? $("layers").firstChild).click();
-}
-
-async function upload(event) {
-  event.preventDefault();
-  event.submitter.disabled = true;
-  say("Screening…");
-  try {
-    const { run, samples, notes } = await request("screen", { method: "POST", body: new FormData($("upload")) });
-    await openRun(run);
-    const count = (name) => `${samples.filter((each) => each.verdict === name).length} ${name.replace("_", " ")}`;
-    say([`Samples: ${["rejected", "not_assessed", "not_rejected"].map(count).join(", ")}.`, ...notes.slice(0, 3)].join(" "));
-  } finally {
-    event.submitter.disabled = false;
-  }
-}
-
-/** The arrow keys walk a list. */
+/** The up and down keys walk the list, from page to page. */
 function walk(event) {
-  const step = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
-  if (!step || event.target.closest("select, form, #map")) return;
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step || !view.entries || event.target.closest("select, textarea, #map")) return;
   event.preventDefault();
-  const list = $("layers-tab").hidden ? $("queue") : $("layers"), current = list.querySelector("[aria-current=true]");
-  const next = current ? current[step] : list.firstChild;
-  next?.focus();
-  next?.click();
+  const now = view.entries.findIndex((each) => each.current), next = view.entries[now < 0 ? 0 : now + step];
+  const offset = (Number(state().offset) || 0) + step * PAGE_ROWS;
+  if (next) go(link(next.opens));
+  else if (offset >= 0 && offset < view.total) go(link({ ...view.close, offset, pick: step > 0 ? "first" : "last" }));
 }
 
-for (const button of $("tabs").children) button.onclick = () => openTab(button.dataset.tab);
-$("run").onchange = () => openRun($("run").value);
-$("search").oninput = () => $("run").value && listQueue();
-$("search").onkeydown = ({ key }) => void (key === "Enter" && $("queue").firstChild?.click());
-$("more").onclick = () => listQueue($("queue").children.length);
-$("all-plots").onclick = showAllPlots;
-$("genus").onchange = changeGenus;
-$("upload").onsubmit = upload;
-$("message").onclick = () => say("");
+// The server has put a link's token into a cookie, so the address can be shared without it.
+history.replaceState(null, "", location.pathname + location.hash);
 addEventListener("keydown", walk);
-
-request("layers").then((listed) => {
-  layers = listed;
-  $("genus").append(...[...new Set(layers.map((layer) => layer.genus))].map((genus) => new Option(genus)));
-  listLayers();
-  const wanted = new URLSearchParams(location.hash.slice(1));
-  return openRun(wanted.get("run"), Number(wanted.get("row")));
-});
+// Colleagues may have added batches and decisions meanwhile.
+addEventListener("focus", () => refresh(/^runs$|\/(decisions|queue)(\?|$)/));
+drawWith(draw);

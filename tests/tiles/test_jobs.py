@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.fixtures.study import plots_at
-from timbercube.tiles import catalogue, guard, screening
+from timbercube.tiles import answers, guard, job_routes, uploads
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,8 @@ def test_an_upload_gets_the_tables_that_the_command_line_writes(client, study, s
         name: (file, (study.folder / file).read_bytes())
         for name, file in (("samples", "samples.csv"), ("plots", "plots.geojson"))
     }
-    answer = client.post("/screen", files=files, data={"watch": "RU,BY"})
+    answer = client.post("/screen", files=files, data={"watch": "RU,BY", "without_history": "true"})
+    answers.ScreenAnswer.model_validate(answer.json())
     for name in ("samples", "plots", "shipments", "suppliers"):
         written = pd.read_csv(f"{screened.url}/{name}.csv").dropna(axis=1, how="all")
         given = pd.DataFrame(answer.json()[name]).replace("", None)[written.columns]
@@ -43,24 +44,47 @@ def test_json_rows_and_geojson_are_screened_and_can_be_mapped(client, trees):
         ("not_rejected", 7),
         ("rejected", 8),
     ]
-    assert {"name": answer["run"], "job": "screen", "samples": 2, "alpha": 0.02} in client.get("/runs").json()
+    (listed,) = (each for each in client.get("/runs").json() if each["name"] == answer["run"])
+    assert (listed["job"], listed["samples"], listed["alpha"]) == ("screen", 2, 0.02)
     inside = [client.get(f"/runs/{answer['run']}/rows/{row}/region/point/25.0001,57.0001").json() for row in (1, 2)]
     assert [each["values"] for each in inside] == [[1], [0]]
 
 
-def test_old_uploads_are_forgotten_with_their_files(connect, cube, sheet, monkeypatch, tmp_path):
-    monkeypatch.setattr(catalogue, "MOST_UPLOADS", 2)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with connect(cube) as client:
-        names = [client.post("/screen", files={"samples": sheet}).json()["run"] for _ in range(3)]
-        assert [client.get(f"/runs/{name}/queue").status_code for name in names] == [404, 200, 200]
-        assert len(list(tmp_path.iterdir())) == 2
-    assert not list(tmp_path.iterdir())
+def test_a_preview_says_what_is_read_and_columns_corrects_it_in_every_form(client, trees):
+    odd = trees.assign(Kiste="K-1").rename(columns={"Sr": "Messwert 7"})
+    files = {"samples": ("lab.csv", odd.to_csv(index=False)), "plots": HOME_FILE}
+    before, read = client.get("/runs").json(), client.post("/preview", files=files).json()
+    unused = {each["header"]: each["examples"] for each in read["tables"][0]["columns"] if not each["meaning"]}
+    assert (set(unused), unused["Kiste"]) == ({"Kiste", "Messwert 7"}, ["K-1", "K-1"])
+    assert (read["samples"], read["shipments"], read["plots"]) == (2, 0, 1)
+    assert client.get("/runs").json() == before
+    meanings, table = {"Kiste": "shipment_id", "Messwert 7": "Sr"}, "header,means\nKiste,supplier\nMesswert 7,Sr\n"
+    for request in (
+        {"files": files | {"columns": ("ours.csv", table)}, "data": {"meanings": '{"Kiste": "shipment_id"}'}},
+        {"json": {"samples": odd.to_dict("records"), "plots": HOME, "columns": meanings}},
+    ):
+        first = client.post("/screen", **request).json()["samples"][0]
+        assert (first["shipment_id"], first["analytes_used"]) == ("K-1", 8)
+
+
+def test_a_sheet_that_cannot_be_used_is_still_previewed(client):
+    read = client.post("/preview", files={"samples": ("lab.csv", "colour,weight\nred,3\n")}).json()
+    assert read["error"].startswith("lab.csv")
+    assert [each["header"] for each in read["tables"][0]["columns"]] == ["colour", "weight"]
+
+
+def test_the_blank_sheet_is_read_whole_and_several_sheets_make_one_batch(client, trees):
+    headers = client.get("/templates/samples.csv").content.decode("utf-8-sig").strip().split(",")
+    filled = trees.reindex(columns=[header.split()[0] for header in headers]).set_axis(headers, axis=1)
+    files = [("samples", (f"{row}.csv", filled[row : row + 1].to_csv(index=False))) for row in range(2)]
+    answer = client.post("/screen", files=[*files, ("plots", HOME_FILE)]).json()
+    assert [row["verdict"] for row in answer["samples"]] == ["not_rejected", "rejected"]
+    assert answer["columns"]["ignored"] == []
 
 
 @pytest.mark.parametrize(
     ("given", "kept"),
-    [("../../Lot 7 é.geojson", "Lot 7 é.geojson"), ("C:\\lots\\..json", "json"), ("zip::a[1].json", "zip_:a[1].json")],
+    [("../../Lot 7 é.geojson", "Lot 7 é.geojson"), ("C:\\lots\\..json", "json"), ("zip::a[1].json", "zip__a[1].json")],
 )
 def test_a_files_name_cannot_lead_out_of_its_folder(client, sheet, given, kept):
     answer = client.post("/screen", files={"samples": sheet, "plots": (given, HOME_FILE[1])}).json()
@@ -90,7 +114,7 @@ def test_bad_input_gets_its_cause_and_no_temporary_path(client, sheet):
         ({"files": {"samples": ("lab.csv", "")}}, "lab.csv"),
         ({"files": {"samples": sheet, "plots": ("lot.geojson", "{")}}, "lot.geojson"),
         ({"files": [("samples", sheet), ("plots", HOME_FILE), ("plots", HOME_FILE)]}, "Two files"),
-        ({"files": [("samples", sheet), ("samples", ("more.csv", sheet[1]))]}, "Send one"),
+        ({"files": [("samples", sheet), ("samples", ("more.pdf", sheet[1]))]}, "more.pdf"),
         ({"files": {"samples": ("x" * 300, sheet[1])}}, "name"),
         ({"files": {"plots": HOME_FILE}}, "No samples"),
         ({"files": {"samples": sheet}, "data": {"alpha": "5"}}, "alpha"),
@@ -110,7 +134,7 @@ def test_bad_input_gets_its_cause_and_no_temporary_path(client, sheet):
 
 @pytest.mark.parametrize(
     ("module", "limit", "most"),
-    [(guard, "MAX_BODY_BYTES", 100), (screening, "MAX_SAMPLES", 1), (screening, "MAX_CHECKS", 1)],
+    [(guard, "MAX_BODY_BYTES", 100), (uploads, "MAX_SAMPLES", 1), (job_routes, "MAX_CHECKS", 1)],
 )
 def test_a_batch_past_a_limit_gets_413(client, sheet, trees, monkeypatch, module, limit, most):
     monkeypatch.setattr(module, limit, most)
@@ -122,5 +146,5 @@ def test_a_batch_past_a_limit_gets_413(client, sheet, trees, monkeypatch, module
 
 
 def test_a_full_waiting_line_gets_429(client, sheet, monkeypatch):
-    monkeypatch.setattr(screening, "MAX_WAITING", 0)
+    monkeypatch.setattr(job_routes, "MAX_WAITING", 0)
     assert client.post("/screen", files={"samples": sheet}).status_code == 429

@@ -1,0 +1,53 @@
+"""A run's claimed plots as GeoJSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from timbercube.runs.result import PLOT_VERDICTS, Run
+
+_OF_GROUNDS = ["file", "plot_id", "kind", "lon", "lat", "area_ha", "reason", "flags"]
+_OF_VERDICTS = ["verdict", "samples", "rejected_samples", "lowest_p_value", "shipment_id", "supplier"]
+_PLOTS_AT_ONCE = 10_000
+
+
+def geometry(shape: shapely.Geometry | np.ndarray) -> Any:
+    """GeoJSON text, wound as RFC 7946 asks."""
+    return shapely.to_geojson(shapely.orient_polygons(shape))
+
+
+def features(grounds: pa.Table, added: Sequence[str]) -> list[dict[str, Any]]:
+    """Rows of a run's `grounds`, with some `added` columns. A feature's id is its ground's number."""
+    shapes = geometry(shapely.from_wkb(grounds["geometry"].to_numpy(), on_invalid="ignore"))
+    rows = zip(grounds["ground"].to_pylist(), grounds.select([*_OF_GROUNDS, *added]).to_pylist(), shapes, strict=True)
+    return [
+        {"type": "Feature", "id": ground, "properties": properties, "geometry": shape and msgspec.Raw(shape)}
+        for ground, properties, shape in rows
+    ]
+
+
+def plot_collection(run: Run, shipment: str, supplier: str, limit: int | None) -> Iterator[bytes]:
+    """A FeatureCollection in pieces, rejected plots first: all, or those that a shipment or a supplier claims."""
+    claimants = {column: name for column, name in (("shipment_id", shipment), ("supplier", supplier)) if name}
+    theirs = " AND ".join(f"{column} = ${column}" for column in claimants)
+    where = f"WHERE ground IN (SELECT ground FROM checks JOIN samples USING (sample_row) WHERE {theirs})" * bool(theirs)
+    query = f"""SELECT ground, {", ".join(_OF_VERDICTS)}, count(*) OVER () AS total FROM ({PLOT_VERDICTS}) {where}
+        ORDER BY list_position(['rejected', 'not_assessed', 'not_rejected'], verdict), ground LIMIT $limit"""
+    # Asked now and not while streaming, so that a failure can still be answered as one.
+    return _pieces(run, run.query(query, claimants | {"limit": limit}))
+
+
+def _pieces(run: Run, verdicts: pa.Table) -> Iterator[bytes]:
+    total = verdicts["total"][0].as_py() if len(verdicts) else 0
+    yield b'{"type":"FeatureCollection","numberMatched":%d,"features":[' % total
+    for start in range(0, len(verdicts), _PLOTS_AT_ONCE):
+        some = verdicts.slice(start, _PLOTS_AT_ONCE)
+        grounds = run.stored.rows("grounds", some["ground"].to_numpy(), ["ground", *_OF_GROUNDS, "geometry"])
+        for name in _OF_VERDICTS:
+            grounds = grounds.append_column(name, some[name])
+        yield b"," * (start > 0) + msgspec.json.encode(features(grounds, _OF_VERDICTS))[1:-1]
+    yield b"]}"

@@ -1,0 +1,64 @@
+// Asking the server. Answers are kept by their URL, so a late answer can never stand in for another.
+
+import { query, redraw } from "./state.js";
+
+const RETRY_MS = 2000;
+const answers = new Map();
+let wanted = new Set();
+export let serverIsDown = false;
+
+/** A route's path, with its parts escaped: path`runs/${name}`. */
+export const path = (fixed, ...parts) => String.raw(fixed, ...parts.map(encodeURIComponent));
+export const withQuery = (route, values) => (query(values) ? `${route}?${query(values)}` : route);
+
+export async function request(url, options) {
+  const response = await fetch(url, options).catch(() => null);
+  // A proxy answers 502 or 504 for a server that is down.
+  if (!response || [502, 504].includes(response.status)) {
+    awaitServer();
+    throw Object.assign(new Error("The server did not answer. Nothing is lost; try again."), { outage: true });
+  }
+  // The token was withdrawn, so this address now gives the sign-in page.
+  if (response.status === 401) location.reload();
+  const body = await response.json().catch(() => ({}));
+  if (!response.ok) throw new Error(body.detail ?? `The server answered ${response.status}.`);
+  return body;
+}
+
+/** `{ data }` or `{ error }` once the answer has come, and `{}` until then. The page is drawn again when it comes. */
+export function load(url) {
+  wanted.add(url);
+  if (!answers.has(url)) {
+    answers.set(url, {});
+    ask(url);
+  }
+  return answers.get(url);
+}
+
+async function ask(url) {
+  const before = answers.get(url), turn = (before.turn = {});
+  const answer = await request(url).then((data) => ({ data }), (error) => (error.outage ? before : { error: error.message }));
+  if (answers.get(url)?.turn !== turn) return;
+  answers.set(url, answer);
+  redraw();
+}
+
+/** Ask again for what is on the page, or for the URLs that match. The old answers show meanwhile. */
+export const refresh = (pattern = /./) => Promise.all([...answers.keys()].filter((url) => pattern.test(url)).map(ask));
+
+/** After each drawing: what it did not use is asked for anew next time. */
+export function forgetUnused() {
+  for (const url of answers.keys()) if (!wanted.has(url)) answers.delete(url);
+  wanted = new Set();
+}
+
+async function awaitServer() {
+  if (serverIsDown) return;
+  serverIsDown = true;
+  redraw();
+  do await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  while (!(await fetch("healthz").catch(() => null))?.ok);
+  serverIsDown = false;
+  await refresh();
+  redraw();
+}

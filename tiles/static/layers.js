@@ -1,0 +1,73 @@
+// The cube's own layers, and the legend and links of whichever layer is on the map.
+
+import { load, path, request, withQuery } from "./api.js";
+import { html } from "./lit-html.js";
+import { choice, entry, failure, paragraph, when } from "./parts.js";
+import { go, link, redraw } from "./state.js";
+
+const COPIED_MS = 6000;
+const roomy = matchMedia("(min-width: 1100px) and (min-height: 600px)");
+roomy.onchange = redraw;
+let copied = null;
+
+export function layersView(state) {
+  const listed = load("layers"), layers = listed.data ?? [];
+  const chosen = layers.find(({ id }) => id === state.layer), genus = (chosen ?? layers[0])?.genus;
+  const ofGenus = (name) => layers.filter((layer) => layer.genus === name);
+  const entries = listed.data && ofGenus(genus).map((layer) => ({ opens: { layer: layer.id }, current: layer === chosen, layer }));
+  const changeGenus = (name) => {
+    const same = ofGenus(name).find(({ kind, analyte }) => kind === chosen?.kind && analyte === chosen?.analyte);
+    go(link({ layer: (same ?? ofGenus(name)[0]).id }));
+  };
+  const genera = [...new Set(layers.map((layer) => layer.genus))].map((name) => [name, name]);
+  const layer = state.layer && path`layers/${state.layer}`;
+  return {
+    isOpen: Boolean(layer),
+    close: { layer: null },
+    entries,
+    total: entries?.length,
+    list: html`
+      <div class="controls">${choice("Genus", genera, genus, changeGenus)}</div>
+      <div id="queue" class="list">
+        ${when(listed, () => entries.map(({ opens, current, layer }) => entry(link(opens), current, layer.title.slice(genus.length + 2))))}
+      </div>`,
+    details: html`
+      ${layer ? when(about(layer), ({ name, description }) => html`<h2>${name}</h2><p>${description}</p>`) : null}
+      <p class="quiet">Click the map for a cell's value.</p>
+      <p class="buttons">${copyButton("Copy WMTS of all layers", "WMTSCapabilities.xml")}</p>`,
+    maps: [],
+    scene: { layer },
+  };
+}
+
+const about = (layer) => load(`${layer}/WebMercatorQuad/tilejson.json`);
+
+export function legend(layer) {
+  const { data, error } = layer ? about(layer) : {};
+  if (!data) return failure(error);
+  return html`<details ?open=${roomy.matches}>
+    <summary>Legend and links</summary>
+    <div>
+      <img id="legend" src="${layer}/legend.svg" alt="${data.name}. ${data.description}">
+      <p class="buttons">
+        ${copyButton("Copy XYZ", `${layer}/tiles/WebMercatorQuad/{z}/{x}/{y}.png`)}
+        ${copyButton("Copy WMTS", `${layer}/WMTSCapabilities.xml`)}
+        <a class="button" href="${layer}/download.tif" download>GeoTIFF</a>
+      </p>
+      ${paragraph("quiet", copied?.hasToken && "The copied URL holds your token. Keep it to yourself.")}
+    </div>
+  </details>`;
+}
+
+function copyButton(label, route) {
+  async function copy() {
+    const { token } = await request("own-token", { method: "POST" });
+    const url = new URL(".", location) + withQuery(route, { token });
+    // The clipboard is open only to pages on loopback or HTTPS, and only just after a click.
+    await (navigator.clipboard?.writeText(url) ?? Promise.reject()).catch(() => prompt("Copy this URL", url));
+    copied = { route, hasToken: Boolean(token) };
+    redraw();
+    setTimeout(() => ((copied = null), redraw()), COPIED_MS);
+  }
+  return html`<button title="Paste it into a new connection in QGIS" @click=${copy}>${copied?.route === route ? "Copied" : label}</button>`;
+}

@@ -1,0 +1,109 @@
+"""Who the server knows: the holder of its own token, and the named users of a `--users` file."""
+
+import csv
+import hashlib
+import io
+import logging
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from timbercube.errors import InputError, NotFoundError
+from timbercube.locations import Location
+from timbercube.storage import write_bytes
+
+# The organisation of whoever runs the server. It alone sees the runs given with --run, and /metrics.
+HOST = "host"
+_HEADER = ["name", "organisation", "token_sha256"]
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    organisation: str
+
+
+OPERATOR = User("operator", HOST)
+
+
+class Users:
+    """The file is read again when it changes, so that removing a user takes effect at once."""
+
+    def __init__(self, token: str | None = None, file: Location | None = None) -> None:
+        self.need_token = bool(token or file)
+        self._operator = {_digest(token): OPERATOR} if token else {}
+        self._file = Path(file) if file else None
+        self._version = self._file_version()
+        self._named = read_users(self._file) if self._file else {}
+
+    def holder_of(self, token: str) -> User | None:
+        if self._file and (version := self._file_version()) != self._version:
+            try:
+                self._named = read_users(self._file)
+            except InputError as error:
+                # The edit may have been meant to remove someone, so the old list cannot stand.
+                _log.error("%s Until then, none of its users can sign in.", error)
+                self._named = {}
+            self._version = version
+        # Only hashes are compared, so the time taken tells nothing about a token.
+        digest = _digest(token)
+        return (self._named.get(digest) or self._operator.get(digest)) if token else None
+
+    def _file_version(self) -> tuple[int, ...] | None:
+        try:
+            status = self._file.stat() if self._file else None
+        except OSError:
+            return None
+        return status and (status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+def read_users(file: Path) -> dict[str, User]:
+    """Each user, by the SHA-256 of their token."""
+    try:
+        rows = list(csv.reader(file.read_text("utf-8-sig").splitlines()))
+    except (OSError, UnicodeError, csv.Error) as error:
+        reason = getattr(error, "strerror", None) or "it is not a UTF-8 CSV file"
+        raise InputError(f"Cannot read {file}: {reason}. `timbercube users add` writes such a file.") from None
+    header, *lines = [[cell.strip() for cell in row] for row in rows] or [[]]
+    if header != _HEADER:
+        raise InputError(f"{file} must start with the line {','.join(_HEADER)}. `timbercube users add` writes it.")
+    users: dict[str, User] = {}
+    for number, cells in enumerate(lines, 2):
+        if not any(cells):
+            continue
+        if len(cells) != len(_HEADER) or not all(cells) or not re.fullmatch("[0-9a-f]{64}", digest := cells[2].lower()):
+            raise InputError(f"{file} line {number} needs a name, an organisation and a token's SHA-256. Correct it.")
+        if digest in users:
+            raise InputError(f"{file} line {number} has the token of {users[digest].name}. Give each user their own.")
+        users[digest] = User(cells[0], cells[1])
+    return users
+
+
+def add_user(file: Path, user: User) -> str:
+    """Give a user a new token, which replaces any that they had, and return it. Only its hash is stored."""
+    if not all(text.strip() == text != "" and text.isprintable() for text in (user.name, user.organisation)):
+        raise InputError("A user needs a name and an organisation, each on one line with no space at either end.")
+    users = read_users(file) if file.exists() else {}
+    # 192 random bits cannot be guessed from their hash, so they need no salt and no slow hash.
+    token = secrets.token_hex(24)
+    _write_users(file, {digest: each for digest, each in users.items() if each != user} | {_digest(token): user})
+    return token
+
+
+def remove_user(file: Path, user: User) -> None:
+    users = read_users(file)
+    if user not in users.values():
+        raise NotFoundError(f"{file} has no user {user.name} of {user.organisation}. Check the spelling.")
+    _write_users(file, {digest: each for digest, each in users.items() if each != user})
+
+
+def _write_users(file: Path, users: dict[str, User]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([_HEADER, *([each.name, each.organisation, digest] for digest, each in users.items())])
+    write_bytes(file, text.getvalue().encode())
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
