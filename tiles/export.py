@@ -1,4 +1,4 @@
-"""Write a cube's layers, and chosen samples' maps, as Cloud-Optimized GeoTIFFs."""
+"""Write a cube's layers, and chosen samples' maps, as Cloud-Optimized GeoTIFFs that a GIS opens in colour."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from timbercube.cube.reading import Cube
 from timbercube.errors import InputError, NotFoundError
 from timbercube.locations import Location
 from timbercube.reports.tables import write_csv
@@ -15,6 +16,8 @@ from timbercube.runs.folder import RunFolder, read_record
 from timbercube.runs.result import Run
 from timbercube.runs.scheduling import progress
 from timbercube.storage import write_bytes
+from timbercube.tiles import qgis, stac
+from timbercube.tiles.coarsening import SQUARE_KM
 from timbercube.tiles.layers import Layer, cube_layers
 from timbercube.tiles.sample_layers import KINDS, layer_id, sample_layers
 
@@ -30,10 +33,25 @@ def export(
     samples: str | Sequence[str] = (),
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Write a GeoTIFF for each layer, and return the list of them, which is also written as `layers.csv`.
+    """Write a GeoTIFF and a QGIS style for each layer, one QGIS project and a STAC catalogue.
 
-    With `run`, each of `samples` gets its posterior and its region. If none is named, they are the worst samples of
-    the first 20 shipments in the review queue, or a `locate` run's first 20.
+    Parameters
+    ----------
+    cube, out
+        The cube, and the folder to write.
+    run, samples
+        With `run`, each of `samples` gets its posterior and its region. If none is named, they are the worst samples
+        of the first 20 shipments in the review queue, or a `locate` run's first 20.
+    overwrite
+        Replace a different export in `out`.
+
+    Returns
+    -------
+    Each layer's `file`, `title`, `unit` and `description`, as also written to `layers.csv`.
+
+    Examples
+    --------
+    >>> timbercube.export("demo/cube.zarr", "maps", run="demo/run")  # doctest: +SKIP
     """
     samples = [samples] if isinstance(samples, str) else samples
     if samples and run is None:
@@ -44,14 +62,22 @@ def export(
     inputs = {"cube": {"url": atlas.cube.url, "id": atlas.cube.id}}
     inputs |= {"run": {"url": opened.url, "key": opened.record.key}} if opened else {}
     names = [*offered, *(layer_id(row, name, kind) for row, name in chosen.items() for kind in KINDS)]
-    options, outputs = {"samples": list(chosen.values())}, [INDEX, *(f"{name}.tif" for name in names)]
-    folder = RunFolder(out, "export", options=options, inputs=inputs, outputs=outputs, overwrite=overwrite)
-    if not folder.finished:
-        folder.start()
-        layers = chain((each.compute() for each in offered.values()), _maps(opened, chosen) if opened else ())
-        listed = [_write(folder, layer) for layer in progress(layers, "Exporting", len(names))]
-        write_csv(folder.file(INDEX), pd.DataFrame(listed))
-        folder.finish(layers=listed)
+    outputs = [INDEX, qgis.PROJECT, qgis.BORDERS, stac.CATALOGUE, stac.ITEMS]
+    outputs += [f"{name}.{suffix}" for name in names for suffix in ("tif", "qml")]
+    options = {"samples": list(chosen.values()), "square_km": SQUARE_KM}
+    with RunFolder(out, "export", options=options, inputs=inputs, outputs=outputs, overwrite=overwrite) as folder:
+        if not folder.finished:
+            folder.start()
+            of_cube = ((each.compute(), each.genus) for each in offered.values())
+            layers = progress(chain(of_cube, _maps(opened, chosen) if opened else ()), "Exporting", len(names))
+            files = [_write_layer(folder, layer, group) for layer, group in layers]
+            _write_collections(folder, atlas.cube, files[: len(offered)], files[len(offered) :])
+            listed = [
+                {"file": f"{file.id}.tif", "title": file.title, "unit": file.unit, "description": file.description}
+                for file in files
+            ]
+            write_csv(folder.file(INDEX), pd.DataFrame(listed))
+            folder.finish(layers=listed)
     return pd.DataFrame(read_record(out).details["layers"])
 
 
@@ -76,11 +102,26 @@ def _with_maps(run: Run, rows: np.ndarray) -> list[int]:
     return [row for row in rows.tolist() if row in mapped]
 
 
-def _maps(run: Run, chosen: dict[int, str]) -> Iterator[Layer]:
+def _maps(run: Run, chosen: dict[int, str]) -> Iterator[tuple[Layer, str]]:
     for row, name in chosen.items():
-        yield from sample_layers(run, row, name)
+        yield from ((layer, "Samples") for layer in sample_layers(run, row, name))
 
 
-def _write(folder: RunFolder, layer: Layer) -> dict[str, str]:
+def _write_layer(folder: RunFolder, layer: Layer, group: str) -> qgis.StyledFile:
+    file = qgis.StyledFile.of(layer, group)
     write_bytes(folder.file(f"{layer.id}.tif"), layer.geotiff())
-    return {"file": f"{layer.id}.tif", "title": layer.title, "unit": layer.unit, "description": layer.description}
+    write_bytes(folder.file(f"{layer.id}.qml"), qgis.style(file).encode())
+    return file
+
+
+def _write_collections(
+    folder: RunFolder, cube: Cube, of_cube: list[qgis.StyledFile], of_samples: list[qgis.StyledFile]
+) -> None:
+    """The project opens on the first sample's posterior, or else on the first genus's first analyte."""
+    title = f"Timbercube: {', '.join(cube.genera)}" + " (simulated data)" * cube.simulated
+    files = [*of_samples, *of_cube]
+    shown = of_samples[0] if of_samples else next((each for each in files if each.id.endswith("expected")), files[0])
+    write_bytes(folder.file(qgis.PROJECT), qgis.project(title, cube.grid, files, shown.id).encode())
+    write_bytes(folder.file(qgis.BORDERS), qgis.borders(cube.grid).encode())
+    for name, content in stac.catalogue(cube, title, files):
+        write_bytes(folder.file(name), content)

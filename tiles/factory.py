@@ -11,15 +11,13 @@ from rio_tiler.constants import WEB_MERCATOR_TMS
 from titiler.core.dependencies import DefaultDependency
 from titiler.core.factory import TilerFactory
 from titiler.core.models.mapbox import TileJSON
-from titiler.extensions import wmtsExtension
 
-from timbercube.errors import InputError
-from timbercube.tiles.layers import Layer
+from timbercube.tiles.layers import Layer, printable
 from timbercube.tiles.reader import LayerReader
 from timbercube.tiles.rendering import Style, legend, render_tile
 from timbercube.tiles.templating import templates
+from timbercube.tiles.wmts import TMS, WmtsLayer, WmtsOptions, capabilities
 
-TMS = "WebMercatorQuad"
 _CARRIED = ("token", "rescale", "colormap_name", "tilesize")
 _LEGEND_CHARACTERS = 46
 
@@ -48,6 +46,12 @@ class LayerFactory(TilerFactory):
             about = {"name": layer.title, "description": layer.description, "tiles": [tiles + query]}
             extent = {"bounds": reader.get_geographic_bounds(), "minzoom": reader.minzoom, "maxzoom": reader.maxzoom}
             return TileJSON.model_validate(about | extent | links)
+
+        @self.router.get("/WMTSCapabilities.xml", response_class=Response)
+        def wmts(request: Request, layer: chosen, options: Annotated[WmtsOptions, Depends()]) -> Response:
+            """WMTS capabilities for this layer alone."""
+            url = self.url_for(request, "wmts").removesuffix("/WMTSCapabilities.xml")
+            return capabilities(request, layer.cube.grid, [WmtsLayer(layer.id, layer.title, url)], options)
 
         @self.router.get("/point/{lon},{lat}")
         def point(
@@ -87,16 +91,12 @@ def layer_routes(prefix: str, find: Any) -> LayerFactory:
         router_prefix=prefix,
         path_dependency=find,
         supported_tms=TileMatrixSets({TMS: WEB_MERCATOR_TMS}),
-        extensions=[wmtsExtension(tile_dependencies=[Style], layer_identifier_provider=lambda layer: layer.id)],
-        route_dependencies=[([{"path": "/WMTSCapabilities.xml", "method": "GET"}], [Depends(_refuse_zooms)])],
         **options,
     )
 
 
 def _lines(text: str) -> list[str]:
-    """XML has no way to write control characters."""
-    printable = "".join(character if character.isprintable() else " " for character in text)
-    return textwrap.wrap(printable, _LEGEND_CHARACTERS, max_lines=4, placeholder="…")
+    return textwrap.wrap(printable(text), _LEGEND_CHARACTERS, max_lines=4, placeholder="…")
 
 
 # These are coroutines because FastAPI sends each plain function to a thread, which costs as much as the tile.
@@ -110,9 +110,3 @@ async def _no_settings() -> dict[str, str]:
 
 async def _nothing() -> None:
     return None
-
-
-async def _refuse_zooms(request: Request) -> None:
-    # TiTiler would list every zoom asked for, without a limit.
-    if "zooms" in request.query_params:
-        raise InputError("A layer's zooms are fixed. Leave out the zooms parameter.")

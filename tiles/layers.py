@@ -15,9 +15,11 @@ from timbercube.cube.reading import Cube
 from timbercube.cube.transform import Transform
 from timbercube.inputs.analytes import label
 from timbercube.runs.atlas import Atlas, GenusMap
+from timbercube.tiles.coarsening import SQUARE_KM, coarsened
 from timbercube.tiles.scales import Classes, Ramp, Scale
 
 _UNCERTAINTY = Classes(("Low", "Middle", "High"), ("#4d9c8b", "#f3eed9", "#c2622d"))
+_COARSE = f"Averaged over squares of {SQUARE_KM} km, with the lowest quarter levelled, to hide the reference sites."
 _REACH = Classes(
     ("Beyond reach", "Within reach", "Within reach, but sea or outside the range"), ("#b9b9b9", "#3f8f5b", "#c4e0c5")
 )
@@ -76,6 +78,11 @@ def slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9-]+", "_", plain)[:80] or "_"
 
 
+def printable(text: str) -> str:
+    """XML has no way to write control characters."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def cube_layers(atlas: Atlas) -> dict[str, CubeLayer]:
     """By id, such as `Betula-d18O-expected`."""
     layers: dict[str, CubeLayer] = {}
@@ -115,27 +122,33 @@ def _analyte(column: int, spread: bool, genus: GenusMap) -> _Drawn:
     surface = genus.cells(cells).surface
     mean, sd = surface.mean[:, [column]], surface.sd[:, [column]]
     transform = Transform(**{name: each[[column]] for name, each in vars(genus.model.transform).items()})
+    grid = genus.cube.grid
     if spread:
-        meaning = "Half the width of the range that holds 68% of new samples from this place."
-        values = (transform.inverse(mean + sd) - transform.inverse(mean - sd)) / 2
+        meaning = f"Half the width of the range that holds 68% of new samples. {_COARSE}"
+        exact = (transform.inverse(mean + sd) - transform.inverse(mean - sd))[:, 0] / 2
+        values = coarsened(grid, grid.paint(cells, exact).ravel(), genus.prior > 0)[cells]
     else:
-        meaning, values = "The median of new samples from this place.", transform.inverse(mean)
+        meaning, values = "The median of new samples from this place.", transform.inverse(mean)[:, 0]
     scale = Ramp.spanning("magma_r" if spread else "viridis", values, bool(transform.logged[0] and values.min() > 0))
-    return meaning, genus.cube.grid.paint(cells, values[:, 0]), scale, genus.cube.units.get(genus.analytes[column], "")
+    return meaning, grid.paint(cells, values), scale, genus.cube.units.get(genus.analytes[column], "")
+
+
+def _coarse_uncertainty(genus: GenusMap) -> np.ndarray:
+    return coarsened(genus.cube.grid, genus.cube.layers(["uncertainty"], genus.index)[0].ravel(), genus.prior > 0)
 
 
 def _uncertainty(genus: GenusMap) -> _Drawn:
-    values = genus.cube.layers(["uncertainty"], genus.index)[0]
-    meaning = "The log of the product of the analytes' variances. More reference samples lower it."
+    values = _coarse_uncertainty(genus)
+    meaning = f"The log of the product of the analytes' variances. {_COARSE}"
     return meaning, values, Ramp.spanning("magma_r", values[~np.isnan(values)]), ""
 
 
 def _uncertainty_classes(genus: GenusMap) -> _Drawn:
-    values = genus.cube.layers(["uncertainty"], genus.index)[0].ravel()
     cells = np.flatnonzero(genus.prior)
-    low, high = np.quantile(values[cells], [0.25, 0.75])
-    classes = 1.0 - (values[cells] < low) + (values[cells] > high)
-    meaning = "Low under the 25th percentile of the mapped ground's uncertainty, and high over the 75th."
+    values = _coarse_uncertainty(genus)[cells]
+    low, high = np.quantile(values, [0.25, 0.75])
+    classes = 1.0 - (values <= low) + (values >= high)
+    meaning = "Low in the best-known quarter of the mapped ground, and high in the least-known quarter."
     return meaning, genus.cube.grid.paint(cells, classes), _UNCERTAINTY, ""
 
 

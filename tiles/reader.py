@@ -9,7 +9,7 @@ from rasterio.crs import CRS
 from rio_tiler.constants import WEB_MERCATOR_CRS, WEB_MERCATOR_TMS
 from rio_tiler.models import ImageData
 
-from timbercube.cube.grid import Bounds
+from timbercube.cube.grid import Bounds, Grid
 from timbercube.errors import InputError, NotFoundError
 from timbercube.tiles.layers import Layer
 
@@ -17,6 +17,19 @@ TILE_SIZE = 256
 MOST_TILE_SIZE = 1024
 MOST_ZOOM = 24
 _MERCATOR_EDGE = 85.051128
+
+
+def most_zoom(grid: Grid) -> int:
+    """Where a cell is a tile wide, so that clients which enlarge the last zoom keep cells' edges in place."""
+    return min(max(math.ceil(math.log2(360 / grid.resolution)), 0), MOST_ZOOM)
+
+
+def geographic_bounds(grid: Grid) -> Bounds:
+    """The box that holds a grid's tiles. Clients know no box across the antimeridian, so that spans the world."""
+    west, south, east, north = grid.bounds
+    if east > 180:
+        west, east = -180, 180
+    return west, max(south, -_MERCATOR_EDGE), east, min(north, _MERCATOR_EDGE)
 
 
 class LayerReader(AbstractContextManager["LayerReader"]):
@@ -32,12 +45,10 @@ class LayerReader(AbstractContextManager["LayerReader"]):
 
     @property
     def maxzoom(self) -> int:
-        """Where a cell is a tile wide, so that clients which enlarge the last zoom keep cells' edges in place."""
-        return min(max(math.ceil(math.log2(360 / self.grid.resolution)), 0), MOST_ZOOM)
+        return most_zoom(self.grid)
 
     def get_geographic_bounds(self, crs: CRS | None = None) -> Bounds:
-        west, south, east, north = self.grid.bounds
-        return west, max(south, -_MERCATOR_EDGE), min(east, 180), min(north, _MERCATOR_EDGE)
+        return geographic_bounds(self.grid)
 
     def tile(self, x: int, y: int, z: int, tilesize: int | None = None) -> ImageData:
         size = tilesize or TILE_SIZE

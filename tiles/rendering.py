@@ -16,7 +16,7 @@ from titiler.core.utils import render_image
 
 from timbercube.errors import InputError
 from timbercube.tiles.layers import Layer
-from timbercube.tiles.scales import Classes, Ramp, Scale
+from timbercube.tiles.scales import Classes, Ramp, Scale, colours_of
 
 _VALUES_AS_THEY_ARE = (ImageType.tif, ImageType.tiff, ImageType.npy)
 _LARGEST = 1e30
@@ -64,7 +64,7 @@ def render_tile(image: ImageData, output_format: ImageType | None, colormap: Non
 
 def legend(layer: Layer, style: Style) -> dict[str, Any]:
     scale = styled(layer.scale, **style.as_dict())
-    colours = [f"#{rgba[:3].tobytes().hex()}" for rgba in scale.palette[scale.entries(scale.stops)]]
+    colours = colours_of(scale, scale.stops)
     stops = [
         {"value": value, "label": scale.label(value), "colour": colour}
         for value, colour in zip(scale.stops.tolist(), colours, strict=True)

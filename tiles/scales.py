@@ -79,6 +79,11 @@ class Classes:
 Scale = Ramp | Classes
 
 
+def colours_of(scale: Scale, values: np.ndarray) -> list[str]:
+    """Each value's colour, written as #rrggbb."""
+    return [f"#{rgba[:3].tobytes().hex()}" for rgba in scale.palette[scale.entries(values)]]
+
+
 @cache
 def _ramp_palette(name: str) -> np.ndarray:
     colours = cast(GDALColorMapType, cmap.get(name))

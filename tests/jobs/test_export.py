@@ -1,5 +1,11 @@
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import geopandas
 import numpy as np
 import pandas as pd
+import pystac
 import pytest
 import rasterio
 import xarray as xr
@@ -14,14 +20,14 @@ def exported(cli, cube, screened, tmp_path_factory):
     return folder
 
 
-def test_layers_are_georeferenced_cogs_of_the_cubes_values(exported, cube):
+def test_layers_are_georeferenced_cogs_on_the_cubes_grid(exported, cube):
     stored = xr.open_zarr(cube.url).uncertainty.sel(genus="Quercus")
     with rasterio.open(exported / "Quercus-uncertainty.tif") as tiff:
         assert (tiff.tags(ns="IMAGE_STRUCTURE")["LAYOUT"], tiff.crs.to_epsg()) == ("COG", 4326)
         assert np.isnan(tiff.nodata)
         assert "Simulated" in tiff.tags()["description"]
         assert tiff.xy(3, 5) == pytest.approx((stored.x.values[5], stored.y.values[3]))
-        np.testing.assert_array_equal(tiff.read(1), stored)
+        np.testing.assert_array_equal(np.isnan(tiff.read(1)), np.isnan(stored))
 
 
 def test_expected_values_are_in_the_labs_units(exported, study):
@@ -69,3 +75,48 @@ def test_a_sample_that_cannot_be_mapped_is_refused_before_anything_is_written(cl
     assert "no sample T9" in cli(*command, "T9", "--run", run.url, status=2)
     assert "no map for the genus Tectona" in cli(*command, "T0-0", "--run", run.url, status=2)
     assert not (tmp_path / "out").exists()
+
+
+def test_every_file_has_a_style_that_spans_its_values(exported):
+    for tiff in exported.glob("*.tif"):
+        renderer = ElementTree.parse(tiff.with_suffix(".qml")).find("pipe/rasterrenderer")
+        stops = [float(each.get("value")) for each in (*renderer.iter("item"), *renderer.iter("paletteEntry"))]
+        with rasterio.open(tiff) as source:
+            values = source.read(1, masked=True).compressed()
+        if renderer.get("type") == "paletted":
+            assert set(values) <= set(stops)
+        else:
+            assert stops == sorted(set(stops))
+            assert stops[-1] == pytest.approx(values.max(), abs=np.ptp(values) / 2)
+
+
+def test_the_project_lists_every_file_and_opens_on_one_posterior(exported, screened):
+    project = ElementTree.parse(exported / "project.qgs")
+    sources = {exported / each.text for each in project.iter("datasource")}
+    assert sources == {*exported.glob("*.tif"), exported / "countries.geojson"}
+    ticked = [each.get("name") for each in project.iter("layer-tree-layer") if each.get("checked") == "Qt::Checked"]
+    assert ticked == ["Countries", f"{screened.shipments.worst_sample[0]}: posterior"]
+    assert "Latvia" in set(geopandas.read_file(exported / "countries.geojson").name)
+
+
+def test_a_stac_client_finds_every_file_after_the_folder_has_moved(exported, tmp_path):
+    moved = shutil.copytree(exported, tmp_path / "moved")
+    items = list(pystac.Catalog.from_file(moved / "catalog.json").get_items())
+    assert {Path(item.assets["data"].get_absolute_href()) for item in items} == set(moved.glob("*.tif"))
+    with rasterio.open(items[0].assets["data"].get_absolute_href()) as tiff:
+        assert items[0].bbox == pytest.approx(tiff.bounds)
+        assert items[0].properties["proj:shape"] == list(tiff.shape)
+
+
+def test_the_run_that_is_read_is_not_overwritten(cli, cube, screened, tmp_path):
+    run = shutil.copytree(screened.url, tmp_path / "run")
+    assert "is an input" in cli("export", cube.url, "--run", run, "--out", run, "--overwrite", status=2)
+    assert (run / "shipments.csv").exists()
+
+
+def test_gdal_reads_the_sample_ids_of_stored_posteriors(cube, study, tmp_path):
+    ids = ["Å-1", "a much longer id", "3"]
+    run = timbercube.locate(cube, study.trees([25, 33, 20], [57, 64, 50]).assign(sample_id=ids), tmp_path, maps=True)
+    with rasterio.open(f'ZARR:"{tmp_path}/posteriors.zarr":/posterior') as stored:
+        assert [stored.tags(band)["DIM_sample_id_VALUE"] for band in stored.indexes] == ids
+        np.testing.assert_allclose(stored.read(2), run.posterior(ids[1]), rtol=1e-3, atol=1e-9)

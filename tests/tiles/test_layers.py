@@ -12,8 +12,11 @@ from owslib.wmts import WebMapTileService
 from PIL import Image
 from rio_tiler.io import XarrayReader
 from scipy.special import inv_boxcox1p
+from scipy.stats import spearmanr
 
 import timbercube
+from benchmarks.leaks import dips, exposure
+from timbercube.runs.atlas import Atlas
 from timbercube.tiles import catalogue, sample_layers
 
 ODD = "/runs/" + quote("odd run é")
@@ -55,13 +58,35 @@ def test_a_value_agrees_between_the_cube_the_point_the_geotiff_and_the_pixel(cub
     for zoom in (5, 9, 16):
         assert pixel(layer, lon, lat, zoom) == pytest.approx(colour, abs=5)
 
-    low, high = (in_lab_units(cell, cell["mean"] + sign * np.sqrt(cell["variance"])) for sign in (-1, 1))
-    assert point(client, f"/layers/Betula-{analyte}-spread", lon, lat) == pytest.approx((high - low) / 2, rel=1e-4)
+
+def test_the_spread_layer_is_near_the_models_68_percent_range(cube, client):
+    cells = xr.open_zarr(cube.url).sel(genus="Betula", analyte="d2H").load()
+    spread = download(client, "/layers/Betula-d2H-spread")[0]
+    for row, column in np.argwhere(cells.prior.values > 0)[::150]:
+        cell = cells.isel(y=row, x=column)
+        low, high = (in_lab_units(cell, cell["mean"] + sign * np.sqrt(cell["variance"])) for sign in (-1, 1))
+        assert spread[row, column] == pytest.approx((high - low) / 2, rel=0.15)
+
+
+@pytest.mark.parametrize("layer", ["uncertainty", "uncertainty-classes", "d2H-spread", "Sr-spread"])
+def test_a_layers_dips_do_not_give_the_sites_away(layer, cube, client):
+    found = exposure(Atlas.open(cube)[0], dips(download(client, f"/layers/Betula-{layer}")[0]))
+    assert found.sites <= 2 * found.by_chance
+
+
+def test_the_uncertainty_layer_still_shows_where_the_map_is_weak(cube, client):
+    stored = xr.open_zarr(cube.url).uncertainty.sel(genus="Betula").values
+    known, served = ~np.isnan(stored), download(client, "/layers/Betula-uncertainty")[0]
+    assert spearmanr(stored[known], served[known])[0] > 0.7
+    # The same search does find sites in the cube's own layer.
+    inside = exposure(Atlas.open(cube)[0], dips(stored))
+    assert inside.sites > 5 * inside.by_chance
 
 
 @pytest.mark.parametrize("tile", [(0, 0, 0), (4, 2, 3), (17, 9, 5), (18, 11, 5), (290, 156, 9)])
 def test_tiles_match_the_stock_reader(cube, client, tile):
     stored = xr.open_zarr(cube.url, decode_coords="all").uncertainty.sel(genus="Quercus").load()
+    stored.values = download(client, "/layers/Quercus-uncertainty")[0]
     stock = XarrayReader(stored.rio.write_nodata(np.nan)).tile(*tile).array.filled(np.nan)
     url = "/layers/Quercus-uncertainty/tiles/WebMercatorQuad/{2}/{0}/{1}.npy".format(*tile)
     ours = np.load(BytesIO(client.get(url).content))
@@ -84,10 +109,10 @@ def test_every_listed_layer_has_a_tilejson_that_leads_to_a_picture(cube, client)
 
 def test_uncertainty_classes_are_the_outer_quarters_of_the_mapped_ground(cube, client):
     stored = xr.open_zarr(cube.url).sel(genus="Betula")
-    classes, uncertainty = download(client, "/layers/Betula-uncertainty-classes")[0], stored.uncertainty.values
+    classes, uncertainty = (download(client, f"/layers/Betula-uncertainty{end}")[0] for end in ("-classes", ""))
     assert (np.isfinite(classes) == (stored.prior.values > 0)).all()
     assert np.bincount(classes[classes >= 0].astype(int)) / (classes >= 0).sum() == pytest.approx(
-        [0.25, 0.5, 0.25], 0.02
+        [0.25, 0.5, 0.25], abs=0.02
     )
     assert uncertainty[classes == 0].max() <= uncertainty[classes == 1].min() < uncertainty[classes == 2].min()
 
@@ -194,6 +219,7 @@ def test_the_layer_cache_is_bounded(connect, cube, screened, monkeypatch):
 def test_owslib_loads_a_layer(live, client):
     service = WebMapTileService(f"{live}{ODD}/samples/%C3%85%2012%2Fb/posterior/WMTSCapabilities.xml?token=s3cret")
     (layer,) = service.contents
+    assert service[layer].title == "Å 12/b: posterior"
     tile = service.gettile(layer=layer, tilematrix="5", row=9, column=18)
     assert tile.read() == client.get(f"{ODD}/rows/1/posterior/tiles/WebMercatorQuad/5/18/9.png").content
 

@@ -6,6 +6,7 @@ import click
 
 import timbercube
 from timbercube.commands import options
+from timbercube.locations import public_url
 
 
 @click.command()
@@ -15,10 +16,13 @@ from timbercube.commands import options
 @click.option("--sample", "samples", multiple=True, metavar="ID", help="[default: the first 20 of the run's queue]")
 @options.overwrite
 def export(**given: Any) -> None:
-    """Write the cube's layers as Cloud-Optimized GeoTIFFs."""
-    from timbercube.locations import public_url
+    """Write the cube's layers as GeoTIFFs, with styles, a QGIS project and a STAC catalogue."""
+    from timbercube.runs.folder import read_record
 
-    click.echo(f"Wrote {len(timbercube.export(**given)):,} GeoTIFFs; {public_url(given['out'])}/layers.csv lists them.")
+    layers, out = timbercube.export(**given), public_url(given["out"])
+    for note in read_record(given["out"]).notes:
+        click.echo(f"Note: {note}")
+    click.echo(f"Wrote {len(layers):,} GeoTIFFs; {out}/layers.csv lists them. In QGIS, open {out}/project.qgs")
 
 
 COMMANDS: list[click.Command] = [export]

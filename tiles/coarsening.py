@@ -1,0 +1,39 @@
+"""Hide the reference's sites in the layers that leave the cube.
+
+A Gaussian process is surest beside its samples, so a map of its variance has a dip at each site. Smoothing would not
+do, because it can be undone. One value for each large square cannot be.
+"""
+
+import numpy as np
+
+from timbercube.cube.grid import Grid
+from timbercube.cube.sphere import KM_PER_DEGREE
+
+# At 100 km, the lowest squares of the simulated study still held twice their share of the sites.
+SQUARE_KM = 200
+# The best-known squares are those with the most sites, so this share of the mapped ground shows one common value.
+LEVELLED_SHARE = 0.25
+_FEWEST_CELLS_A_SIDE = 2
+
+
+def coarsened(grid: Grid, values: np.ndarray, mapped: np.ndarray) -> np.ndarray:
+    """Each cell takes the mean of its square, and no less than the lower quartile of those over the `mapped` cells.
+
+    The arrays and the result are flat, by cell id. NaN stays NaN.
+    """
+    known = np.flatnonzero(~np.isnan(values))
+    square = np.unique(_squares(grid, known), return_inverse=True)[1]
+    result = np.full(grid.size, np.nan)
+    result[known] = (np.bincount(square, values[known]) / np.bincount(square))[square]
+    return np.maximum(result, np.nanquantile(result[mapped], LEVELLED_SHARE, method="higher"))
+
+
+def _squares(grid: Grid, cells: np.ndarray) -> np.ndarray:
+    """A number for each cell's square. Squares lie in bands of rows, and take more columns towards the poles."""
+    rows = max(_FEWEST_CELLS_A_SIDE, round(SQUARE_KM / KM_PER_DEGREE / grid.resolution))
+    band_of_row = np.arange(grid.height) // rows
+    band_lat = np.bincount(band_of_row, grid.lat) / np.bincount(band_of_row)
+    columns = np.round(rows / np.cos(np.radians(band_lat))).astype(int)
+    row, column = np.divmod(cells, grid.width)
+    band = band_of_row[row]
+    return band * grid.width + column // columns[band]
