@@ -76,12 +76,19 @@ services:
       replicas: ${TIMBERCUBE_WORKERS:-2}
     restart: unless-stopped
 
-  # It exits, and is started again, until its cube is there.
+  # It exits, and is started again, until its cube and its run are there. With no cube named, they are the demo's.
   server:
     <<: *timbercube
-    command: [timbercube, serve, "${TIMBERCUBE_CUBE:-s3://timbercube/demo/cube.zarr}", --host, 0.0.0.0]
+    command:
+      - sh
+      - -c
+      - |
+        [ -n "$$CUBE" ] || CUBE=s3://timbercube/demo/cube.zarr RUN=$${RUN:-s3://timbercube/demo/run}
+        exec timbercube serve "$$CUBE" $${RUN:+--run "$$RUN"} --store s3://timbercube/store --host 0.0.0.0
     environment:
       <<: *bucket-settings
+      CUBE: ${TIMBERCUBE_CUBE:-}
+      RUN: ${TIMBERCUBE_RUN:-}
       TIMBERCUBE_TOKEN: ${TIMBERCUBE_TOKEN:?Choose a token for the map server}
     depends_on: *after-bucket
     ports: ["127.0.0.1:8000:8000"]
@@ -90,11 +97,21 @@ services:
     restart: unless-stopped
 
   # docker compose run --rm client screen ...
+  # It works in the folder TIMBERCUBE_FILES, by default the one that the shell is in.
   client:
     <<: *timbercube
     profiles: [client]
     entrypoint: [timbercube]
-    environment: *bucket-settings
+    # Without capabilities, only the folder's owner can write to it.
+    user: ${TIMBERCUBE_USER:-1000:1000}
+    working_dir: /files
+    volumes:
+      - {type: bind, source: "${TIMBERCUBE_FILES:-${PWD:-..}}", target: /files}
+    environment:
+      <<: *bucket-settings
+      # That user is not in the image, and has no home there.
+      HOME: /tmp
+      USER: timbercube
     depends_on: *after-bucket
 
 configs:

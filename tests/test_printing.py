@@ -10,9 +10,9 @@ import timbercube
 from timbercube.commands.printing import show_run
 
 
-def test_the_json_summary_counts_the_tables_verdicts(screened, capsys):
-    show_run(screened, as_json=True)
-    summary = json.loads(capsys.readouterr().out)
+def test_the_json_summary_counts_the_tables_verdicts(screened, study, cube, cli):
+    given = [cube.url, study.folder / "samples.csv", "--plots", study.folder / "plots.geojson", "--watch", "RU,BY"]
+    summary = json.loads(cli("screen", *given, "--out", screened.url, "--json", "--fail-on", "rejected", status=3))
     counted = {verdict: count for verdict, count in summary["counts"]["shipments"].items() if count}
     assert counted == screened.shipments.verdict.value_counts().to_dict()
     assert (summary["warning"], summary["url"]) == (None, screened.url)

@@ -29,11 +29,12 @@ def coarsened(grid: Grid, values: np.ndarray, mapped: np.ndarray) -> np.ndarray:
 
 
 def _squares(grid: Grid, cells: np.ndarray) -> np.ndarray:
-    """A number for each cell's square. Squares lie in bands of rows, and take more columns towards the poles."""
-    rows = max(_FEWEST_CELLS_A_SIDE, round(SQUARE_KM / KM_PER_DEGREE / grid.resolution))
-    band_of_row = np.arange(grid.height) // rows
+    """A number for each cell's square. Squares lie in bands of rows, and span more columns towards the poles."""
+    side = max(_FEWEST_CELLS_A_SIDE, SQUARE_KM / KM_PER_DEGREE / grid.resolution)
+    # The grid is divided evenly, because a sliver left over at its edge would show finer detail.
+    band_of_row = np.arange(grid.height) * max(1, round(grid.height / side)) // grid.height
     band_lat = np.bincount(band_of_row, grid.lat) / np.bincount(band_of_row)
-    columns = np.round(rows / np.cos(np.radians(band_lat))).astype(int)
+    squares_in_band = np.maximum(1, np.round(grid.width * np.cos(np.radians(band_lat)) / side)).astype(int)
     row, column = np.divmod(cells, grid.width)
     band = band_of_row[row]
-    return band * grid.width + column // columns[band]
+    return band * grid.width + column * squares_in_band[band] // grid.width

@@ -5,7 +5,6 @@ from itertools import chain
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from timbercube.cube.reading import Cube
 from timbercube.errors import InputError, NotFoundError
@@ -14,7 +13,7 @@ from timbercube.reports.tables import write_csv
 from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import RunFolder, read_record
 from timbercube.runs.result import Run
-from timbercube.runs.scheduling import progress
+from timbercube.runs.workers import progress
 from timbercube.storage import write_bytes
 from timbercube.tiles import qgis, stac
 from timbercube.tiles.coarsening import SQUARE_KM
@@ -83,18 +82,23 @@ def export(
 
 def _chosen(run: Run, samples: Sequence[str]) -> dict[int, str]:
     """Each row to map, with its id. An id that several rows share chooses them all."""
-    ids, (genus, _) = run.table("samples", ["sample_id"])[0], run.measurements
-    rows: list[int] = []
+    chosen: dict[int, str] = {}
     for name in dict.fromkeys(samples):
         first = run.row_of(name)
-        if not (mapped := _with_maps(run, np.flatnonzero(pc.equal(ids, name).to_numpy()))):
-            reason = run.table("samples", ["reason"])[0][first]
+        rows = run.query("SELECT sample_row FROM samples WHERE sample_id = $id ORDER BY 1", {"id": name})[0].to_numpy()
+        if not (mapped := _with_maps(run, rows)):
+            reason = run.stored.rows("samples", np.array([first]), ["reason"])[0][0]
             raise NotFoundError(f"The sample {name} of run {run.name} has no map. {reason}")
-        rows += mapped
-    if not samples:
-        queue = run.table("shipments", ["worst_row"])[0].to_numpy() if run.job == "screen" else np.arange(len(ids))
-        rows = _with_maps(run, queue[genus[queue] >= 0][:DEFAULT_SAMPLES])
-    return {row: ids[row].as_py() for row in rows}
+        chosen |= dict.fromkeys(mapped, name)
+    if samples:
+        return chosen
+    queued = run.job == "screen"
+    source, order = ("samples JOIN shipments ON sample_row = worst_row", "rank") if queued else ("samples", "1")
+    head = run.query(
+        f"SELECT sample_row, sample_id FROM {source} WHERE genus_index >= 0 ORDER BY {order} LIMIT {DEFAULT_SAMPLES}"
+    )
+    ids = dict(zip(head[0].to_pylist(), head[1].to_pylist(), strict=True))
+    return {row: ids[row] for row in _with_maps(run, head[0].to_numpy())} if ids else {}
 
 
 def _with_maps(run: Run, rows: np.ndarray) -> list[int]:

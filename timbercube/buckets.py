@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import time
+from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +21,8 @@ _NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadErr
 _BAD_KEY = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
 _PASSING = {"RequestTimeout", "BadDigest", "IncompleteBody", "XAmzContentSHA256Mismatch", "408", "429"}
 _TRANSFERS_AT_ONCE = 8
+# S3 refuses a signature whose time is further than this from its own.
+_MOST_SKEW_SECONDS = 15 * 60
 
 
 def buckets() -> "Buckets":
@@ -36,7 +39,8 @@ class Buckets(S3FileSystem):
     """Fails within seconds if the store has never answered; once it has, waits out a restart.
 
     A missing object is FileNotFoundError, as fsspec has it. Any other failure is a StoreError, which fsspec does not
-    mistake for absence.
+    mistake for absence. The retries of botocore and s3fs are off: they count attempts rather than seconds, so they
+    cannot both give up at once on a wrong address and outlast a restart.
     """
 
     cachable = False
@@ -104,6 +108,10 @@ class Buckets(S3FileSystem):
             return f"{store} is unreachable. Check AWS_ENDPOINT_URL and that the store runs, then run this again."
         if code == "NoSuchBucket":
             return f"the bucket does not exist in {store}. Check its name, or create it."
+        if code == "InvalidObjectState":
+            return "the object is archived, as in Glacier. Restore it, then run this again."
+        if code == "RequestTimeTooSkewed" or (status == 403 and _skew_seconds(error) > _MOST_SKEW_SECONDS):
+            return f"this machine's clock is too far from that of {store}. Set the clock right, then run this again."
         if code in _BAD_KEY or status in (401, 403):
             return f"{store} refused the access key ({code}). Check {_KEYS}, and the key's rights on the bucket."
         if 0 < status < 500:
@@ -118,6 +126,13 @@ def _may_pass(error: Exception) -> bool:
     code, status = _reply(error)
     failed = status >= 500 and status not in (501, 507)
     return failed or code in _PASSING or isinstance(error, _NO_ANSWER)
+
+
+def _skew_seconds(error: Exception) -> float:
+    """How far the store's clock is from ours. The refusal of a HEAD request has no body to say that in."""
+    headers = getattr(error.__cause__, "response", {}).get("ResponseMetadata", {}).get("HTTPHeaders", {})
+    sent = parsedate_tz(headers.get("date", ""))
+    return abs(mktime_tz(sent) - time.time()) if sent else 0
 
 
 def _reply(error: Exception) -> tuple[str, int]:

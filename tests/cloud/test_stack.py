@@ -88,6 +88,27 @@ def test_compose_publishes_only_on_loopback_and_gives_seaweedfs_options_it_knows
     assert {option.partition("=")[0] for option in services["store"]["command"][1:]} <= known
 
 
+def test_the_compose_client_works_in_the_users_folder(compose, tmp_path):
+    client = json.loads(compose(SECRETS | {"PWD": str(tmp_path)}).stdout)["services"]["client"]
+    [mount] = client["volumes"]
+    assert (mount["source"], mount["target"]) == (str(tmp_path), client["working_dir"])
+
+
+@pytest.mark.parametrize(
+    ("chosen", "served"),
+    [
+        ({}, "s3://timbercube/demo/cube.zarr|--run|s3://timbercube/demo/run|--store"),
+        ({"TIMBERCUBE_CUBE": "s3://a/b c"}, "s3://a/b c|--store"),
+        ({"TIMBERCUBE_CUBE": "s3://a/b", "TIMBERCUBE_RUN": "s3://a/week 1"}, "s3://a/b|--run|s3://a/week 1|--store"),
+    ],
+)
+def test_the_compose_server_is_given_its_cube_and_run(chosen, served, compose):
+    server = json.loads(compose(SECRETS | chosen).stdout)["services"]["server"]
+    script = server["command"][-1].replace("$$", "$").replace("exec timbercube", "printf '%s|'")
+    said = subprocess.run(["/bin/sh", "-c", script], env=server["environment"], capture_output=True, text=True)
+    assert said.stdout.startswith(f"serve|{served}|")
+
+
 def test_the_dockerfile_parses_takes_cpu_torch_and_drops_root():
     steps = dockerfile.parse_file(str(ROOT / "infra/Dockerfile"))
     assert {step.cmd.lower() for step in steps} <= set(dockerfile.all_cmds())

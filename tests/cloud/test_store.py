@@ -4,6 +4,7 @@ import functools
 import http.server
 import json
 import threading
+import time
 import traceback
 
 import pytest
@@ -70,6 +71,32 @@ def test_a_refused_key_is_named_but_not_shown_or_retried(setting, site, proxy, c
     assert len(proxy.requests) <= 2
     with pytest.raises(StoreError, match="refused the access key"):
         storage.fetch(site.samples, [".csv"])
+
+
+@pytest.mark.parametrize(
+    ("code", "hours_ahead", "message"),
+    [
+        ("RequestTimeTooSkewed", 0, "clock"),
+        ("", 1, "clock"),
+        ("InvalidObjectState", 0, "is archived"),
+        ("AccessDenied", 0, "refused the access key"),
+    ],
+)
+def test_a_refusal_is_blamed_on_its_own_cause(code, hours_ahead, message, monkeypatch):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(403)
+            self.send_header("Date", self.date_time_string(time.time() + 3600 * hours_ahead))
+            self.end_headers()
+            self.wfile.write(f"<Error><Code>{code}</Code></Error>".encode() if code else b"")
+
+    with http.server.HTTPServer((HOST, 0), Refusing) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{HOST}:{server.server_port}")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "dummy")
+        with pytest.raises(StoreError, match=message):
+            storage.read_bytes("s3://lab/samples.csv")
 
 
 def test_no_credentials_is_an_error_before_any_request(site, proxy, cli, monkeypatch, tmp_path):

@@ -87,7 +87,7 @@ def test_every_file_has_a_style_that_spans_its_values(exported):
             assert set(values) <= set(stops)
         else:
             assert stops == sorted(set(stops))
-            assert stops[-1] == pytest.approx(values.max(), abs=np.ptp(values) / 2)
+            assert stops[-1] == pytest.approx(values.max(), abs=float(np.ptp(values)) / 2)
 
 
 def test_the_project_lists_every_file_and_opens_on_one_posterior(exported, screened):

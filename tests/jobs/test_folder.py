@@ -19,6 +19,7 @@ from tests.fixtures.race import race
 from timbercube.errors import ClusterError, InputError, NotFoundError, StoreError
 from timbercube.runs.folder import PARTS, RunFolder, read_record
 from timbercube.runs.parts import part_name, write_part
+from timbercube.runs.posteriors import still_stored
 from timbercube.storage import files_below, read_bytes, write_bytes, writing
 
 NAMES = [part_name(table, block) for block in range(2) for table in ("checks", "samples")]
@@ -230,6 +231,12 @@ def test_deleted_posteriors_come_back(study, cube, tmp_path):
     shutil.rmtree(tmp_path / "posteriors.zarr")
     same = posteriors() == first
     assert same
+    # An unfinished run has no fingerprints, so it asks which chunks are there.
+    folder, rows = toy(tmp_path / "other"), len(study.samples)
+    folder.url = str(tmp_path)
+    regions = {part_name("regions", block) for block in range(2)}
+    (tmp_path / "posteriors.zarr/posterior/0.0.0").unlink()
+    assert still_stored(regions, folder, cube.grid, rows) == {part_name("regions", 1)}
 
 
 def test_a_screen_that_ran_out_of_room_redoes_only_broken_blocks_and_gives_the_same_files(

@@ -40,6 +40,8 @@ def show_run(run: "Run", as_json: bool = False, fail_on: tuple[str, ...] = ()) -
 
 def _nothing_assessed(run: "Run") -> str | None:
     """A run with no rejections must not pass for a clean one when it tested nothing."""
+    if run.job not in ("screen", "locate"):
+        return None
     counts, screened = run.record.counts["samples"], run.job == "screen"
     if sum(counts.values()) > counts["not_assessed" if screened else "not_located"]:
         return None

@@ -6,7 +6,7 @@ import click
 
 import timbercube
 from timbercube.commands import options
-from timbercube.commands.printing import show_run
+from timbercube.commands.printing import fail_on_option, json_option, show_run
 
 
 @click.command()
@@ -25,9 +25,11 @@ from timbercube.commands.printing import show_run
 @options.formats("xlsx|parquet|gpkg")
 @options.scheduler
 @options.overwrite
-def screen(**given: Any) -> None:
+@json_option
+@fail_on_option
+def screen(as_json: bool, fail_on: tuple[str, ...], **given: Any) -> None:
     """Test samples against their claims, and rank shipments for review."""
-    show_run(timbercube.screen(**given))
+    show_run(timbercube.screen(**given), as_json, fail_on)
 
 
 COMMANDS: list[click.Command] = [screen]

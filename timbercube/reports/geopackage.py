@@ -34,7 +34,6 @@ def write_geopackage(location: Location, plots: pa.Table) -> None:
     style |= dict.fromkeys(["description", "owner", "ui", "update_time"], "")
     columns = [*(np.array([value], object) for value in style.values()), np.array([True])]
     with writing(location) as draft:
-        names = [name for name in FIELDS if name in plots.column_names]
-        fields = [plots[name].to_numpy() for name in names]
-        write(str(draft), plots["geometry"].to_numpy(), fields, names, driver="GPKG", **shapes)
+        fields = [plots[name].to_numpy() for name in FIELDS]
+        write(str(draft), plots["geometry"].to_numpy(), fields, FIELDS, driver="GPKG", **shapes)
         write(str(draft), None, columns, [*style, "useAsDefault"], driver="GPKG", layer="layer_styles")
