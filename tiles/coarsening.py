@@ -9,23 +9,29 @@ import numpy as np
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import KM_PER_DEGREE
 
-# At 100 km, the lowest squares of the simulated study still held twice their share of the sites.
-SQUARE_KM = 200
-# The best-known squares are those with the most sites, so this share of the mapped ground shows one common value.
-LEVELLED_SHARE = 0.25
+# Smaller squares point to the sites, and larger ones say less about where the map is weak.
+SQUARE_KM = 150
+# The best-known squares are those with the most sites, so they all show one value. They cover the first of these
+# shares of the mapped ground that holds at most `_MOST_CROWDING` times its share of the sites.
+_LEVELLED_SHARES = (0.25, 0.33, 0.42, 0.5, 0.58, 0.67)
+_MOST_CROWDING = 1.5
 _FEWEST_CELLS_A_SIDE = 2
 
 
-def coarsened(grid: Grid, values: np.ndarray, mapped: np.ndarray) -> np.ndarray:
-    """Each cell takes the mean of its square, and no less than the lower quartile of those over the `mapped` cells.
+def coarsened(grid: Grid, values: np.ndarray, mapped: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Each cell takes the mean of its square, and the lowest squares are raised to one level.
 
-    The arrays and the result are flat, by cell id. NaN stays NaN.
+    `values`, the mask `mapped` and the result are flat, by cell id. NaN stays NaN. `sites` are the sites' cells.
     """
     known = np.flatnonzero(~np.isnan(values))
     square = np.unique(_squares(grid, known), return_inverse=True)[1]
     result = np.full(grid.size, np.nan)
     result[known] = (np.bincount(square, values[known]) / np.bincount(square))[square]
-    return np.maximum(result, np.nanquantile(result[mapped], LEVELLED_SHARE, method="higher"))
+    for share in _LEVELLED_SHARES:
+        level = np.nanquantile(result[mapped], share, method="higher")
+        if np.sum(result[sites] <= level) <= _MOST_CROWDING * share * len(sites):
+            break
+    return np.maximum(result, level)
 
 
 def _squares(grid: Grid, cells: np.ndarray) -> np.ndarray:

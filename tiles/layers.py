@@ -19,7 +19,7 @@ from timbercube.tiles.coarsening import SQUARE_KM, coarsened
 from timbercube.tiles.scales import Classes, Ramp, Scale
 
 _UNCERTAINTY = Classes(("Low", "Middle", "High"), ("#4d9c8b", "#f3eed9", "#c2622d"))
-_COARSE = f"Averaged over squares of {SQUARE_KM} km, with the lowest quarter levelled, to hide the reference sites."
+_COARSE = f"Averaged over squares of {SQUARE_KM} km, with the lowest levelled, to hide the reference sites."
 _REACH = Classes(
     ("Beyond reach", "Within reach", "Within reach, but sea or outside the range"), ("#b9b9b9", "#3f8f5b", "#c4e0c5")
 )
@@ -126,15 +126,22 @@ def _analyte(column: int, spread: bool, genus: GenusMap) -> _Drawn:
     if spread:
         meaning = f"Half the width of the range that holds 68% of new samples. {_COARSE}"
         exact = (transform.inverse(mean + sd) - transform.inverse(mean - sd))[:, 0] / 2
-        values = coarsened(grid, grid.paint(cells, exact).ravel(), genus.prior > 0)[cells]
+        values = _without_sites(genus, grid.paint(cells, exact))[cells]
     else:
         meaning, values = "The median of new samples from this place.", transform.inverse(mean)[:, 0]
     scale = Ramp.spanning("magma_r" if spread else "viridis", values, bool(transform.logged[0] and values.min() > 0))
     return meaning, grid.paint(cells, values), scale, genus.cube.units.get(genus.analytes[column], "")
 
 
+def _without_sites(genus: GenusMap, raster: np.ndarray) -> np.ndarray:
+    grid, reference = genus.cube.grid, genus.model.reference
+    first = np.unique(reference.site, return_index=True)[1]
+    sites = grid.cell_at(reference.lon[first], reference.lat[first])
+    return coarsened(grid, raster.ravel(), genus.prior > 0, sites[sites >= 0])
+
+
 def _coarse_uncertainty(genus: GenusMap) -> np.ndarray:
-    return coarsened(genus.cube.grid, genus.cube.layers(["uncertainty"], genus.index)[0].ravel(), genus.prior > 0)
+    return _without_sites(genus, genus.cube.layers(["uncertainty"], genus.index)[0])
 
 
 def _uncertainty(genus: GenusMap) -> _Drawn:
@@ -148,7 +155,7 @@ def _uncertainty_classes(genus: GenusMap) -> _Drawn:
     values = _coarse_uncertainty(genus)[cells]
     low, high = np.quantile(values, [0.25, 0.75])
     classes = 1.0 - (values <= low) + (values >= high)
-    meaning = "Low in the best-known quarter of the mapped ground, and high in the least-known quarter."
+    meaning = "Low where the uncertainty layer is at its lowest level, and high in its top quarter of mapped ground."
     return meaning, genus.cube.grid.paint(cells, classes), _UNCERTAINTY, ""
 
 

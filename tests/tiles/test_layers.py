@@ -107,13 +107,12 @@ def test_every_listed_layer_has_a_tilejson_that_leads_to_a_picture(cube, client)
         assert len(picture.getcolors()) > 1
 
 
-def test_uncertainty_classes_are_the_outer_quarters_of_the_mapped_ground(cube, client):
+def test_uncertainty_classes_are_the_lowest_level_and_the_top_quarter_of_the_mapped_ground(cube, client):
     stored = xr.open_zarr(cube.url).sel(genus="Betula")
     classes, uncertainty = (download(client, f"/layers/Betula-uncertainty{end}")[0] for end in ("-classes", ""))
     assert (np.isfinite(classes) == (stored.prior.values > 0)).all()
-    assert np.bincount(classes[classes >= 0].astype(int)) / (classes >= 0).sum() == pytest.approx(
-        [0.25, 0.5, 0.25], abs=0.02
-    )
+    assert np.mean(classes[classes >= 0] == 2) == pytest.approx(0.25, abs=0.02)
+    assert set(uncertainty[classes == 0]) == {np.nanmin(uncertainty)}
     assert uncertainty[classes == 0].max() <= uncertainty[classes == 1].min() < uncertainty[classes == 2].min()
 
 

@@ -27,9 +27,9 @@ def show_run(run: "Run", as_json: bool = False, fail_on: tuple[str, ...] = ()) -
 
     record, warning = run.record, _nothing_assessed(run)
     if as_json:
-        summary = {"warning": warning, "job": record.job, "url": run.url, "counts": record.counts}
-        summary |= {"options": record.options, "columns": record.columns, "notes": record.notes}
-        click.echo(json.dumps(summary, indent=1))
+        found = {"warning": warning, "job": record.job, "url": run.url, "counts": record.counts}
+        given = {"options": record.options, "columns": record.columns, "notes": record.notes}
+        click.echo(json.dumps({**found, **given}, indent=1))
     else:
         lines = run_summary(run.url, record.columns, record.notes, record.counts)
         click.echo("\n".join([warning, *lines] if warning else lines))
