@@ -14,4 +14,5 @@ uv pip compile --quiet --python "$lowest/bin/python" --resolution lowest-direct 
     --override "$lowest/borrowed.txt" "${PROJECT:-pyproject.toml}" >"$lowest/versions.txt"
 uv pip sync --quiet --python "$lowest/bin/python" "$lowest/versions.txt"
 packages "$usual" >"$(packages "$lowest")/borrowed.pth"
-PYTHONPATH=$PWD "$lowest/bin/python" -m pytest "$@"
+# Plugins would be found in .venv too, for versions that are not the ones in use.
+PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$PWD "$lowest/bin/python" -m pytest "$@"

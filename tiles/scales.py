@@ -8,7 +8,7 @@ import numpy as np
 from rio_tiler.colormap import cmap, parse_color
 from rio_tiler.types import GDALColorMapType
 
-from timbercube.reports.pages import figure
+from timbercube.reports.plain_words import figure
 
 # Entry 0 of every palette is transparent and means "no data", which no value is ever drawn as.
 _STEPS = 255

@@ -49,7 +49,7 @@ def _nothing_assessed(run: "Run") -> str | None:
     first = next((part for part in run.public("samples" if screened else "locations") if len(part)), None)
     if first is None:
         return f"{sentences[0]} The table holds no samples."
-    sentences.append(f"The first sample, {first['sample_id'][0]}: {first['reason'][0]}")
+    sentences.append(f"The first row, {first[0][0]}: {first['reason'][0]}")
     if screened and not run.record.inputs.get("plots"):
         sentences.append("If the claims name plots, give their files with --plots.")
     return " ".join(sentences)
