@@ -1,41 +1,34 @@
-"""Roll samples up into the review queue of shipments, and shipments into suppliers."""
+"""Roll a block's samples up into rows of the review queue, one for each shipment."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.cube.ragged import Ragged
-from timbercube.inference.origin.verdicts import (
-    NOT_ASSESSED,
-    REJECTED,
-    VERDICTS,
-    benjamini_hochberg,
-    bonferroni,
-    roll_up,
-)
+from timbercube.inference.origin.actions import ACTIONS, INSPECT, NO_ACTION, ShipmentFacts, judge_shipments
+from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, VERDICTS
+from timbercube.inputs.lab.remarks import Remarks
 from timbercube.jobs.screen.block import Block
+from timbercube.jobs.screen.passes import blind_spots
+from timbercube.jobs.screen.pooled import pool
+from timbercube.jobs.screen.suppliers import SUPPLIER_COLUMNS, supplier_rows
+from timbercube.reports import shipment_reasons as words
 from timbercube.reports.phrases import either, filled, named, text
-from timbercube.runs.result import Run
+
+__all__ = ["QUEUE_ORDER", "SHIPMENT_COLUMNS", "SUPPLIER_COLUMNS", "shipment_rows", "supplier_rows"]
 
 SHIPMENT_COLUMNS = [
     *("shipment_id", "verdict", "p_value", "q_value", "action", "supplier", "samples", "rejected_samples"),
     *("unassessed_samples", "worst_sample", "evidence", "plots_claimed", "cells_claimed", "claim_extent_km"),
-    *("share_fitting", "best_plot", "off_map", "reason", "flags"),
+    *("share_fitting", "best_plot", "off_map", "reason", "flags", "blind_spot", "reference", "date", "volume"),
 ]
-SUPPLIER_COLUMNS = ["supplier", "shipments", "rejected", "not_assessed", "to_inspect", "samples"]
-ACTIONS = (
-    "inspect and request a corrected file",
-    "inspect",
-    "request a corrected file",
-    "check by other means",
-    "check the paperwork",
-    "none",
-)
 # The queue is sorted by these columns, each ascending. None of them is ever empty.
 QUEUE_ORDER = ("priority", "action_code", "worst_evidence", "shipment_key")
-LOOKS_WATCHED = 0.5
+# A claim that spans more than this is worth narrowing to the plots that the wood came from.
+WIDE_KM = 50
 _SPECIES_DOUBT = ("", "not_rejected", "not_assessed", "rejected")
 _WRONG_SPECIES = _SPECIES_DOUBT.index("rejected")
 _OF_WORST = ["evidence", "plots_claimed", "cells_claimed", "claim_extent_km", "share_fitting", "best_plot", "off_map"]
@@ -44,119 +37,157 @@ _OF_WORST = ["evidence", "plots_claimed", "cells_claimed", "claim_extent_km", "s
 def shipment_rows(block: Block, samples: pa.Table) -> pa.Table:
     """A row for each shipment of a block that holds whole shipments, in no order and with no `q_value`.
 
-    `samples` is the block's table of decisions. `worst_row`, `shipment_key` and `QUEUE_ORDER` are inner columns.
+    `samples` is the block's table of decisions. `worst_row` and those of `QUEUE_ORDER` are inner columns.
     """
-    extra = [name for name in samples.column_names if name.startswith(("watch_", "species_"))]
-    return _rolled_up(samples, block.rows, block.test.alpha, extra)
+    if "blind_spot" not in samples.column_names:
+        values = np.column_stack([samples[f"value:{name}"].to_numpy() for name in block.test.atlas.cube.analytes])
+        measured = replace(block.samples.measured, values=values)
+        tested = replace(block.samples, measured=measured, genus=samples["genus_index"].to_numpy())
+        samples = samples.append_column("blind_spot", [blind_spots(block, tested)])
+    return _RollUp(block, samples).table()
 
 
-def review_queue(run: Run, extra: Sequence[str]) -> pa.Table:
-    """`extra` are the watch and species columns."""
-    inner = ["shipment_key", "counted", "verdict_code", "in_watched", "p_value", "fault"]
-    samples = run.table(
-        "samples", [*inner, *_OF_WORST, *extra, "sample_id", "shipment_id", "supplier", "reason", "flags"]
-    )
-    table = _rolled_up(samples, np.arange(len(samples)), run.alpha, extra)
-    assessed = pc.not_equal(table["verdict"], "not_assessed").to_numpy()
-    q_value = np.full(len(table), np.nan)
-    q_value[assessed] = benjamini_hochberg(table["p_value"].to_numpy()[assessed])
-    table = table.append_column("q_value", pa.array(q_value, from_pandas=True))
-    return table.sort_by([(name, "ascending") for name in QUEUE_ORDER])
+class _RollUp:
+    """Arrays are by sample or by shipment. `_shipments` lists each shipment's samples, with replicates once."""
 
+    def __init__(self, block: Block, samples: pa.Table) -> None:
+        self._block, self._samples, self._alpha = block, samples, block.test.alpha
+        counted = np.flatnonzero(self._column("counted"))
+        self._keys, key = np.unique(self._column("shipment_key")[counted], return_inverse=True)
+        self._shipments = Ragged.from_pairs(key, counted, len(self._keys))
+        self._verdict, self._sampled = self._column("verdict_code"), ~self._column("unsampled")
+        self._rejected = self._count(self._verdict == REJECTED)
+        self._blindest = self._with_most(self._column("blind_spot"))
+        self._most_watched = self._with_most(self._column("watch_probability"))
+        self._facts = self._gather_facts()
+        self._outcomes = judge_shipments(self._facts, self._alpha)
 
-def _rolled_up(samples: pa.Table, rows: np.ndarray, alpha: float, extra: Sequence[str]) -> pa.Table:
-    verdict, p_value = (samples[name].to_numpy() for name in ("verdict_code", "p_value"))
-    counted = np.flatnonzero(samples["counted"].to_numpy())
-    keys, key = np.unique(samples["shipment_key"].to_numpy()[counted], return_inverse=True)
-    shipments = Ragged.from_pairs(key, counted, len(keys))
-    members, rolled = shipments.values, roll_up(shipments, verdict, p_value, alpha)
+    def table(self) -> pa.Table:
+        samples, outcomes, worst = self._samples, self._outcomes, self._worst
+        numbers = {
+            "p_value": outcomes.p_value,
+            "samples": self._count(self._sampled),
+            "rejected_samples": self._rejected,
+            "unassessed_samples": self._count(self._sampled & (self._verdict == NOT_ASSESSED)),
+            "blind_spot": self._facts.blind_spot,
+            "volume": self._column("volume")[self._with_most(self._column("volume"))],
+            "worst_row": self._block.rows[worst],
+            "priority": outcomes.priority,
+            "action_code": outcomes.action,
+            "worst_evidence": np.nan_to_num(self._column("evidence")[worst]),
+            "shipment_key": self._keys,
+        }
+        table = {name: pa.array(values, from_pandas=True) for name, values in numbers.items()}
+        given, worst_id = samples["shipment_id"].take(worst), samples["sample_id"].take(worst)
+        table |= {"shipment_id": either(filled(given), given, worst_id), "worst_sample": worst_id}
+        table |= {"verdict": named(VERDICTS, outcomes.verdict), "action": named(ACTIONS, outcomes.action)}
+        table |= {"reason": self._reasons(), "flags": self._flags()}
+        table |= {name: samples[name].take(worst) for name in _OF_WORST}
+        for name in ("supplier", "reference", "date"):
+            table[name] = samples[name].take(self._with_most(filled(samples[name])))
+        for prefix, score in (("watch_", self._column("watch_odds")), ("species_", self._species)):
+            if names := [name for name in samples.column_names if name.startswith(prefix)]:
+                table |= dict(zip(names, samples.select(names).take(self._with_most(score)).columns, strict=True))
+        return pa.table(dict(sorted(table.items())))
 
-    def count(marked: np.ndarray) -> np.ndarray:
-        return shipments.sum(marked[members])
+    def _gather_facts(self) -> ShipmentFacts:
+        pooled, watched = pool(self._block, self._samples, self._shipments), self._column("watch_probability")
+        shipments, other = self._shipments, self._other_p_values
+        watched_sum = shipments.sum(np.nan_to_num(watched[shipments.values]))
+        return ShipmentFacts(
+            p_value=pooled.p_value,
+            firm_p_value=pooled.firm_p_value,
+            other_p_value=other[self._with_most(-other)] * self._count(~np.isnan(other)),
+            blind_spot=self._column("blind_spot")[self._blindest],
+            mean_watched=watched_sum / np.maximum(self._count(~np.isnan(watched)), 1),
+            most_watched=watched[self._most_watched],
+            has_unassessed=self._count(self._verdict == NOT_ASSESSED) > 0,
+            has_fault=self._count(filled(self._samples["fault"])) > 0,
+            has_flag=self._count(filled(self._samples["flags"])) > 0,
+            forbidden=self._count(self._column("in_watched") | (self._species == _WRONG_SPECIES)) > 0,
+            wide_claim=self._column("claim_extent_km")[self._blindest] > WIDE_KM,
+            unsampled=self._count(self._sampled) == 0,
+        )
 
-    def with_most(score: np.ndarray) -> np.ndarray:
-        return members[shipments.argmax(np.nan_to_num(score[members], nan=-np.inf))]
+    def _reasons(self) -> pa.Array:
+        remarks, samples, outcomes, worst = Remarks(), self._samples, self._outcomes, self._worst
+        tested, passed = self._count(~np.isnan(self._column("p_value"))), outcomes.verdict == NOT_REJECTED
+        only_together = (outcomes.p_value <= self._alpha) & (self._count(self._column("p_value") <= self._alpha) == 0)
+        rows = np.flatnonzero(only_together & (outcomes.verdict == REJECTED))
+        remarks.add(rows, words.rejected_together(tested[rows]))
+        rows = np.flatnonzero(only_together & (outcomes.verdict != REJECTED))
+        remarks.add(rows, words.doubted_together(tested[rows]))
+        by_chance = passed & (self._rejected > 0)
+        rows = np.flatnonzero(by_chance)
+        remarks.add(rows, words.failed_by_chance(self._rejected[rows], tested[rows]))
+        # The worst sample speaks for the shipment, unless it would seem to contradict it.
+        contradicts = (only_together & (self._verdict[worst] == NOT_REJECTED)) | by_chance
+        quoted = (outcomes.action != NO_ACTION) & ~contradicts
+        remarks.add(np.flatnonzero(quoted), text(samples["reason"].take(worst[quoted])))
+        lacking = filled(samples["left_out"])
+        thinnest = self._with_most(lacking * 1.0 + self._column("thinned"))
+        repeated = quoted & pc.equal(samples["left_out"].take(thinnest), samples["left_out"].take(worst)).to_numpy()
+        rows = np.flatnonzero(lacking[thinnest] & ~repeated)
+        remarks.add(rows, words.of_sample(*(samples[name].take(thinnest[rows]) for name in ("sample_id", "left_out"))))
+        rows = np.flatnonzero(passed & ~np.isnan(self._facts.blind_spot))
+        genus, test = self._column("genus_index")[self._blindest[rows]], self._block.test
+        genera = test.atlas.cube.genera
+        origins = [test.watch[index].mapped if index in test.watch else "" for index in range(len(genera))]
+        origin = named(origins, genus) if test.watch_names else words.REST_OF_THE_MAP
+        remarks.add(rows, words.blind_spot(self._facts.blind_spot[rows], named(genera, genus), origin))
+        return remarks.column(len(worst))
 
-    in_watched, suspicion = samples["in_watched"].to_numpy(), _suspicion(samples)
-    priority = bonferroni(shipments, suspicion, count(~np.isnan(suspicion)))
-    if "watch_probability" in extra:
-        # With no claim to test, wood that looks watched ranks among the rejections by how much it does.
-        looks = np.where(np.isnan(p_value), np.nan_to_num(samples["watch_probability"].to_numpy()), 0)
-        looks = shipments.reduce(np.maximum, looks[members], 0)
-        priority = np.where(looks > LOOKS_WATCHED, np.fmin(priority, alpha * (1 - looks) ** 2), priority)
-    inspect = (
-        (priority <= alpha)
-        | (count(in_watched | (_species(samples) == _WRONG_SPECIES)) > 0)
-        | (rolled.verdict == REJECTED)
-    )
-    faulty, flagged = count(filled(samples["fault"])) > 0, filled(samples["flags"])
-    causes = [inspect & faulty, inspect, faulty, rolled.verdict == NOT_ASSESSED, count(flagged) > 0]
-    action = np.select(causes, range(len(causes)), len(causes))
-    # What could not be tested comes straight after what failed the test, ahead of all that passed it.
-    priority = np.where(inspect | (rolled.verdict == NOT_ASSESSED), np.fmin(priority, alpha), priority)
-    priority = np.nan_to_num(priority, nan=1)
-    worst = with_most(-np.where((verdict == NOT_ASSESSED) | in_watched, np.fmin(suspicion, alpha), suspicion))
-    evidence = np.nan_to_num(samples["evidence"].to_numpy()[worst], nan=0)
+    def _flags(self) -> pa.Array:
+        remarks, outcomes, facts, flags = Remarks(), self._outcomes, self._facts, self._samples["flags"]
+        thinned = self._count(self._column("thinned")) > 0
+        remarks.add(np.flatnonzero(thinned & (outcomes.verdict != REJECTED)), words.CONFIRM_THE_LAB)
+        rows = np.flatnonzero(outcomes.shows_little)
+        remarks.add(rows, words.shows_little(facts.wide_claim[rows], thinned[rows]))
+        rows = np.flatnonzero(outcomes.looks_watched)
+        origin = self._likeliest_watched(self._most_watched[rows])
+        remarks.add(rows, words.looks_watched(facts.most_watched[rows], origin, outcomes.action[rows] <= INSPECT))
+        by_odds = (facts.other_p_value <= self._alpha) & ~facts.forbidden & ~outcomes.looks_watched
+        rows = np.flatnonzero(by_odds & (outcomes.verdict != REJECTED))
+        remarks.add(rows, words.fits_watched_better(self._likeliest_watched(self._most_watched[rows])))
+        return remarks.after(text(flags.take(self._with_most(filled(flags) + 2.0 * self._column("in_watched")))))
 
-    def of(name: str, chosen: np.ndarray) -> pa.ChunkedArray:
-        return samples[name].take(chosen)
+    def _likeliest_watched(self, rows: np.ndarray) -> pa.Array:
+        test = self._block.test
+        if not len(rows):
+            return text([])
+        each = np.nan_to_num([self._column(f"watch_probability_{name}")[rows] for name in test.watch_names])
+        return named(next(iter(test.watch.values())).titles, each.argmax(axis=0))
 
-    given = of("shipment_id", worst)
-    table = {
-        "shipment_id": either(filled(given), given, of("sample_id", worst)),
-        "worst_sample": of("sample_id", worst),
-    }
-    table |= {"verdict": named(VERDICTS, rolled.verdict), "action": named(ACTIONS, action)}
-    numbers = {"p_value": rolled.p_value, "samples": shipments.counts}
-    numbers |= {"rejected_samples": count(verdict == REJECTED), "unassessed_samples": count(verdict == NOT_ASSESSED)}
-    numbers |= {"worst_row": rows[worst], "shipment_key": keys, "priority": priority}
-    numbers |= {"action_code": action.astype(np.int8), "worst_evidence": evidence}
-    table |= {name: pa.array(values, from_pandas=True) for name, values in numbers.items()}
-    table |= {name: of(name, worst) for name in _OF_WORST}
-    table["supplier"] = of("supplier", with_most(filled(samples["supplier"]) * 1.0))
-    table["reason"] = either(action < len(ACTIONS) - 1, of("reason", worst))
-    table["flags"] = of("flags", with_most(flagged + 2.0 * in_watched))
-    for prefix in {name.partition("_")[0] for name in extra}:
-        chosen = with_most(samples["watch_odds"].to_numpy() if prefix == "watch" else _species(samples) * 1.0)
-        table |= {name: of(name, chosen) for name in extra if name.startswith(prefix)}
-    return pa.table(dict(sorted(table.items())))
+    @cached_property
+    def _worst(self) -> np.ndarray:
+        """Each shipment's most suspect sample. One that was not assessed comes before any that passed."""
+        suspicion = np.fmin(self._column("p_value"), self._other_p_values)
+        stands_out = (self._verdict == NOT_ASSESSED) | self._column("in_watched")
+        return self._with_most(-np.where(stands_out, np.fmin(suspicion, self._alpha), suspicion))
 
+    @cached_property
+    def _other_p_values(self) -> np.ndarray:
+        """Like a p-value, the inverse of the watch odds is below alpha for at most a share alpha of honest samples."""
+        of_species = np.where(self._species == _WRONG_SPECIES, self._column("species_p_value"), np.nan)
+        return np.fmin(1 / self._column("watch_odds").astype(np.float64), of_species)
 
-def _suspicion(samples: pa.Table) -> np.ndarray:
-    """Each sample's smallest p-value or its like, on origin, watched origins and species."""
-    suspicion = samples["p_value"].to_numpy()
-    if "watch_odds" in samples.column_names:
-        # Like a p-value, the inverse of a likelihood ratio is below alpha for at most a share alpha of honest samples.
-        suspicion = np.fmin(suspicion, 1 / samples["watch_odds"].to_numpy().astype(np.float64))
-    if (wrong := _species(samples) == _WRONG_SPECIES).any():
-        suspicion = np.fmin(suspicion, np.where(wrong, samples["species_p_value"].to_numpy(), np.nan))
-    return suspicion
+    @cached_property
+    def _species(self) -> np.ndarray:
+        """Each sample's place in `_SPECIES_DOUBT`."""
+        if "species_verdict" not in self._samples.column_names:
+            return np.zeros(len(self._samples), int)
+        return pc.index_in(self._samples["species_verdict"], text(_SPECIES_DOUBT)).fill_null(0).to_numpy()
 
+    def _column(self, name: str) -> np.ndarray:
+        """A column of the samples. Those that only a run with a watch list or photographs has are NaN in others."""
+        if name.startswith(("watch_", "species_")) and name not in self._samples.column_names:
+            return np.full(len(self._samples), np.nan)
+        return self._samples[name].to_numpy()
 
-def _species(samples: pa.Table) -> np.ndarray:
-    """Each sample's place in `_SPECIES_DOUBT`."""
-    if "species_verdict" not in samples.column_names:
-        return np.zeros(len(samples), int)
-    return pc.index_in(samples["species_verdict"], text(_SPECIES_DOUBT)).fill_null(0).to_numpy()
+    def _count(self, marked: np.ndarray) -> np.ndarray:
+        return self._shipments.sum(marked[self._shipments.values])
 
-
-def supplier_counts(shipments: pa.Table) -> pa.Table:
-    """One forest's shipments are not independent, so these are counts, with no p-value."""
-    encoded = text(shipments["supplier"]).dictionary_encode()
-    marks = {name: pc.equal(shipments["verdict"], name) for name in ("rejected", "not_assessed")}
-    marks |= {"to_inspect": pc.starts_with(shipments["action"], "inspect"), "samples": shipments["samples"]}
-    index, size = encoded.indices.to_numpy(), len(encoded.dictionary)
-    table = {"supplier": encoded.dictionary, "shipments": np.bincount(index, minlength=size)}
-    table |= {name: np.bincount(index, mark.to_numpy(), size).astype(int) for name, mark in marks.items()}
-    return pa.table(table).sort_by(
-        [("rejected", "descending"), ("not_assessed", "descending"), ("supplier", "ascending")]
-    )
-
-
-def supplier_rows(run: Run, history: Sequence[Run]) -> pa.Table:
-    """A row for each of the run's suppliers, from the stored shipments, read a part at a time."""
-    counts = [supplier_counts(part) for part in run.parts("shipments", ["supplier", "verdict", "action", "samples"])]
-    sums = pa.concat_tables(counts).group_by("supplier").aggregate([(name, "sum") for name in SUPPLIER_COLUMNS[1:]])
-    return sums.rename_columns(SUPPLIER_COLUMNS).sort_by(
-        [("rejected", "descending"), ("not_assessed", "descending"), ("supplier", "ascending")]
-    )
+    def _with_most(self, score: np.ndarray) -> np.ndarray:
+        """Each shipment's first sample with the highest score."""
+        members = self._shipments.values
+        return members[self._shipments.argmax(np.nan_to_num(score[members].astype(float), nan=-np.inf))]

@@ -20,18 +20,31 @@ from timbercube.runs.atlas import GenusMap
 
 @dataclass(frozen=True)
 class WatchOnMap:
-    """`weights` is prior mass over (anchor, watched origin); `covered` is each origin's share within reach."""
+    """`weights` is prior mass over (anchor, watched origin); `covered` is each origin's share within reach.
 
-    names: list[str]
+    `titles` are the origins' names in full: "Russia", where the user wrote "RU".
+    """
+
+    titles: list[str]
     weights: np.ndarray
     covered: np.ndarray
     on_map_prior: float
 
     @property
+    def mapped(self) -> str:
+        """The watched ground that has a map, such as "Belarus and the mapped part of Russia"."""
+        has_map = self.weights.any(axis=0)
+        whole, part = (
+            [title for title, chosen in zip(self.titles, has_map & which, strict=True) if chosen]
+            for which in (self.covered >= REGION_COVER, self.covered < REGION_COVER)
+        )
+        return " and ".join(whole + [f"the mapped part of {' and '.join(part)}"] * bool(part))
+
+    @property
     def note(self) -> str:
         thin = [
             f"{cover:.0%} of {name}"
-            for name, cover in zip(self.names, self.covered, strict=True)
+            for name, cover in zip(self.titles, self.covered, strict=True)
             if cover < REGION_COVER
         ]
         return f"The reference covers only {' and '.join(thin)}, so the rest cannot be excluded." if thin else ""
@@ -44,6 +57,7 @@ class Watched:
         for name, found in zip(names, self._found, strict=True):
             if not found:
                 raise InputError(f"--watch names {name}, which is no country or region. Give ISO codes, such as RU,BY.")
+        self.titles = [gazetteer.names[found[0]] for found in self._found]
         self._shapes = [gazetteer.shape(found) for found in self._found]
 
     def on(self, genus: GenusMap) -> WatchOnMap:
@@ -59,7 +73,7 @@ class Watched:
                 middle = to_xyz(*grid.centres(cells[mass.argmax()]))
                 weights[np.linalg.norm(to_xyz(lon, lat) - middle, axis=1).argmin(), column] = mass.sum()
         covered = np.array([genus.covered(shape) for shape in self._shapes])
-        return WatchOnMap(self.names, weights, covered, 1 if genus.model.published else 1 - OFF_MAP_PRIOR)
+        return WatchOnMap(self.titles, weights, covered, 1 if genus.model.published else 1 - OFF_MAP_PRIOR)
 
     def holding(self, grounds: pa.Table, small: np.ndarray) -> np.ndarray:
         """For each ground, the index of a watched origin that it lies in or declares, or -1."""
