@@ -70,3 +70,7 @@ def test_no_filled_cell_is_lost_in_silence(written):
     read = cells.read_numbers([pa.array(written)])
     lost = [at for at, cell in enumerate(written) if cell.strip() and np.isnan(read.values[0, at])]
     assert read.unread.tolist() == lost
+
+
+def test_an_accent_is_the_same_however_it_was_typed():
+    assert cells.text(pa.array(["Pa\u0308rnu", "P\u00e4rnu"])).to_pylist() == ["P\u00e4rnu"] * 2

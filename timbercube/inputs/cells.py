@@ -1,8 +1,10 @@
 """Whole columns of cells, as text or as numbers. Nothing here loops over rows in Python."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,9 @@ import pyarrow.compute as pc
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MINUS = r"^[−–—‐‑‒﹣－-]\s*"
 _GAP = "[ '’\u00a0\u2009\u202f]"
+# The first bytes of accents that follow their letter, as macOS writes them.
+_ACCENTS = b"\xcc\xcd"
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．", "0123456789.")
 _WRAPPED = r"""^(?:="(.*)"|'([-+=@\d].*))$"""
 # 1,234 and 1.234 could each be a little over one, or over a thousand.
 _EITHER = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*$"
@@ -42,6 +47,10 @@ def text(column: pa.Array) -> pa.Array:
         except pa.ArrowException:
             column = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
     column = pc.utf8_trim_whitespace(column.fill_null("") if column.null_count else column)
+    if not _holds(column, b"='" + _ACCENTS):
+        return column
+    if _holds(column, _ACCENTS):
+        column = each_distinct(column, partial(unicodedata.normalize, "NFC"))
     if _holds(column, b"='"):
         # Exporters write ="007" or '007 to stop a spreadsheet from reinterpreting a cell.
         return pc.replace_substring_regex(column, _WRAPPED, r"\1\2")
@@ -58,6 +67,13 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     if not len(cells):
         return np.zeros(0, bool)
     return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def have_any(cells: pa.Array, characters: bytes) -> np.ndarray:
+    """Which text cells hold any of these ASCII characters. It is several times faster than `matches`."""
+    wanted = np.zeros(256, bool)
+    wanted[list(characters)] = True
+    return _cells_with(cells, wanted.take(_layout(cells)[1]))
 
 
 def each_distinct(cells: pa.Array, change: Callable[[str], str]) -> pa.Array:
@@ -129,6 +145,8 @@ def _parse(cells: pa.Array, decimal_comma: bool) -> tuple[np.ndarray, np.ndarray
         return values, rest, cells[:0]
     tidy = text(cells.take(rest))
     if _holds(tidy, b" '\xc2\xe2\xef"):  # ASCII gaps, or the first byte of a typographic space or dash
+        if _holds(tidy, b"\xef"):  # full-width digits
+            tidy = each_distinct(tidy, lambda cell: cell.translate(_FULL_WIDTH))
         tidy = pc.replace_substring(tidy, "−", "-")
         tidy = _replace_where(tidy, r"^(- |[–—‐‑‒﹣－])", _MINUS, "-")
         tidy = _replace_where(tidy, rf"^[-+]?\d{{1,3}}({_GAP}\d{{3}})+([.,]\d+)?$", _GAP, "")

@@ -64,6 +64,12 @@ def test_an_unused_column_is_reported_on_the_rows_that_it_could_change(samples, 
     assert rows.note[1] == ""
 
 
+def test_a_capital_delta_is_said_to_be_another_quantity(samples):
+    table = samples("id,Δ13C,Sr\na,19.5,5\n", analytes=["d13C", "Sr"])
+    assert_array_equal(table.values, [[nan, 5]])
+    assert "a capital Δ is another quantity than δ13C" in table.rows.note[0]
+
+
 def test_columns_that_could_change_nothing_are_not_reported(samples):
     sheet = "id,Container,Lab no,Sr SD,d18O soil,Order date,Comment,d18O\na,1,2,3,4,5,6,24\n"
     assert samples(sheet, "sample_id,shipment_id\na,A\n").rows.note[0] == ""

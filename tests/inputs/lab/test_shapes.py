@@ -27,6 +27,9 @@ FORMS = {
     "a file for each instrument": {"1.csv": "id,claim,d18O\na,SE,24.5\nb,CA,22\n", "2.csv": "id,Sr\nb,12\na,<5\n"},
     "standards by type": "id,Type,claim,d18O,Sr\nx,Standard,SE,1,1\na,Unknown,SE,24.5,<5\ny,CalBlk,,0,0\nb,,CA,22,12\n",
     "standards by name": "id,claim,d18O,Sr\nUSGS54,SE,1,1\na,SE,24.5,<5\nBlank 2,,0,0\nb,CA,22,12\nQC 1,,3,3\n",
+    "peaks of reference gas": "Identifier 1,claim,Is Ref _,d 18O/16O,Sr\na,SE,1,0,\na,SE,0,24.5,<5\nb,CA,0,22,12\n",
+    "transposed, with remarks": "id,a,b,Remarks\nclaim,SE,CA,\nd18O,２４．５,22,checked\nSr,<5,12,checked\n",
+    "long, with a row of units": "id,claim,analyte,result\n,,,-\na,SE,d18O,24.5\na,SE,Sr,<5\nb,CA,d18O,22\nb,CA,Sr,12\n",
     "Windows-1252": "id;claim;d18O (‰);Sr (µg/g)\na;SE;24,5;<5\nb;CA;22;12\n".encode("cp1252"),
 }
 
@@ -110,9 +113,9 @@ def test_what_stays_unclear_is_a_fault(samples, content, cause):
 
 
 def test_a_sample_that_is_only_named_like_a_standard_is_kept(samples):
-    assert len(samples("id,claim,Sr\nQC-101,CA,5\n").rows) == 1
-    assert samples("id,Sr\nQC-101,5\n", "sample_id,claim\nQC-101,CA\n").values[:, 1].tolist() == [5]
-    assert "row 2 (QC-101)" in samples("id,Sr\nQC-101,5\na,5\n").notes[0]
+    assert len(samples("id,claim,Sr\nQC-11,CA,5\n").rows) == 1
+    assert samples("id,Sr\nQC-11,5\n", "sample_id,claim\nQC-11,CA\n").values[:, 1].tolist() == [5]
+    assert "row 2 (QC-11)" in samples("id,Sr\nQC-11,5\na,5\n").notes[0]
 
 
 def test_a_reference_may_be_spread_over_tables_of_sites_trees_and_results(reference):

@@ -19,7 +19,8 @@ _SAMPLE_TYPE = r"(?i)^(samples?|smp|sam|unknowns?|unk|routine|client|field|test|
 _CERTIFIED_ID = r"(?:nist|usgs|iaea|nbs|srm|crm|bcr|erm)[ _-]*(?:srm|crm|[a-z]{1,2})?[ _-]*\d|v-?smow|slap\b"
 _CONTROL_ID = (
     r"(?:(?:method|procedural|reagent|acid|cal\w*|lab|check|working)[ _.-]*)?"
-    r"(?:blank|blk|rinse|wash|qc|ccv|ccb|icv|icb|std|standard|crm|drift)(?:$|[ _-]|\d{1,2}$)"
+    r"(?:blank|blk|rinse|wash|qc|ccv|ccb|icv|icb|std|standard|crm|drift)"
+    r"(?:$|[ _-]*\d{1,2}[a-z]?$|[ _-]+[a-z]|.*pp[bm])"
 )
 
 
@@ -56,4 +57,6 @@ def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> 
             f"Remove the row, or have --columns ignore {header}."
             for at in np.flatnonzero(perhaps[which] & ~controls).tolist()
         }
+    if "is_control" in layout.roles:
+        controls |= cells.matches(cells.text(sheet.columns[layout.roles["is_control"]]), r"(?i)^(1|true|yes|y|x)$")
     return np.flatnonzero(controls), doubts

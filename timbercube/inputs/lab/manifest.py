@@ -94,7 +94,7 @@ class Manifest:
         files = rows["file"].combine_chunks().dictionary_encode()
         listed = pa.chunked_array([*self._rows["shipment_id"].chunks, self._statement_names])
         for name_of in (_stem, _folder):
-            names = cells.each_distinct(files.dictionary, name_of)
+            names = cells.text(cells.each_distinct(files.dictionary, name_of)).cast(pa.large_string())
             names = pc.if_else(pc.is_in(names, listed.filter(pc.is_in(listed, names))), names, "")
             shipments = pc.if_else(_given(shipments), shipments, names.take(files.indices))
         # A sample that claims a statement, and has no shipment, is part of that statement's.

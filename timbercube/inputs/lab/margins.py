@@ -17,7 +17,8 @@ from timbercube.inputs.units import read_unit
 
 _SUMMARY = re.compile(
     r"(mean|average|median|sum|totals?|count|min(imum)?|max(imum)?|r?sd|st(d|andard)?\.? ?dev(iation)?\.?|"
-    r"lo[dq]|m?dl|(lower )?detection limits?|limit of (detection|quantification)|method|uncertainty|error)[ :]*",
+    r"lo[dq]|m?dl|(lower )?detection limits?|limit of (detection|quantification)|method|"
+    r"uncertainty|error|remarks?|comments?)[ :]*",
     re.IGNORECASE,
 )
 _PROSE = re.compile(
@@ -41,10 +42,10 @@ def take_units_row(sheet: Sheet, layout: Layout) -> Sheet:
 
 def without_margins(sheet: Sheet, layout: Layout, notes: list[str]) -> Sheet:
     """The sheet's samples. Each row that is left out is named in `notes`."""
-    first = min((at for role, at in layout.roles.items() if role != "sample_type"), default=0)
+    first = min((at for role, at in layout.roles.items() if role not in ("sample_type", "is_control")), default=0)
     lead = cells.text(sheet.columns[first])
     # Nearly every id has a digit and no space, and so needs no closer look.
-    odd = cells.matches(lead, r"^\D*$|[ #*:]")
+    odd = cells.have_any(lead, b" #*:") | ~cells.have_any(lead, b"0123456789")
     if not odd.any():
         return sheet
     margins = set()

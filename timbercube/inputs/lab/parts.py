@@ -94,7 +94,9 @@ class Reader:
             raise (
                 problems[0]
                 if problems
-                else InputError(f"{name} has a header but no rows of samples. Check that it was saved whole.")
+                else InputError(
+                    f"{name} has a header but no rows, apart from any standards. Check that it was saved whole."
+                )
             )
         self.notes += [f"A worksheet was not read. {problem}" for problem in problems]
 

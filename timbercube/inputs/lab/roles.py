@@ -18,6 +18,7 @@ _NAMES = {
     "lab": "lab laboratory labname",
     "material": "material samplematerial materialtype materialanalysed materialanalyzed matrix samplematrix fraction",
     "sample_type": "sampletype qctype samplekind sampleclass samplecategory type analysistype solutiontype identifier2",
+    "is_control": "iscontrol isref isqc isstandard",
     "site": "site siteid sitecode sitename",
     "country": "country countrycode countryname",
     "lon": "lon longitude long lng decimallongitude x",
@@ -35,7 +36,7 @@ _DEGREES = r"(?:decimal|degrees|degree|deg|dd|dms|wgs84|epsg4326|east|north|e|n)
 
 SAMPLE_ROLES = (
     *("sample_id", "genus", "claim", "shipment_id", "supplier", "replicate", "lab", "site", "country"),
-    *("material", "sample_type"),
+    *("material", "sample_type", "is_control"),
 )
 REFERENCE_ROLES = ("sample_id", "genus", "lon", "lat", "site", "country", "lab", "replicate", "material", "sample_type")
 MANIFEST_ROLES = ("sample_id", "shipment_id", "claim", "supplier", "genus", "reference", "date", "volume")

@@ -14,7 +14,7 @@ from timbercube.inputs.lab.headers import Vocabulary
 from timbercube.inputs.lab.limits import with_signs
 from timbercube.inputs.lab.roles import REFERENCE_ROLES, SAMPLE_ROLES, role_of
 from timbercube.inputs.sheets import Sheet, by_table, check_size, stacked
-from timbercube.inputs.units import read_unit
+from timbercube.inputs.units import read_unit, stated_unit
 
 # A long table is spread into a rectangle, which a few rows for each of many analytes would make huge.
 MAX_SPREAD_CELLS = 200_000_000
@@ -98,6 +98,11 @@ def _as_long(sheet: Sheet, words: Vocabulary) -> _Long | None:
 
 def _spread(sheet: Sheet, long: _Long, words: Vocabulary) -> Sheet:
     """A long table with a column for each analyte and unit. An analyte that a sample repeats starts another row."""
+    result_unit = long.result_unit
+    if len(sheet) and not cells.filled(sheet.columns[long.analyte][:1])[0] and 0 not in sheet.faults:
+        cell = cells.text(sheet.columns[long.result][:1])[0].as_py()
+        if not re.search(r"^[-<>]?[\d.,]+$", cell):  # a row of units
+            sheet, result_unit = sheet.without([0]), stated_unit(cell) or result_unit
     names = cells.text(sheet.columns[long.analyte])
     units = pa.repeat("", len(sheet)) if long.unit is None else cells.text(sheet.columns[long.unit])
     results = sheet.columns[long.result]
@@ -129,7 +134,7 @@ def _spread(sheet: Sheet, long: _Long, words: Vocabulary) -> Sheet:
         headers=[sheet.headers[at] for at in kept] + names.take(first_of_column).to_pylist(),
         columns=[sheet.columns[at].take(first_rows) for at in kept]
         + [results.take(pa.array(at, mask=at < 0)) for at in source],
-        units=("",) * len(kept) + tuple(unit or long.result_unit for unit in units.take(first_of_column).to_pylist()),
+        units=("",) * len(kept) + tuple(unit or result_unit for unit in units.take(first_of_column).to_pylist()),
         row_numbers=sheet.row_numbers[first_rows],
         faults={int(row[at]): fault for at, fault in faults.items()},
     )

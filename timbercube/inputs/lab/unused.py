@@ -57,6 +57,8 @@ def find_doubts(headers: Sequence[str], layout: Layout, roles: Sequence[str], wo
         if found := _may_give(header, layout, roles, words):
             may_give, what = found
             sentence = f"The column {header[:60]!r} was not used, but may give {what}. If so, say so with --columns."
+            if may_give.startswith("d") and re.search("[Δ∆]", header):
+                sentence = f"The column {header[:60]!r} was not used: a capital Δ is another quantity than {what}."
             doubts.append(Doubt(header, may_give, sentence))
     return doubts
 
