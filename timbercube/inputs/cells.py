@@ -47,8 +47,9 @@ def text(column: pa.Array) -> pa.Array:
         except pa.ArrowException:
             column = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
     column = pc.utf8_trim_whitespace(column.fill_null("") if column.null_count else column)
-    if not _holds(column, b"='" + _ACCENTS):
+    if not _holds(column, b"='\xa0" + _ACCENTS):
         return column
+    column = pc.replace_substring(column, "\u00a0", " ")
     if _holds(column, _ACCENTS):
         column = each_distinct(column, partial(unicodedata.normalize, "NFC"))
     if _holds(column, b"='"):

@@ -13,10 +13,11 @@ PAPERWORK = ["reference", "date", "volume"]
 def test_a_shipments_references_date_and_volume_reach_each_of_its_samples(samples):
     manifest = (
         "Shipment;Claim;Species;DDS reference;Date;Volume (m³)\n"
-        "A;P1;birch;R1;14.03.2026;20,5\nA;P2;birch;R1;14.03.2026;20,5\nA;P3;pine;R2;01.03.2026;4\nB;P4;oak;;;7 m3\n"
+        "A;P1;birch;R1;14.03.2026;20,5\nA;P2;birch;R1;14.03.2026;20,5\nA;P3;pine;R2;1 Mar 2026;4\n"
+        "B;P4;oak;;46082;7 m3\nTotal;;;;;31,5\n"
     )
     rows = samples("id,shipment,Sr\na,A,1\nb,A,2\n", manifest).rows
-    assert rows[PAPERWORK].values.tolist() == [["R1;R2", "2026-03-01", 24.5]] * 2 + [["", "", 7]]
+    assert rows[PAPERWORK].values.tolist() == [["R1;R2", "2026-03-01", 24.5]] * 2 + [["", "2026-03-01", 7]]
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def _is_units(sheet: Sheet, at: int, layout: Layout) -> bool:
 
 def _is_summary(sheet: Sheet, at: int, layout: Layout) -> bool:
     """Mean, LOD and the like, with no genus, claim or other label that a sample would have."""
-    written = (_cell(sheet, at, index) for role, index in layout.roles.items() if role not in ("lon", "lat"))
+    written = (_cell(sheet, at, index) for role, index in layout.roles.items() if role not in ("lon", "lat", "volume"))
     labels = list(islice(filter(None, written), 2)) or [_cell(sheet, at, 0)]
     return len(labels) == 1 and _SUMMARY.fullmatch(labels[0]) is not None
 

@@ -1,7 +1,8 @@
 """What a manifest says of whole shipments: their statements' references, their dates and their volumes."""
 
+import contextlib
 import re
-from datetime import date
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from timbercube.inputs.lab.table import Part
 from timbercube.inputs.sheets import Sheet
 
 PAPERWORK = ("reference", "date", "volume")
+_SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
 
 
 def read_volumes(sheet: Sheet, index: int, part: Part, notes: list[str]) -> None:
@@ -35,6 +37,11 @@ def iso_date(cell: str) -> str:
     >>> iso_date("2026-03-14 00:00:00"), iso_date("4.3.2026"), iso_date("3/14/2026"), iso_date("03/04/2026")
     ('2026-03-14', '2026-03-04', '2026-03-14', '03/04/2026')
     """
+    if re.fullmatch(r"[3-6]\d{4}", cell):
+        return (_SPREADSHEET_DAY_ZERO + timedelta(int(cell))).isoformat()
+    for form in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y") if re.search("[a-z]{3}", cell.lower()) else ():
+        with contextlib.suppress(ValueError):
+            return datetime.strptime(re.sub(r"\W+", " ", cell), form).date().isoformat()
     if not (match := re.match(r"(\d{1,4})([-./])(\d{1,2})\2(\d{1,4})(?!\d)", cell)):
         return cell
     first, second, third = int(match[1]), int(match[3]), int(match[4])
