@@ -48,6 +48,7 @@ def main(
             services = [store.server, cluster.scheduler, *cluster.workers]
             _wait_for(cube, services)
             served = [public_url(cube), *(f"--run={public_url(run)}" for run in runs), "--port", port]
+            served += ["--store", f"s3://{store.bucket}/store"]
             server = python("timbercube", "serve", *served, log=state / "server.log", environment={})
             stack.callback(server.stop, _STOP_SECONDS)
             server.wait_until(lambda: listens(port))

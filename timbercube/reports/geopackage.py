@@ -35,5 +35,7 @@ def write_geopackage(location: Location, plots: pa.Table) -> None:
     columns = [*(np.array([value], object) for value in style.values()), np.array([True])]
     with writing(location) as draft:
         fields = [plots[name].to_numpy() for name in FIELDS]
-        write(str(draft), plots["geometry"].to_numpy(), fields, FIELDS, driver="GPKG", **shapes)
+        # The long-term releases of QGIS warn about later versions of the format.
+        older = {"dataset_options": {"VERSION": "1.2"}}
+        write(str(draft), plots["geometry"].to_numpy(), fields, FIELDS, driver="GPKG", **shapes, **older)
         write(str(draft), None, columns, [*style, "useAsDefault"], driver="GPKG", layer="layer_styles")
