@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Mapping
 
 import numcodecs
-import numpy as np
 
 from timbercube.errors import StoreError
 from timbercube.storage import concurrently, read_if_there, write_bytes
@@ -24,12 +23,6 @@ CODEC = numcodecs.Zstd(3, checksum=True)
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
-
-
-def encode_chunk(block: np.ndarray, shape: tuple[int, ...]) -> bytes:
-    """A float32 block as a stored chunk. One at the array's edge is padded."""
-    padding = [(0, size - length) for size, length in zip(shape, block.shape, strict=True)]
-    return bytes(CODEC.encode(np.pad(block.astype("<f4"), padding, constant_values=np.nan).tobytes()))
 
 
 def put(url: str, objects: Mapping[str, bytes]) -> dict[str, str]:

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from timbercube.cube.grid import Grid
+from timbercube.cube.grid import Bounds, Grid
 from timbercube.cube.ragged import Ragged, positions_within
+from timbercube.cube.sphere import unwrapped
 
 # Above this many cells in a shape's bounding box, burning it into a raster beats a predicate for each cell.
 _BURN_ABOVE = 400
@@ -23,6 +24,9 @@ def touched_cells(grid: Grid, bounds: np.ndarray, wkb: pa.Array | pa.ChunkedArra
     A 4 ha plot rarely holds a cell centre, so every touched cell counts. NaN bounds give no cells.
     """
     valid = ~np.isnan(bounds[:, 0])
+    if len(far := np.flatnonzero(valid & (unwrapped(bounds[:, 0], grid.bounds) != bounds[:, 0]))):
+        bounds = bounds.copy()
+        bounds[far] = shapely.bounds(_shapes(grid, wkb, far))
     top, bottom, left, right, inside = _window(grid, *np.nan_to_num(bounds).T)
     rows, columns = bottom - top, right - left
     count = np.where(valid, rows * columns, 0)
@@ -38,10 +42,10 @@ def touched_cells(grid: Grid, bounds: np.ndarray, wkb: pa.Array | pa.ChunkedArra
     doubtful = np.flatnonzero(~certain & (count > 0))
     for start in range(0, len(doubtful), _SHAPES_AT_ONCE):
         some = doubtful[start : start + _SHAPES_AT_ONCE]
-        shapes = shapely.from_wkb(wkb.take(some).to_numpy(zero_copy_only=False))
+        shapes = _shapes(grid, wkb, some)
         large = count[some] > _BURN_ABOVE
         owner, cells = box_cells(some[~large])
-        lon, lat = grid.centres(cells)
+        lon, lat = grid.lon[cells % grid.width], grid.lat[cells // grid.width]
         half = grid.resolution / 2
         boxes = shapely.box(lon - half, lat - half, lon + half, lat + half)
         shapely.prepare(shapes)
@@ -76,7 +80,22 @@ def outline(grid: Grid, mask: np.ndarray) -> shapely.Geometry:
     mask = mask.reshape(grid.shape)
     with _RASTERIO:
         patches = list(shapes(mask.view(np.uint8), mask, transform=grid.transform))
-    return shapely.MultiPolygon([shapely.geometry.shape(patch) for patch, _ in patches])
+    return _cut_at_antimeridian(shapely.MultiPolygon([shapely.geometry.shape(patch) for patch, _ in patches]))
+
+
+def extent(grid: Grid) -> shapely.Geometry:
+    """The ground that a grid covers: one box, or two across the antimeridian."""
+    return _cut_at_antimeridian(shapely.box(*grid.bounds))
+
+
+def unwrapped_shapes(shapes: np.ndarray, bounds: Bounds) -> np.ndarray:
+    """Shapes as a map whose `bounds` run on past 180° has them: parts beyond the antimeridian move by 360°."""
+    if bounds[2] <= 180:
+        return shapes
+    parts = shapely.get_parts(shapes)
+    east = shapely.bounds(parts)[:, 2]
+    shift = np.repeat(np.where(unwrapped(east, bounds) > east, 360, 0), shapely.get_num_coordinates(parts))
+    return shapely.transform(shapes, lambda xy: xy + np.outer(shift, [1, 0]))
 
 
 def native_ground(shapes: np.ndarray, genus_range: shapely.Geometry | None) -> np.ndarray:
@@ -97,9 +116,23 @@ def share_within(shape: shapely.Geometry, ground: shapely.Geometry) -> float:
     return min(1.0, area(shapely.intersection(shape, ground)) / area(shape))
 
 
+def _shapes(grid: Grid, wkb: pa.Array | pa.ChunkedArray, rows: np.ndarray) -> np.ndarray:
+    return unwrapped_shapes(shapely.from_wkb(wkb.take(rows).to_numpy(zero_copy_only=False)), grid.bounds)
+
+
+def _cut_at_antimeridian(shape: shapely.Geometry) -> shapely.Geometry:
+    if not shape.bounds[2] > 180:
+        return shape
+    near, far = shapely.intersection(shape, shapely.box([-180, 180], -90, [180, 540], 90))
+    parts = shapely.get_parts([near, shapely.transform(far, lambda xy: xy - [360, 0])])
+    return shapely.MultiPolygon([part for part in parts if part.area > 0])
+
+
 def _window(grid: Grid, *bounds: np.ndarray) -> tuple[np.ndarray, ...]:
     west, south, east, north = bounds
-    top, bottom, left, right = grid.row(north), grid.row(south) + 1, grid.column(west), grid.column(east) + 1
+    top, bottom = grid.row(north), grid.row(south) + 1
+    left, right = (np.floor((lon - grid.west) / grid.resolution).astype(np.int64) for lon in (west, east))
+    right = right + 1
     whole = (bottom - top) * (right - left)
     top, bottom = np.clip([top, bottom], 0, grid.height)
     left, right = np.clip([left, right], 0, grid.width)
@@ -110,6 +143,7 @@ def _burn(grid: Grid, shape: shapely.Geometry, fineness: int, all_touched: bool)
     from rasterio.features import rasterize
     from rasterio.transform import Affine
 
+    shape = unwrapped_shapes(np.array([shape], object), grid.bounds)[0]
     near = shapely.clip_by_rect(shape, *(np.array(grid.bounds) + np.array([-1, -1, 1, 1]) * grid.resolution))
     if near.is_empty:
         return np.zeros(0, np.int64), np.zeros(0)

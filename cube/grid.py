@@ -1,4 +1,8 @@
-"""The cube's grid: regular in degrees, north at the top. A cell's id is `row * width + column`."""
+"""The cube's grid: regular in degrees, north at the top. A cell's id is `row * width + column`.
+
+A grid across the antimeridian runs on past 180°, as a raster must. Its `bounds`, `lon` and `transform` do so too. All
+else takes and gives ordinary longitudes.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,10 +11,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from timbercube.cube.sphere import KM_PER_DEGREE
+from timbercube.cube.sphere import KM_PER_DEGREE, unwrapped, wrapped
 from timbercube.errors import InputError, LimitError
 
 MAX_CELLS = 8_000_000
+# Bounds that would cross the antimeridian and be wider than this have their west and east swapped.
+WIDEST_CROSSING = 270
 Bounds = tuple[float, float, float, float]
 
 
@@ -24,8 +30,11 @@ class Grid:
 
     @classmethod
     def covering(cls, bounds: Bounds, resolution: float) -> Self:
+        """Across the antimeridian, east may be given either way: as -178 or as 182."""
         west, south, east, north = bounds
-        if not (-180 <= west < east <= 180 and -90 <= south < north <= 90):
+        east = east + 360 if -180 <= east < west else east
+        fits = east <= 180 or east - west <= WIDEST_CROSSING
+        if not (-180 <= west < min(east, 180) and fits and -90 <= south < north <= 90):
             raise InputError(f"The bounds {bounds} are not west, south, east and north in degrees. Check their order.")
         width, height = (math.ceil(round(span / resolution, 6)) for span in (east - west, north - south))
         if width * height > MAX_CELLS:
@@ -41,10 +50,17 @@ class Grid:
         margin = reach_km / KM_PER_DEGREE
         sine = np.sin(np.radians(min(margin, 90))) / np.cos(np.radians(lat))
         sideways = np.where(sine < 1, np.degrees(np.arcsin(np.minimum(sine, 1))), 360)
-        low = np.floor(np.array([(lon - sideways).min(), lat.min() - margin]) / resolution) * resolution
-        high = np.ceil(np.array([(lon + sideways).max(), lat.max() + margin]) / resolution) * resolution
-        bounds = np.clip(np.round([*low, *high], 9), [-180, -90] * 2, [180, 90] * 2)
-        return cls.covering(tuple(bounds.tolist()), resolution)
+        # The grid begins after the widest stretch of longitude that has no point.
+        circle = np.sort(lon)
+        first = circle[np.diff(circle, prepend=circle[-1] - 360).argmax()]
+        crossing = np.where(lon < first, lon + 360, lon)
+        west, east = _aligned((crossing - sideways).min(), (crossing + sideways).max(), resolution)
+        if east - west > WIDEST_CROSSING:
+            west, east = np.clip(_aligned((lon - sideways).min(), (lon + sideways).max(), resolution), -180, 180)
+        elif west < -180:
+            west, east = round(west + 360, 9), round(east + 360, 9)
+        south, north = np.clip(_aligned(lat.min() - margin, lat.max() + margin, resolution), -90, 90)
+        return cls.covering((float(west), float(south), float(east), float(north)), resolution)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -74,14 +90,9 @@ class Grid:
     def lat(self) -> np.ndarray:
         return np.round(self.north - (np.arange(self.height) + 0.5) * self.resolution, 9)
 
-    def unwrapped(self, lon: ArrayLike) -> np.ndarray:
-        """Longitudes as the grid counts them: past 180 on the far side of the antimeridian, if the grid crosses it."""
-        lon, (west, _, east, _) = np.asarray(lon), self.bounds
-        return np.where(lon < (west + east) / 2 - 180, lon + 360, lon) if east > 180 else lon
-
     def column(self, lon: ArrayLike) -> np.ndarray:
         """May lie outside the grid, as may `row`."""
-        return np.floor((np.asarray(lon) - self.west) / self.resolution).astype(np.int64)
+        return np.floor((unwrapped(lon, self.bounds) - self.west) / self.resolution).astype(np.int64)
 
     def row(self, lat: ArrayLike) -> np.ndarray:
         return np.floor((self.north - np.asarray(lat)) / self.resolution).astype(np.int64)
@@ -94,12 +105,12 @@ class Grid:
 
     def centres(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         row, column = np.divmod(cells, self.width)
-        return self.lon[column], self.lat[row]
+        return wrapped(self.lon)[column], self.lat[row]
 
     def snap(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centres of the points' cells, as if the grid had no edges."""
         column, row = self.column(lon) + 0.5, self.row(lat) + 0.5
-        return self.west + column * self.resolution, self.north - row * self.resolution
+        return wrapped(self.west + column * self.resolution), self.north - row * self.resolution
 
     def area_km2(self, cells: np.ndarray) -> np.ndarray:
         return ((self.resolution * KM_PER_DEGREE) ** 2 * np.cos(np.radians(self.lat)))[cells // self.width]
@@ -109,3 +120,7 @@ class Grid:
         raster = np.full((*values.shape[:-1], self.size), fill, values.dtype)
         raster[..., cells] = values
         return raster.reshape(*values.shape[:-1], *self.shape)
+
+
+def _aligned(low: float, high: float, step: float) -> tuple[float, float]:
+    return round(math.floor(low / step) * step, 9), round(math.ceil(high / step) * step, 9)

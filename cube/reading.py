@@ -1,4 +1,7 @@
-"""Open a stored cube. Every object read is checked against its checksum."""
+"""Open a stored cube. Every object read is checked against its checksum.
+
+Chunks are found and decoded here and not by Zarr, whose import alone would add a fifth of a second to every run.
+"""
 
 import json
 from collections.abc import Sequence

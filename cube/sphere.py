@@ -17,6 +17,17 @@ def to_lon_lat(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
+def wrapped(lon: np.ndarray) -> np.ndarray:
+    """Longitudes that run on past 180, brought back to the western hemisphere."""
+    return np.where(lon > 180, np.round(lon - 360, 9), lon)
+
+
+def unwrapped(lon: ArrayLike, bounds: tuple[float, float, float, float]) -> np.ndarray:
+    """The reverse of `wrapped`, for a map whose `bounds` run on past 180. On any other map, longitudes stay."""
+    lon, (west, _, east, _) = np.asarray(lon), bounds
+    return np.where(lon < (west + east) / 2 - 180, lon + 360, lon) if east > 180 else lon
+
+
 def _arc_km(chord_km: np.ndarray) -> np.ndarray:
     return 2 * RADIUS_KM * np.arcsin(np.minimum(chord_km / (2 * RADIUS_KM), 1))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+import zarr
 
 from timbercube import storage
 from timbercube.cube import chunks
@@ -21,6 +22,13 @@ _MEANINGS = {
     "distance_km": "Distance to the nearest reference sample",
     "uncertainty": "Log of the product of the variances",
     "zone": "Index of the cell's scatter matrix, or -1 beyond reach",
+}
+_RASTER_CODING: dict[str, Any] = {
+    "dtype": "<f4",
+    "fill_value": np.nan,
+    "compressors": chunks.CODEC,
+    "zarr_format": 2,
+    "config": {"write_empty_chunks": True},
 }
 _ROOT_OBJECTS = (".zattrs", ".zgroup", chunks.METADATA)
 
@@ -57,13 +65,17 @@ def write_chunks(
     """Write chunks of `mean` and `variance`, which `expect` gives over (analyte, cell). Returns their checksums."""
     if not chunks.is_unfinished(url):
         raise ClusterError.unseen(url)
-    objects = {}
+    objects: dict[str, bytes] = {}
     for row, column in positions:
-        rows = np.arange(row * CHUNK, min((row + 1) * CHUNK, grid.height))
-        cells = rows[:, None] * grid.width + np.arange(column * CHUNK, min((column + 1) * CHUNK, grid.width))
+        rows, columns = (slice(index * CHUNK, (index + 1) * CHUNK) for index in (row, column))
+        cells = np.add.outer(np.arange(grid.height)[rows] * grid.width, np.arange(grid.width)[columns])
         for name, values in zip(("mean", "variance"), expect(cells.ravel()), strict=True):
-            block = values.reshape(-1, *cells.shape)
-            objects[f"{name}/{genus}.0.{row}.{column}"] = chunks.encode_chunk(block, (len(block), CHUNK, CHUNK))
+            # Zarr names and encodes the chunk in memory, so that its checksum is known. `finish` describes the array.
+            stored: dict[str, Any] = {}
+            shape, chunk = (genus + 1, len(values), *grid.shape), (1, len(values), CHUNK, CHUNK)
+            array = zarr.create_array(stored, shape=shape, chunks=chunk, **_RASTER_CODING)
+            array[genus, :, rows, columns] = values.reshape(-1, *cells.shape)
+            objects |= {f"{name}/{key}": data.to_bytes() for key, data in stored.items() if not key.startswith(".")}
     return put(url, objects)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from timbercube.cube.footprints import cells_of
+from timbercube.cube.footprints import cells_of, extent
 from timbercube.cube.sphere import nearest_km, spread_out, to_xyz
 from timbercube.errors import InputError
 from timbercube.inputs.gazetteer import Gazetteer
@@ -126,7 +126,7 @@ def _watched(maps: list[GenusMap], watch: list[str], gazetteer: Gazetteer, notes
             f"No ground of {', '.join(watch)} lies in both the cube's bounds and a genus's range. "
             "Check --watch, or build the cube with wider --bounds."
         )
-    if not shapely.box(*grid.bounds).covers(shape):
+    if not extent(grid).covers(shape):
         notes.append("Only the watched ground within the cube's bounds counts. Build with wider --bounds for more.")
     return grounds
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+import shapely
 
-from timbercube.cube.footprints import outline
+from timbercube.cube.footprints import outline, unwrapped_shapes
 from timbercube.cube.sphere import to_lon_lat, to_xyz
 from timbercube.locations import Location
 from timbercube.reports import validation
@@ -43,8 +44,8 @@ def validation_statement(cube: Location, out: Location | None = None) -> str:
 def _section(genus: GenusMap) -> validation.GenusSection:
     reference, grid, suspects = genus.model.reference, genus.cube.grid, genus.cube.suspects(genus.genus)
     lon, lat = to_lon_lat(site_centres(to_xyz(reference.lon, reference.lat), reference.site))
-    lon, mapped = grid.unwrapped(lon), outline(grid, genus.prior > 0)
-    drawn = OutlineMap(mapped.bounds)
+    mapped = outline(grid, genus.prior > 0)
+    drawn = OutlineMap(tuple(shapely.total_bounds(unwrapped_shapes(np.array([mapped], object), grid.bounds))))
     drawn.shapes("mapped", mapped, "Mapped ground")
     drawn.points("site", lon, lat, "Reference site")
     for kind in ("tree", "site"):

@@ -9,6 +9,7 @@ from typing import Any
 from timbercube.inference.origin.sources import Source
 
 _MOST_NAMED = 5
+_MOST_KINDS_OF_MISSING = 20
 
 
 def row_name(row: Any) -> str:
@@ -40,13 +41,16 @@ def unknown_countries(names: Sequence[str]) -> str:
     return f"No country is called {listed(names)}, so those positions were not checked. Use English names or ISO codes."
 
 
-def several_genera(row: Any) -> str:
-    genera = row.genus.replace(";", " and ")
-    return f"{row_name(row)} is left out: it names {genera}, and a reference tree has one genus. Give its own."
+def read_as_missing(rows: Any) -> list[str]:
+    """The reader's notes on cells that it took as empty, each with its first row."""
+    said = rows.note.str.findall(r"[^ :]+: [^:]* read as missing\.").explode().dropna()
+    first = said.reset_index().groupby("note")["index"].first()
+    counts = said.value_counts()[:_MOST_KINDS_OF_MISSING]
+    return [f"{_rows(rows.loc[first[note]], count)}: {note}" for note, count in counts.items()]
 
 
 def codes(rows: Any, analyte: str, written: Sequence[float]) -> str:
-    where = row_name(rows.iloc[0]) + (f" and {len(rows) - 1:,} more {rows.genus.iloc[0]} rows" if len(rows) > 1 else "")
+    where = _rows(rows.iloc[0], len(rows))
     found = " or ".join(f"{code:.10g}" for code in written[:_MOST_NAMED])
     return f"{where}: {analyte} is {found}, which no wood comes near. It is read as a code for a missing value."
 
@@ -77,3 +81,7 @@ def isolated(genus: str, source: Source, scale: Source, gap_km: float, analytes:
         f"measured, so their offsets in {listed(analytes)} cannot be told from a difference between the places. "
         "Give --bridge with pieces measured both ways, or build a cube for each."
     )
+
+
+def _rows(first: Any, count: int) -> str:
+    return row_name(first) + (f" and {count - 1:,} more rows" if count > 1 else "")

@@ -8,7 +8,7 @@ from timbercube.cube.reading import Cube
 from timbercube.cube.summary import GenusSummary, SourceShare, Suspect
 from timbercube.inference.origin.sources import Source
 from timbercube.inputs.analytes import kind, label
-from timbercube.reports.pages import figure, percent
+from timbercube.reports.plain_words import figure, percent
 from timbercube.reports.reference_notes import source_name
 
 _MOST_NOTES = 20

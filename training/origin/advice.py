@@ -4,7 +4,7 @@ A process's variance depends on where samples are taken and not on their values,
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -45,6 +45,10 @@ class Doubt:
         xyz, noise = to_xyz(reference.lon, reference.lat), settings["noise"] / settings["variance"]
         kernel, shared = _kernel(settings, xyz), settings.get("site_share", 0)
         sites, trees = _sites(xyz, reference.site, ~np.isnan(reference.values[:, analyte]))
+        # The published kernel works in degrees, which must not jump at the antimeridian.
+        sites, targets, candidates = (
+            replace(places, lon=(places.lon - targets.lon[0] + 180) % 360) for places in (sites, targets, candidates)
+        )
         # The 1 added to each covariance stands for the unknown mean.
         root = np.linalg.cholesky(kernel(sites, sites) + 1 + np.diag(shared + noise / trees + 1e-6))
         seen = [solve_triangular(root, kernel(sites, places) + 1, lower=True) for places in (targets, candidates)]

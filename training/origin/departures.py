@@ -31,8 +31,8 @@ class Departures:
         truth, fold, sample = held_out.truth[held], held_out.fold[held], held_out.row[held]
         gap = np.where(held_out.measured[held], held_out.values[held] - truth.mean, np.nan)
         observed = model.reference.values[sample]
-        # A fold's own transform is not kept. It differs little from that of the whole fit.
-        expected = model.transform.inverse(model.transform.forward(observed) - gap)
+        # A fold's own transform is not kept. Near the middle of the values it differs little from the whole fit's.
+        expected = np.where(np.isnan(gap), np.nan, model.transform.inverse(truth.mean))
         spread = np.sqrt(np.diagonal(model.folds.scatter, axis1=2, axis2=3))[fold, truth.zone]
         limit = ndtri(0.975) if model.published else stdtrit(model.folds.dof[fold], 0.975)[:, None]
         return cls(held, sample, observed, expected, gap / truth.sd, np.abs(gap / truth.sd) <= limit * spread)

@@ -24,6 +24,8 @@ _LEAST_SHARE_OF_SITES = 0.25
 _APART_SPACINGS = 4
 # In standard deviations of the analyte: a prior this wide leaves an offset to the data.
 _OPEN_PRIOR = 10
+# A step between two sides of a map can hide some of its gradient, which the process then takes to be small.
+_ERROR_ALLOWANCE = 1.3
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Scales:
         corrections = []
         for each in self.corrections:
             shift, error = np.multiply(next(effects[each.column]), _OPEN_PRIOR * spread[each.column]).tolist()
-            offset = each.offset or Offset(shift, error)
+            offset = each.offset or Offset(shift, _ERROR_ALLOWANCE * error)
             corrections.append(Correction(each.column, each.source, each.rows, offset, each.bridged))
         return Scales(self.of_analyte, corrections)
 

@@ -109,13 +109,12 @@ def split_genera(
 
 
 def _placed(rows: pd.DataFrame, notes: list[str]) -> np.ndarray:
-    """Marks the rows that have one genus and a position that can be trusted."""
+    """Marks the rows that have a genus and a position that can be trusted."""
     placed = (rows.genus != "").to_numpy() & np.isfinite(rows[["lon", "lat"]].to_numpy()).all(axis=1)
     placed[placed] = ~misplaced(rows[placed], notes)
     notes += [f"{reference_notes.row_name(row)}: {row.fault}" for row in rows[rows.fault != ""].itertuples()]
-    several = rows.genus.str.contains(";").to_numpy()
-    notes += map(reference_notes.several_genera, rows[several].itertuples())
-    return placed & ~several
+    notes += reference_notes.read_as_missing(rows)
+    return placed
 
 
 def _genus(genus: str, measured: _Measured, bridge: Bridge, notes: list[str]) -> GenusReference | None:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from timbercube.cube.grid import Grid
+from timbercube.cube.sphere import unwrapped
 from timbercube.training.origin.folds import SITE_SHARE_OF_SPAN, span_km
 from timbercube.training.origin.isoscape import Isoscape
 from timbercube.training.origin.kernels import Places
@@ -65,4 +66,5 @@ class Trends:
         for values in self.covariates.values():
             columns.append(np.repeat((values[cell] * (cell >= 0)[:, None])[:, None], self.analytes, axis=1))
         columns += [donor.at(lon, lat, sampled)[..., None] for donor in self.donors.values()]
-        return Places(lon, lat, np.concatenate(columns, axis=2))
+        # The published kernel works in degrees, which must not jump at the antimeridian.
+        return Places(unwrapped(lon, self.grid.bounds), lat, np.concatenate(columns, axis=2))
