@@ -17,6 +17,8 @@ from timbercube.training.origin import simulated_files as simulated
 from timbercube.training.origin.simulation import BOUNDS, GENERA, World
 
 SHIPMENTS, LYING, QUEUE = 3000, 0.04, 50
+# Most of the lies are told by a few traders, in a third of their shipments. The rest are scattered.
+TRADERS, LIES_EACH, HONEST_EACH = 10, 10, 20
 _ABOUT = """Everything in this folder is simulated. Copy its input files as templates for your own.
 
 reference.csv   trees of known origin
@@ -30,6 +32,7 @@ truth.csv       which shipments lie, and where their wood grew
 def demo(folder: Location, say: Callable[[str], None]) -> Run:
     url, world, rng = public_url(folder), World(), np.random.default_rng(1)
     reference, trade = simulated.reference(world, rng), simulated.trade(world, rng, SHIPMENTS, LYING)
+    trade = simulated.with_repeat_liars(trade, rng, TRADERS, LIES_EACH, HONEST_EACH)
     # Real batches have faults: a slipped unit, a lost minus sign and a mistyped plot.
     trade.samples.loc[10, "Sr"] *= 1000
     trade.samples.loc[20, "d2H"] *= -1
@@ -44,7 +47,9 @@ def demo(folder: Location, say: Callable[[str], None]) -> Run:
     for genus, about in cube.attributes["summary"].items():
         say(f"  {genus}, {about['sites']} sites. {held_out_rates(about)}")
     run = screen(cube, f"{url}/samples.csv", f"{url}/run", plots=f"{url}/plots.geojson", watch=simulated.WATCHED)
-    say(_outcome(run.shipments.merge(trade.truth, on="shipment_id")))
+    queue = run.shipments.merge(trade.truth, on="shipment_id")
+    say(_outcome(queue))
+    say(_supplier_outcome(run.suppliers, queue, run.alpha))
     say(f"Open the report: {run.url}/report.html")
     return run
 
@@ -67,4 +72,20 @@ def _outcome(queue: pd.DataFrame) -> str:
         f"  Wrongly rejected: {rejected[honest].sum()} of {honest.sum():,} honest ({rejected[honest].mean():.1%})\n"
         f"  Not assessed, for data faults or lack of reference: {(queue['verdict'] == 'not_assessed').sum()}\n"
         f"  Liars among the first {QUEUE} of the review queue: {lies[:QUEUE].sum()}"
+    )
+
+
+def _supplier_outcome(suppliers: pd.DataFrame, queue: pd.DataFrame, alpha: float) -> str:
+    lies = suppliers["supplier"].map(queue.groupby("supplier")["lies"].sum())
+    flagged = suppliers["q_value"] <= alpha
+    kinds = {
+        "lie repeatedly": lies >= LIES_EACH,
+        "lie now and then": lies.between(1, LIES_EACH - 1),
+        "never lie": lies == 0,
+    }
+    lines = [
+        f"  Suppliers who {kind}: {flagged[which].sum()} of {which.sum()} flagged" for kind, which in kinds.items()
+    ]
+    return "\n".join(
+        [f"Tested {len(suppliers)} simulated suppliers, and flagged those with a q-value up to {alpha}.", *lines]
     )

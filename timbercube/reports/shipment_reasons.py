@@ -40,7 +40,9 @@ def shows_little(wide_claim: np.ndarray, thinned: np.ndarray) -> pa.Array:
 
 def looks_watched(probability: np.ndarray, origin: Part, inspect: np.ndarray) -> pa.Array:
     remedy = either(inspect, "Inspect it.", "Ask for proof of harvest on the plots, or inspect it.")
-    return phrase("It probably grew in ", origin, " (", percentage(probability), "). ", remedy)
+    return phrase(
+        "It probably grew in a watched origin (", percentage(probability), "), most likely ", origin, ". ", remedy
+    )
 
 
 def fits_watched_better(origin: Part) -> pa.Array:

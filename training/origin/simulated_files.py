@@ -1,6 +1,6 @@
 """The simulated world as the tables and plots that a user would bring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -86,3 +86,13 @@ def trade(world: World, rng: np.random.Generator, shipments: int, lying: float, 
     samples = boards[["sample_id", "shipment_id", "supplier", "genus", "claim"]].assign(lab=LAB)
     truth = table[["shipment_id", "lies", "lon", "lat"]].assign(country=country_codes(*grown))
     return Trade(samples.join(measured(world, boards, rng)), {"type": "FeatureCollection", "features": features}, truth)
+
+
+def with_repeat_liars(trade: Trade, rng: np.random.Generator, traders: int, lies: int, honest: int) -> Trade:
+    """Hand some shipments over to new traders, each of whom then has `lies` false shipments and `honest` true ones."""
+    trader_of: dict[str, str] = {}
+    for is_false, each in ((True, lies), (False, honest)):
+        chosen = rng.permutation(trade.truth["shipment_id"][trade.truth["lies"] == is_false])[: traders * each]
+        trader_of |= {shipment: f"Simulated trader {index % traders + 1}" for index, shipment in enumerate(chosen)}
+    supplier = trade.samples["shipment_id"].map(trader_of).fillna(trade.samples["supplier"])
+    return replace(trade, samples=trade.samples.assign(supplier=supplier))

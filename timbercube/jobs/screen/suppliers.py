@@ -51,7 +51,7 @@ _OF_TODAY = {"p_value": "CASE WHEN whole AND fault = '' THEN firm_p_value END", 
 _KEEP_THE_LATEST = """
 CREATE OR REPLACE TABLE seen AS FROM seen
 QUALIFY run = max(run) OVER (PARTITION BY supplier, shipment, sample)
-    AND (fingerprint = 0 OR run = max(run) OVER (PARTITION BY sample, fingerprint))
+    AND (fingerprint IS NULL OR run = max(run) OVER (PARTITION BY sample, fingerprint))
 """
 # A shipment's pooled p-value stands only while it is that of just these samples.
 _SHIPPED = """
