@@ -18,6 +18,7 @@ PROVINCES = plots_at(
 def oaks(study):
     table = study.reference.query("genus == 'Quercus'").drop(columns=["d34S", "Cl", "Ca", "Pb"])
     table = table[table.site.isin(table.site.unique()[:40])].reset_index(drop=True)
+    table.loc[table.index % 7 == 1, "Rb"] *= 10
     return table.assign(sample_id="=$" + table.sample_id + "^{$", Sr=table.Sr.mask(table.index % 9 == 0))
 
 
@@ -50,13 +51,16 @@ def by_hand(oaks, found, tmp_path_factory):
         rows = test.assign(own=[f"P{row}" for row in test.index]).merge(claims, how="cross")
         sheet = rows[["genus", "claim", "d2H", "d18O", "Rb", "Sr"]].assign(sample_id=rows.index.astype(str))
         results = timbercube.screen(cube, sheet, plots=plots).samples
-        # Screening also holds back a rejection that may rest on a slipped unit, and evaluation does not.
-        results["verdict"] = results.verdict.mask((results.p_value <= 0.05) & (results.covered >= 0.95), "rejected")
-        screened.append(rows.join(results[["verdict", "p_value", "covered"]]))
+        screened.append(rows.join(results[["verdict", "p_value", "covered", "reason"]]))
         places = timbercube.locate(cube, test[["sample_id", "genus", "d2H", "d18O"]]).locations
         places["km"] = Geod(a=6371008.8, f=0).inv(places.lon, places.lat, test.lon, test.lat)[2] / 1000
         located.append(places)
     return pd.concat(screened), pd.concat(located)
+
+
+def assessed(screened, covered=1):
+    """`evaluate` does not count a pass on a claim that could never have been rejected."""
+    return screened[(screened.verdict != "not_assessed") & (screened.covered >= covered)]
 
 
 def overall(table, **columns):
@@ -74,21 +78,21 @@ def test_every_sample_is_held_out_once_with_its_whole_site(oaks, found):
 
 def test_plot_claims_fare_as_they_do_in_screen(found, by_hand):
     screened = by_hand[0].dropna(subset="claimed_site")
-    true, false = screened.query("claim == own and covered == 1"), screened.query("site != claimed_site")
+    true, false = screened.query("claim == own"), screened.query("site != claimed_site")
     ours = overall(found.held_out).set_index("sample_id").loc[true.sample_id]
-    assert ours.p_value.to_numpy() == pytest.approx(true.p_value, abs=2e-3)
+    assert ours.p_value.to_numpy() == pytest.approx(true.p_value, abs=2e-3, nan_ok=True)
+    assert ours.verdict.tolist() == true.verdict.where(true.covered == 1, "not_assessed").tolist()
     row = overall(found.claims, claim="plot", country="all").iloc[0]
-    assert row.specificity == pytest.approx((true.verdict != "rejected").mean())
+    assert row.specificity == pytest.approx((assessed(true).verdict == "not_rejected").mean())
     assert row.sensitivity == pytest.approx((false.verdict == "rejected").mean(), abs=1e-3)
-    assert row.false_not_assessed == pytest.approx((false.covered < 1).mean())
+    assert row.false_not_assessed == pytest.approx(1 - len(assessed(false)) / len(false))
     assert row.false_not_assessed > 0
+    assert false.reason.str.contains("decimal point").any()
 
 
 def test_country_claims_fare_as_they_do_in_screen(found, by_hand):
     screened = by_hand[0][by_hand[0].claimed_site.isna()]
-    expected = (
-        screened[screened.covered >= 0.95].groupby(["name", "claim"]).verdict.agg(lambda v: np.mean(v == "rejected"))
-    )
+    expected = assessed(screened, 0.95).groupby(["name", "claim"]).verdict.agg(lambda v: np.mean(v == "rejected"))
     ours = overall(found.countries).set_index(["country", "declared"]).rejected
     assert ours.dropna().to_dict() == pytest.approx(expected.to_dict())
     assert ours.xs("Russia", level="declared").isna().all()
@@ -98,6 +102,16 @@ def test_isotopes_alone_are_located_as_locate_places_a_sample_without_elements(f
     row, places = overall(found.location, analytes="isotopes").iloc[0], by_hand[1]
     expected = [places.km.mean(), places.km.std(), places.km.median(), places.region_km2.mean()]
     assert row[["mean_km", "sd_km", "median_km", "region_km2"]].tolist() == pytest.approx(expected, rel=2e-3)
+
+
+def test_builds_summary_agrees_with_the_evaluation(oaks, found, tmp_path):
+    summary = timbercube.build(oaks, tmp_path / "cube", **FITTING).attributes["summary"]["Quercus"]
+    row, place = overall(found.claims, claim="plot", country="all").iloc[0], overall(found.location).iloc[0]
+    theirs = {"false_alarms": 1 - row.specificity, "missed": 1 - row.sensitivity, "error_km": place.mean_km}
+    for name, figure in theirs.items():
+        low, high = summary[f"{name}_interval"]
+        # Both figures have sampling error, and the interval is for one of them.
+        assert abs(summary[name] - figure) < 0.75 * (high - low), name
 
 
 def test_a_smaller_claim_is_easier_to_reject(found):
@@ -147,6 +161,7 @@ def pines(west):
     """Fourteen trees with one element, and no site or country column."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"lon": west + rng.uniform(0, 4, 14), "lat": rng.uniform(52.4, 54, 14), "genus": "Pinus"})
+    table.loc[table.index % 7 == 1, "Rb"] *= 10
     return table.assign(sample_id=range(14), Sr=np.exp(table.lat - 50 + rng.normal(0, 0.1, 14)))
 
 

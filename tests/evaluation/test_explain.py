@@ -57,7 +57,7 @@ def test_values_add_up_to_the_mode_that_locate_gives(study, cube):
 
 
 def test_every_sample_gets_a_row_and_a_named_one_its_waterfall(study, cube, cli, tmp_path):
-    samples = study.trees(25, 55, 5).assign(sample_id=["a", "b", "../$x^{$<i>", "teak", "blank"])
+    samples = study.trees(25, 55, 5).assign(sample_id=["a", "b", "../$x^{$<i>", "teak", "bare"])
     samples.loc[3, "genus"], samples.loc[4, "d2H":] = "Tectona", np.nan
     samples.to_csv(tmp_path / "samples.csv", index=False)
     named = ["--sample", samples.sample_id[2], "--sample", "teak"]

@@ -39,3 +39,19 @@ def test_the_shortcuts_on_costs_agree_with_plain_logarithms(dof, sharpness, size
     assert (likelihood.exceeds(costs, by_sample, by_cell) == (logs > by_sample[:, None] + by_cell)).all()
     expected = np.exp(logs - logs.max(axis=1, keepdims=True))
     np.testing.assert_allclose(likelihood.relative(costs, costs.min(axis=1)), expected, rtol=2e-3, atol=1e-12)
+
+
+@given(st.integers(0, 999), st.integers(2, 12), st.sampled_from([2, 9, 130]), st.sampled_from([4, 60, np.inf]))
+def test_blanks_are_integrated_out_as_scipy_does_on_the_other_analytes(seed, size, samples, dof):
+    scatter, surface, columns, values = problem(seed, size, samples)
+    # Many samples with the same blanks take a path of their own.
+    blank = np.random.default_rng(seed).random((1 if samples > 100 else samples, len(columns))) < 0.4
+    blank[:, 0] = False
+    values, likelihood = np.where(blank, np.nan, values), Likelihood(scatter, dof, columns, 0.7)
+    found = Field(likelihood, surface)(values)
+    for row, cell in np.ndindex(2, len(surface)):
+        has = ~np.isnan(values[row])
+        sd = surface.sd[cell, columns[has]].astype(float)
+        shape = scatter[surface.zone[cell]][np.ix_(columns[has], columns[has])] * np.outer(sd, sd)
+        expected = stats.multivariate_t(surface.mean[cell, columns[has]], shape, df=dof).logpdf(values[row, has])
+        assert found[row, cell] == pytest.approx(expected * likelihood.sharpness, rel=1e-4, abs=2e-3)

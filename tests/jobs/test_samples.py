@@ -61,31 +61,6 @@ def test_an_unknown_or_missing_genus_is_not_assessed(cube, study):
     assert "No genus" in found["reason"][1]
 
 
-class TestDrift:
-    @pytest.fixture
-    def batch(self, study):
-        lon, lat = study.anywhere(200, seed=7)
-        plots = plots_at(**{f"P{row}": place for row, place in enumerate(zip(lon, lat, strict=True))}, away=AWAY)
-        about = {"claim": [f"P{row}" for row in range(200)], "supplier": [f"S{row % 20}" for row in range(200)]}
-        return study.trees(lon, lat, seed=7, **about), plots
-
-    def test_rejections_that_rest_on_a_drifting_analyte_are_not_assessed(self, cube, study, batch):
-        samples, plots = batch
-        liars = study.trees(*HOME, count=5, claim="away", supplier="Liar")
-        drifted = pd.concat([samples, liars]).assign(d34S=lambda table: table["d34S"] + 7)
-        run = timbercube.screen(cube, drifted, plots=plots)
-        honest = run.samples[:200]
-        assert run.record.details["drifting"] == {"": ["d34S"]}
-        assert (honest["verdict"] == "rejected").mean() < 0.08 < (honest["verdict"] == "not_assessed").mean()
-        assert honest.query("verdict == 'not_assessed'")["reason"].str.contains("off their claims on δ34S").all()
-        assert (run.samples["verdict"][200:] == "rejected").sum() >= 4
-
-    def test_an_honest_batch_and_a_common_lie_are_not_drift(self, cube, study, batch):
-        assert timbercube.screen(cube, batch[0], plots=batch[1]).record.details["drifting"] == {}
-        liars = study.trees(*HOME, count=60, claim="away", supplier=[f"S{row % 12}" for row in range(60)])
-        assert (screen(cube, liars)["verdict"] == "rejected").mean() > 0.9
-
-
 class TestReplicates:
     def test_repeats_that_agree_are_averaged_and_count_once(self, cube, study):
         tree = study.trees(*HOME, claim="home")

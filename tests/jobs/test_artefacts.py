@@ -1,0 +1,250 @@
+"""What a lab does to a sample never accuses its supplier, and never hides a false claim."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import timbercube
+from benchmarks.bridge import false_alarms
+from tests.fixtures.study import KEPT, plots_at
+from timbercube.errors import InputError
+
+HOME, AWAY = (27.1, 57.6), (19.1, 48.1)
+NORTH = (27.1, 66.6)
+PLOTS = plots_at(home=HOME, away=AWAY, north=NORTH)
+ISOTOPES, ELEMENTS = KEPT[:3], KEPT[3:]
+
+
+def screen(cube, samples, **options):
+    return timbercube.screen(cube, samples, **{"plots": PLOTS} | options).samples
+
+
+def share(found, verdict):
+    return (found["verdict"] == verdict).mean()
+
+
+def screen_each(cube, tables, **options):
+    """Several tables in one run, as a dictionary of their results."""
+    joined = pd.concat(tables, names=["table"]).reset_index("table").reset_index(drop=True)
+    found = screen(cube, joined.drop(columns="table").assign(sample_id=joined.index.astype(str)), **options)
+    return dict(iter(found.groupby(joined["table"])))
+
+
+@pytest.fixture(scope="module")
+def spread(study):
+    """Honest birches from all over the map, each claiming its own plot, with those plots."""
+    lon, lat = study.anywhere(200, seed=7)
+    plots = plots_at(**{f"P{row}": place for row, place in enumerate(zip(lon, lat, strict=True))}, away=AWAY)
+    return study.trees(lon, lat, seed=7, claim=[f"P{row}" for row in range(200)]), plots
+
+
+@pytest.fixture(scope="module")
+def wood_cube(study):
+    """Birch, from a reference that states its lab and material."""
+    birch = study.reference.query("genus == 'Betula'").assign(lab="Home", material="whole wood")
+    return timbercube.build(birch, study.folder / "whole-wood.zarr", resolution=1)
+
+
+def as_cellulose(trees, seed=0):
+    noise = np.random.default_rng(seed).standard_normal((2, len(trees)))
+    return trees.assign(d18O=trees["d18O"] + 4 + 0.7 * noise[0], d2H=trees["d2H"] + 25 + 5 * noise[1])
+
+
+def test_plain_honest_wood_is_left_alone_and_plain_fraud_is_caught(cube, study, spread):
+    tables = {"honest": spread[0], "false": study.trees(*NORTH, count=40, claim="away")}
+    found = screen_each(cube, tables, plots=spread[1])
+    assert share(found["honest"], "not_rejected") >= 0.93
+    assert share(found["false"], "rejected") >= 0.9
+
+
+class TestSeveralGenera:
+    @pytest.mark.parametrize("cell", ["Betula pendula, Quercus robur", "oak / birch"])
+    def test_a_ply_is_rejected_only_if_it_fails_as_every_genus(self, cube, study, cell):
+        tables = {genus: study.trees(*HOME, 60, genus, claim="home") for genus in ("Betula", "Quercus")}
+        tables["false"] = study.trees(*NORTH, 40, claim="away")
+        found = screen_each(cube, {name: table.assign(genus=cell) for name, table in tables.items()})
+        assert min(share(found[genus], "not_rejected") for genus in ("Betula", "Quercus")) >= 0.9
+        assert share(found["false"], "rejected") >= 0.6
+
+    def test_a_plys_p_values_are_those_of_its_best_genus(self, cube, study):
+        trees = study.trees(*HOME, 30, "Quercus", claim="home;away")
+        each = [
+            timbercube.screen(cube, trees.assign(genus=g), plots=PLOTS) for g in ("Betula", "Quercus", "Betula;Quercus")
+        ]
+        birch, oak, both = (run.plots["p_value"] for run in each)
+        np.testing.assert_allclose(both, np.maximum(birch, oak), rtol=1e-3)
+        assert not ((each[2].plots["verdict"] == "rejected") & (both > 0.05)).any()
+        best = np.where(each[0].samples["p_value"] > each[1].samples["p_value"], "for Betula", "for Quercus")
+        passed = each[2].samples.assign(best=best).query("verdict == 'not_rejected'")
+        assert all(row.best in row.reason for row in passed.itertuples())
+
+    def test_a_declared_genus_without_a_map_cannot_be_said_to_fail(self, cube, study):
+        trees = study.trees(*NORTH, 12, claim=["away"] * 6 + ["north"] * 6, shipment_id=["A"] * 6 + ["B"] * 6)
+        run = timbercube.screen(cube, trees.assign(genus="Betula;Larix"), plots=PLOTS)
+        false, true = run.samples[:6], run.samples[6:]
+        assert share(false, "not_assessed") == 1
+        assert false["reason"].str.contains("no map for the genus Larix").all()
+        assert share(true, "not_rejected") > 0.8
+        assert run.shipments.iloc[0][["shipment_id", "verdict", "action"]].tolist() == ["A", "not_assessed", "inspect"]
+
+    def test_locate_maps_a_ply_as_the_genus_that_it_is(self, cube, study):
+        oaks = study.trees(*HOME, 30, "Quercus").assign(genus="Betula;Quercus")
+        assert timbercube.locate(cube, oaks).locations["reason"].str.contains("for Quercus").mean() > 0.8
+
+
+class TestLimits:
+    def test_a_limit_that_the_claim_agrees_with_never_counts_against_it(self, cube, spread):
+        trees, plots = spread
+        tables = {"blank": trees.assign(Pb=np.nan, Ca=np.nan), "limits": trees.assign(Pb="<5", Ca=">20")}
+        tables["loose"] = trees.assign(Pb="<50000", Ca=">0.001")
+        found = screen_each(cube, tables, plots=plots)
+        passed = found["blank"]["verdict"].to_numpy() == "not_rejected"
+        assert passed.mean() >= 0.93
+        for name in ("limits", "loose"):
+            assert share(found[name][passed], "not_rejected") == 1
+            assert found[name]["reason"].str.contains("Only a limit is given for Ca and Pb").all()
+
+    def test_a_limit_that_the_whole_claim_contradicts_counts(self, cube, study):
+        trees = study.trees(*NORTH, 40, claim="north")[["sample_id", "genus", "claim", "Ca", "Cl", "Rb"]]
+        low = f"<{trees['Rb'].median() / 8:.2f}"
+        found = screen_each(cube, {"blank": trees.assign(Rb=np.nan), "low": trees.assign(Rb=low)})
+        assert (found["low"]["analytes_used"] == 3).all()
+        assert (found["low"]["p_value"] <= 0.05).mean() > 0.8 > 0.2 > (found["blank"]["p_value"] <= 0.05).mean()
+
+    def test_limits_in_place_of_the_telling_analytes_are_flagged(self, cube, study):
+        trees = study.trees(*NORTH, 20, claim="away").assign(**dict.fromkeys(ELEMENTS, "<9000"))
+        assert (screen(cube, trees)["flags"].fillna("") != "").all()
+
+
+class TestMaterials:
+    def test_another_materials_isotopes_are_left_out_and_flagged(self, wood_cube, spread):
+        trees, plots = spread
+        cellulose = as_cellulose(trees)
+        found = screen(wood_cube, cellulose.assign(material="α-cellulose"), plots=plots)
+        assert share(found, "not_rejected") >= 0.93
+        assert set(found["analytes_used"]) == {len(ELEMENTS)}
+        assert found["flags"].str.len().all()
+        in_header = trees.assign(d18O=cellulose["d18O"]).rename(columns={"d18O": "d18O cellulose"})
+        found = screen(wood_cube, in_header, plots=plots, comparable_labs=True)
+        assert share(found, "not_rejected") >= 0.93
+        assert found["reason"].str.contains("Left out: δ18O, measured on another material").all()
+
+    def test_a_rejection_that_may_rest_on_the_material_is_held_back_and_still_ranks(self, wood_cube, cube, study):
+        cellulose = as_cellulose(study.trees(*NORTH, 40, claim="north"))
+        run = timbercube.screen(wood_cube, cellulose.assign(lab="Away"), plots=PLOTS)
+        held_back = run.samples.query("verdict == 'not_assessed'")
+        assert share(run.samples, "rejected") <= 0.08
+        assert len(held_back) > 20
+        assert held_back["reason"].str.contains("rests on δ2H and δ18O").all()
+        assert run.shipments.query("verdict == 'not_assessed'")["action"].str.startswith("inspect").all()
+        # The other cube's reference does not say what it was measured on.
+        assert share(screen(cube, cellulose.assign(material="cellulose")), "rejected") <= 0.08
+
+    def test_the_same_stated_material_or_comparable_labs_lift_that(self, wood_cube, study):
+        false = study.trees(*NORTH, 40, claim="away", lab="Away").drop(columns=[*ELEMENTS, "d34S"])
+        found = screen_each(wood_cube, {"silent": false, "stated": false.assign(material="whole wood")})
+        assert share(found["silent"], "rejected") == 0
+        assert share(found["stated"], "rejected") == (found["stated"]["p_value"] <= 0.05).mean() > 0.5
+        assert share(screen(wood_cube, false, comparable_labs=True), "rejected") > 0.5
+
+
+class TestBridges:
+    def test_a_noisy_bridge_between_materials_keeps_false_alarms_at_alpha(self, wood_cube, study, spread):
+        trees, plots = spread
+        pieces = study.trees(*HOME, 30, seed=3)[["sample_id", *ISOTOPES]]
+        bridge = pd.concat([pieces.assign(material="wood"), as_cellulose(pieces, 1).assign(material="cellulose")])
+        samples = pd.concat([trees, study.trees(*NORTH, 40, claim="away")], ignore_index=True)
+        run = timbercube.screen(
+            wood_cube, as_cellulose(samples).assign(material="cellulose"), plots=plots, bridge=bridge
+        )
+        assert set(run.samples["analytes_used"]) == {len(KEPT)}
+        assert share(run.samples[:200], "not_rejected") >= 0.93
+        assert share(run.samples[200:], "rejected") >= 0.85
+        recorded = {each["analyte"]: each for each in run.record.details["bridge"]}
+        assert recorded["d18O"]["shift"] == pytest.approx(4, abs=3 * recorded["d18O"]["error"])
+
+    def test_a_bridge_between_labs_brings_their_elements_back(self, wood_cube, study):
+        def away(trees):
+            return trees.assign(lab="Away", d2H=trees["d2H"] - 20, **{name: trees[name] * 3 for name in ELEMENTS})
+
+        pieces, trees = study.trees(*HOME, 8, seed=3, lab="Home"), study.trees(*NORTH, 20, claim=["north", "away"] * 10)
+        bridged = screen(wood_cube, away(trees), bridge=pd.concat([pieces, away(pieces)]))
+        np.testing.assert_allclose(bridged["p_value"], screen(wood_cube, trees)["p_value"], rtol=0.01)
+
+    @pytest.mark.parametrize(("labs", "message"), [(["A", "B"], "on the scale of Home"), (["A", "a"], "in two ways")])
+    def test_a_bridge_that_cannot_apply_is_refused(self, wood_cube, study, labs, message):
+        pieces = study.trees(*HOME, 5)
+        with pytest.raises(InputError, match=message):
+            screen(wood_cube, pieces, bridge=pd.concat([pieces.assign(lab=lab) for lab in labs]))
+
+    def test_real_bridged_cellulose_is_rejected_no_more_often_than_whole_wood(self, shared):
+        rejected = false_alarms(folds=[0])
+        assert rejected["cellulose, bridged"] <= rejected["whole wood"] + 0.02 < rejected["cellulose, as if wood"]
+
+
+def test_a_code_for_a_missing_value_reads_as_an_empty_cell(cube, study):
+    trees = study.trees(*HOME, 10, claim="home")
+    tables = {"empty": trees.assign(Sr=np.nan, d18O=np.nan), "coded": trees.assign(Sr=99999, d18O=-999)}
+    found = screen_each(cube, tables | {"real": trees.assign(d2H=-99.9)})
+    assert (
+        found["coded"][["verdict", "p_value"]].to_numpy().tolist()
+        == found["empty"][["verdict", "p_value"]].to_numpy().tolist()
+    )
+    assert found["coded"]["reason"].str.contains("Sr is 99999.* code for a missing value").all()
+    assert set(found["real"]["analytes_used"]) == {len(KEPT)}
+
+
+def test_a_tenfold_slip_in_one_element_is_seldom_rejected(cube, spread):
+    trees, plots = spread
+    rng, factors = np.random.default_rng(0), np.ones((len(trees), len(ELEMENTS)))
+    factors[range(len(trees)), rng.integers(len(ELEMENTS), size=len(trees))] = rng.choice([10, 0.1], len(trees))
+    found = screen_each(cube, {"slipped": trees.assign(**(trees[ELEMENTS] * factors)), "honest": trees}, plots=plots)
+    assert share(found["slipped"], "rejected") <= 0.12 < 0.25 < (found["slipped"]["p_value"] <= 0.05).mean()
+    assert share(found["honest"], "not_assessed") <= 0.01
+
+
+class TestDrift:
+    @pytest.mark.parametrize(
+        ("change", "analytes"),
+        [
+            (lambda t: {"d34S": t["d34S"] + 7}, ["d34S"]),
+            (lambda t: {"Rb": t["Rb"] * 3, "Sr": t["Sr"] * 3}, ["Rb", "Sr"]),
+        ],
+    )
+    def test_rejections_that_rest_on_a_drifting_analyte_are_not_assessed(self, cube, study, spread, change, analytes):
+        liars = study.trees(*NORTH, count=5, claim="away", supplier="Liar")
+        batch = pd.concat([spread[0].assign(supplier=[f"S{row % 20}" for row in range(200)]), liars], ignore_index=True)
+        run = timbercube.screen(cube, batch.assign(**change(batch)), plots=spread[1])
+        honest = run.samples[:200]
+        assert run.record.details["drifting"] == {"": analytes}
+        assert share(honest, "rejected") < 0.08 < share(honest, "not_assessed")
+        assert honest.query("verdict == 'not_assessed'")["reason"].str.contains("off their claims on").all()
+        assert share(run.samples[200:], "rejected") >= 0.8
+
+    @pytest.mark.parametrize("source", [NORTH, (36, 53), HOME])
+    def test_suppliers_that_launder_wood_from_one_area_keep_their_verdicts(self, cube, study, source):
+        ring = study.trees(*source, count=30, claim="away", supplier=[f"S{row % 10}" for row in range(30)])
+        run = timbercube.screen(cube, ring, plots=PLOTS)
+        assert run.record.details["drifting"] == {}
+        assert share(run.samples, "rejected") >= 0.9 * (run.samples["p_value"] <= 0.05).mean() > 0.3
+
+
+def test_locate_names_no_country_from_an_analyte_that_says_nothing_of_place(study, tmp_path):
+    birch = study.reference.query("genus == 'Betula'").drop(
+        columns=[name for name in KEPT if name not in ("d2H", "Cl")]
+    )
+    cube = timbercube.build(
+        birch.assign(Cl=np.random.default_rng(0).permutation(birch["Cl"])), tmp_path / "c", resolution=1
+    )
+    trees = study.trees(*HOME, 2)[["sample_id", "genus", "d2H", "Cl"]]
+    found = timbercube.locate(cube, trees.assign(d2H=[np.nan, -90])).locations
+    assert (found["country"].fillna("") != "").tolist() == [False, True]
+    assert "None of its analytes varies with place" in found["reason"][0]
+
+
+def test_a_shipment_without_a_sample_is_not_assessed_and_has_no_fault(cube, study):
+    manifest = pd.DataFrame({"shipment_id": ["A", "B"], "genus": "Betula", "claim": "home"})
+    run = timbercube.screen(cube, study.trees(*HOME, shipment_id="A"), plots=PLOTS, manifest=manifest)
+    unsampled = run.shipments.set_index("shipment_id").loc["B"]
+    assert unsampled["verdict"] == "not_assessed"
+    assert "corrected file" not in unsampled["action"]
