@@ -28,7 +28,8 @@ def blanks(cube: Path, folder: Path, out: Path, scale: float) -> None:
         inputs.write_csv(table.assign(**table[list(ANALYTES)].mask(blank)), gappy := out / "gappy.csv")
         options = ["--plots", plots] if job == "screen" else []
         plain, ours = (
-            timing.timbercube(job, cube, sheet, *options, "--out", out / f"{job}-{sheet.stem}") for sheet in (full, gappy)
+            timing.timbercube(job, cube, sheet, *options, "--out", out / f"{job}-{sheet.stem}")
+            for sheet in (full, gappy)
         )
         ratio = ours.cpu_seconds / plain.cpu_seconds
         print(f"{job}, {len(table):,} samples: {ours} with {BLANK:.0%} blank, {plain} full: {ratio:.1f} times the CPU")

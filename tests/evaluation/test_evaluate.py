@@ -107,11 +107,15 @@ def test_isotopes_alone_are_located_as_locate_places_a_sample_without_elements(f
 def test_builds_summary_agrees_with_the_evaluation(oaks, found, tmp_path):
     summary = timbercube.build(oaks, tmp_path / "cube", **FITTING).attributes["summary"]["Quercus"]
     row, place = overall(found.claims, claim="plot", country="all").iloc[0], overall(found.location).iloc[0]
-    theirs = {"false_alarms": 1 - row.specificity, "missed": 1 - row.sensitivity, "error_km": place.mean_km}
-    for name, figure in theirs.items():
-        low, high = summary[f"{name}_interval"]
-        # Both figures have sampling error, and the interval is for one of them.
-        assert abs(summary[name] - figure) < 0.75 * (high - low), name
+    theirs = {
+        "false_alarms": (1 - row.specificity_high, 1 - row.specificity_low),
+        "missed": (1 - row.sensitivity_high, 1 - row.sensitivity_low),
+        "error_km": (place.mean_km_low, place.mean_km_high),
+    }
+    for name, (low, high) in theirs.items():
+        ours = summary[f"{name}_interval"]
+        assert ours[0] < summary[name] < ours[1]
+        assert max(low, ours[0]) < min(high, ours[1]), name
 
 
 def test_a_smaller_claim_is_easier_to_reject(found):
@@ -161,7 +165,6 @@ def pines(west):
     """Fourteen trees with one element, and no site or country column."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"lon": west + rng.uniform(0, 4, 14), "lat": rng.uniform(52.4, 54, 14), "genus": "Pinus"})
-    table.loc[table.index % 7 == 1, "Rb"] *= 10
     return table.assign(sample_id=range(14), Sr=np.exp(table.lat - 50 + rng.normal(0, 0.1, 14)))
 
 

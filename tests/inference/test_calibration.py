@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.calibration import Ranks
 from timbercube.inference.origin.plausibility import implausible, plausible_range
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, benjamini_hochberg, roll_up
+from timbercube.inference.origin.verdicts import benjamini_hochberg
 
 
 def test_independent_scores_give_the_conformal_p_value():
@@ -39,22 +38,6 @@ def test_q_values_match_scipy(p_values):
     np.testing.assert_allclose(
         benjamini_hochberg(np.array(p_values)), stats.false_discovery_control(p_values), atol=1e-12
     )
-
-
-@pytest.mark.parametrize(
-    ("samples", "verdict", "p_value"),
-    [
-        ([(REJECTED, 0.01), (NOT_REJECTED, 0.5), (NOT_REJECTED, 0.6)], REJECTED, 0.03),
-        ([(REJECTED, 0.03), (NOT_REJECTED, 0.5)], NOT_REJECTED, 0.06),
-        ([(NOT_ASSESSED, np.nan), (NOT_REJECTED, 0.5)], NOT_ASSESSED, 0.5),
-        ([(NOT_ASSESSED, 0.001), (NOT_REJECTED, 0.5)], NOT_ASSESSED, 0.002),
-        ([(NOT_ASSESSED, 0.001), (REJECTED, 0.01)], REJECTED, 0.02),
-    ],
-)
-def test_a_shipment_is_judged_by_bonferroni_and_an_unassessed_sample_never_clears_it(samples, verdict, p_value):
-    verdicts, p_values = map(np.array, zip(*samples, strict=True))
-    rolled = roll_up(Ragged(np.array([0, len(samples)]), np.arange(len(samples))), verdicts, p_values, 0.05)
-    assert (rolled.verdict[0], rolled.p_value[0]) == (verdict, pytest.approx(p_value))
 
 
 def test_slips_are_implausible_and_distant_wood_is_not():

@@ -129,7 +129,7 @@ class TestMaterials:
         assert share(found, "not_rejected") >= 0.93
         assert found["reason"].str.contains("Left out: δ18O, measured on another material").all()
 
-    def test_a_rejection_that_may_rest_on_the_material_is_held_back_and_still_ranks(self, wood_cube, cube, study):
+    def test_a_rejection_that_may_rest_on_the_material_is_held_back_and_still_ranks(self, wood_cube, study):
         cellulose = as_cellulose(study.trees(*NORTH, 40, claim="north"))
         run = timbercube.screen(wood_cube, cellulose.assign(lab="Away"), plots=PLOTS)
         held_back = run.samples.query("verdict == 'not_assessed'")
@@ -137,8 +137,10 @@ class TestMaterials:
         assert len(held_back) > 20
         assert held_back["reason"].str.contains("rests on δ2H and δ18O").all()
         assert run.shipments.query("verdict == 'not_assessed'")["action"].str.startswith("inspect").all()
-        # The other cube's reference does not say what it was measured on.
-        assert share(screen(cube, cellulose.assign(material="cellulose")), "rejected") <= 0.08
+
+    def test_cellulose_against_a_reference_of_unknown_material_is_held_back_too(self, cube, spread):
+        found = screen(cube, as_cellulose(spread[0]).assign(material="cellulose"), plots=spread[1])
+        assert share(found, "rejected") <= 0.06 < 0.3 < share(found, "not_assessed")
 
     def test_the_same_stated_material_or_comparable_labs_lift_that(self, wood_cube, study):
         false = study.trees(*NORTH, 40, claim="away", lab="Away").drop(columns=[*ELEMENTS, "d34S"])

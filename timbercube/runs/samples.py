@@ -16,7 +16,6 @@ from timbercube.inference.origin.panel import Panel
 from timbercube.inference.origin.replicates import mean_of_repeats
 from timbercube.inputs.lab import LabTable
 from timbercube.inputs.lab.genera import latin
-from timbercube.reports import reasons
 from timbercube.reports.phrases import codes, filled, text
 from timbercube.reports.sample_notes import SampleNotes
 from timbercube.runs.atlas import Atlas, GenusMap
@@ -104,10 +103,6 @@ class Samples:
 
     def value_columns(self, analytes: list[str]) -> dict[str, np.ndarray]:
         return {f"value:{name}": column for name, column in zip(analytes, self.values.T.copy(), strict=True)}
-
-
-def digits(genus: GenusMap) -> np.ndarray:
-    return reasons.digits(genus.model.transform)
 
 
 def with_columns(table: pa.Table, **columns: Any) -> pa.Table:

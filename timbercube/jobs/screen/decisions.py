@@ -13,12 +13,12 @@ from timbercube.jobs.screen import species
 from timbercube.jobs.screen.batch import Drifts
 from timbercube.jobs.screen.block import Block
 from timbercube.jobs.screen.grounds import BOUNDS, columns, extent_km
+from timbercube.jobs.screen.passes import blind_spots
 from timbercube.jobs.screen.watch import watch_columns
 from timbercube.reports import reasons
 from timbercube.reports.claim_reasons import ClaimReasons
 from timbercube.reports.phrases import named
 
-DISAGREES = reasons.DISAGREES
 _OF_THE_ROWS = [
     *("sample_id", "shipment_id", "supplier", "genus", "claim", "file", "row"),
     *("shipment_key", "counted", "thinned", "other_lab"),
@@ -72,6 +72,7 @@ class Decisions:
         table |= dict(zip(("best_lon", "best_lat", "best_country"), self._best_fit, strict=True))
         table |= {"fault": self._faults(), "flags": self._flags(), "reason": self._reasons()}
         table["left_out"] = reasons.left_out(rows, found.analytes_used, self._usable)
+        table["blind_spot"] = blind_spots(self.block, self.samples)
         if test.watch_names:
             table |= watch_columns(test.watch, test.watch_names, self.samples.genus, found)
         return _table(table | self.samples.value_columns(self.atlas.cube.analytes))
@@ -170,7 +171,9 @@ class Decisions:
 
     def _flags(self) -> pa.Array:
         remarks, thinned = Remarks(), self.samples.rows["thinned"].to_numpy().copy()
-        self._of_claims.flags(remarks, self.block.grounds.watched, self.block.test.watch_names)
+        test = self.block.test
+        titles = next((watch.titles for watch in test.watch.values()), test.watch_names)
+        self._of_claims.flags(remarks, self.block.grounds.watched, titles)
         for index, rows in self.samples.by_genus():
             genus = self.atlas[index]
             explained = [genus.summary["explained"][name] for name in genus.analytes]
