@@ -1,54 +1,51 @@
 """Take blank analytes out of a quadratic form, for many samples that each lack different ones.
 
 A sample's squared distance on its measured analytes is its distance on all of them, whatever stands in the blanks, less
-one square for each blank. Those squares come from a few steps of Cholesky elimination on the precision matrix, which is
-far cheaper than inverting a smaller matrix for every pattern of blanks.
+one square for each blank. Those squares come from Gaussian elimination on the blanks' own rows and columns of the
+precision matrix, which is far cheaper than inverting a smaller matrix for every pattern of blanks.
 """
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from timbercube.cube.ragged import groups
 
-class Gaps:
-    """The blanks of some samples. `missing` is over (sample, analyte).
 
-    Everything here counts the samples in `order`, those with most blanks first. `steps` has the analyte of each one's
-    first blank, then of each one's second, and so on. So each step is about the leading samples of the step before.
+def by_blank_count(missing: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The samples that have equally many blanks, with their blank analytes over (blank, sample).
+
+    `missing` is over (sample, analyte). Samples without a blank are left out.
     """
+    for rows in groups(missing.sum(axis=1)):
+        if missing[rows[0]].any():
+            yield rows, np.nonzero(missing[rows])[1].reshape(len(rows), -1).T
 
-    def __init__(self, missing: np.ndarray) -> None:
-        count = missing.sum(axis=1)
-        self.order = np.argsort(-count, kind="stable")
-        self.missing, self.count = missing[self.order], count[self.order]
-        analytes, first = np.nonzero(self.missing)[1], np.cumsum(self.count) - self.count
-        self.steps = [analytes[first[self.count > step] + step] for step in range(count.max(initial=0))]
 
-    def eliminate(self, precision: np.ndarray, zone: np.ndarray | None = None) -> tuple[list[np.ndarray], np.ndarray]:
-        """Eliminate each sample's blanks from the `precision` of its `zone`, or without `zone` from every zone's.
+def eliminate(
+    block: Sequence[Sequence[np.ndarray]], weighed: Sequence[np.ndarray] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """Work on many small matrices at once, entry by entry. The arrays given are overwritten.
 
-        Returns two things, which have a leading axis of zones if `zone` is not given:
+    `block[i][j]`, for j up to i, is the precision between a sample's blanks i and j. `weighed[i]` is the precision
+    times the residuals, at blank i. Returns what to take off the squared distance, and the block's log determinant,
+    which is what the scatter's gains when the blanks leave it.
+    """
+    squares, volume = np.zeros_like(weighed[0] if weighed else block[0][0]), np.zeros_like(block[0][0])
+    for first, (*_, pivot) in enumerate(block):
+        volume += np.log(pivot)
+        if weighed:
+            step = weighed[first] / pivot
+            for later in range(first + 1, len(block)):
+                np.subtract(weighed[later], block[later][first] * step, out=weighed[later])
+            squares += np.multiply(step, weighed[first], out=step)
+        for later in range(first + 1, len(block)):
+            factor = block[later][first] / pivot
+            for other in range(first + 1, later + 1):
+                np.subtract(block[later][other], factor * block[other][first], out=block[later][other])
+    return squares, volume
 
-        - For each step, weights over (analyte, sample). The square to subtract is that of `weights · residuals`.
-        - For each sample, half the log of the factor by which the scatter's determinant changes.
-        """
-        weights: list[np.ndarray] = []
-        volume = np.zeros((len(precision), len(self.count)) if zone is None else len(zone), precision.dtype)
-        for analytes in self.steps:
-            count, each = len(analytes), np.arange(len(analytes))
-            if zone is None:
-                # A product with zeros and ones picks out the rows faster than indexing does.
-                row = precision @ (np.arange(precision.shape[1])[:, None] == analytes).astype(precision.dtype)
-            else:
-                row = precision[zone[:count], analytes].T.copy()
-            for earlier in weights:
-                row -= earlier[..., :count] * earlier[..., analytes, each][..., None, :]
-            root = np.sqrt(row[..., analytes, each])
-            row *= 1 / root[..., None, :]
-            weights.append(row)
-            volume[..., :count] += np.log(root)
-        return weights, volume
 
-    def unsorted(self, figures: np.ndarray) -> np.ndarray:
-        """From `order` back to the samples' own, along the first axis."""
-        result = np.empty(figures.shape, figures.dtype)
-        result[self.order] = figures
-        return result
+def block_of(precision: np.ndarray, blanks: np.ndarray, *rest: np.ndarray) -> list[list[np.ndarray]]:
+    """The `block` of `eliminate`, from a precision whose first two axes are analytes. `rest` index its other axes."""
+    return [[precision[one, other, *rest] for other in blanks[: index + 1]] for index, one in enumerate(blanks)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from timbercube.inference.origin.gaps import Gaps
+from timbercube.inference.origin.gaps import block_of, by_blank_count, eliminate
 from timbercube.inference.origin.model import GenusModel
 
 # Sets of analytes are graded by the share of the information that they keep, in this many equal steps.
@@ -24,14 +24,16 @@ class Information:
         within = model.fit.scatter.mean(axis=0) * np.outer(sd, sd)
         centred = anchors.mean - weight @ anchors.mean
         overall = within + (centred.T * weight) @ centred
-        self._precision = np.linalg.inv([overall, within])
+        self._precision = np.linalg.inv([overall, within]).transpose(1, 2, 0)
         self._whole = max((np.linalg.slogdet(overall)[1] - np.linalg.slogdet(within)[1]) / 2, 1e-9)
 
     def kept(self, measured: np.ndarray) -> np.ndarray:
         """The share of it that each row of `measured`, which is over (sample, analyte), holds."""
-        gaps = Gaps(~measured)
-        overall, within = gaps.eliminate(self._precision)[1]
-        return gaps.unsorted(np.clip(1 + (overall - within) / self._whole, 0, 1))
+        lost = np.zeros(len(measured))
+        for rows, blanks in by_blank_count(~measured):
+            overall, within = eliminate(block_of(self._precision, blanks))[1].T
+            lost[rows] = (within - overall) / 2
+        return np.clip(1 - lost / self._whole, 0, 1)
 
     def grade(self, measured: np.ndarray) -> np.ndarray:
         return np.minimum(self.kept(measured) * GRADES, GRADES - 1).astype(int)

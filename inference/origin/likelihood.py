@@ -1,14 +1,13 @@
 """The density of samples' values at cells: a multivariate Student t, or a normal when `dof` is infinite."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from timbercube.inference.origin.gaps import Gaps
+from timbercube.inference.origin.gaps import block_of, by_blank_count, eliminate
 
 _GATHER_UP_TO = 1500
 _VALUES_IN_CACHE = 1 << 16
@@ -16,7 +15,7 @@ _VALUES_IN_CACHE = 1 << 16
 _FEATURES_FROM = 4
 # From this many samples with the same blanks, a field on their analytes alone pays for itself.
 _NARROWED_FROM = 128
-_CELLS_TURNED_AT_ONCE = 64
+_BLANKS_AT_ONCE, _CELLS_AT_ONCE, _VALUES_WITH_BLANKS = 4096, 1024, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Likelihood:
         constants = np.array([_constant(self.dof, size - blanks) for blanks in range(size + 1)])
         root = np.diagonal(np.linalg.cholesky(scatter), axis1=1, axis2=2)
         self._constant = (constants[0] - np.log(root).sum(axis=1)).astype(np.float32)
-        self._gain_by_blanks = (constants - constants[0]).astype(np.float32)
+        self.gain_by_blanks = (self.sharpness * (constants - constants[0])).astype(np.float32)
 
     def own(self, rows: np.ndarray) -> np.ndarray:
         """This likelihood's columns of a surface's array."""
@@ -96,26 +95,20 @@ class Likelihood:
     def fall(self, residuals: np.ndarray, zone: np.ndarray) -> np.ndarray:
         """How far the log density of standardised residuals lies below that of a complete row of zeros."""
         missing = np.isnan(residuals)
-        gain, exponent = np.zeros(1, np.float32), np.full(1, self.exponent, np.float32)
+        gain, exponent = np.zeros(len(zone), np.float32), np.full(len(zone), self.exponent, np.float32)
         if has_gaps := missing.any():
             residuals = np.where(missing, 0, residuals)
-        squared = np.einsum("ij,ij->i", residuals, self.weigh(residuals, zone))
-        if has_gaps:
-            gaps = Gaps(missing)
-            weights, volume = gaps.eliminate(self.precision, zone[gaps.order])
-            ordered = residuals[gaps.order].T.copy()
-            for each in weights:
-                count = each.shape[1]
-                squared[gaps.order[:count]] -= np.einsum("ij,ij->j", each, ordered[:, :count]) ** 2
-            gain = gaps.unsorted(self.gain(gaps, volume))
-            exponent = exponent - self.sharpness / 2 * gaps.unsorted(gaps.count).astype(np.float32)
+        weighed = self.weigh(residuals, zone)
+        squared = np.einsum("ij,ij->i", residuals, weighed)
+        for rows, blanks in by_blank_count(missing) if has_gaps else ():
+            block = block_of(self.precision.transpose(1, 2, 0), blanks, zone[rows])
+            squares, volume = eliminate(block, list(weighed[rows, blanks]))
+            squared[rows] -= squares
+            gain[rows] = self.gain_by_blanks[len(blanks)] - self.sharpness / 2 * volume
+            exponent[rows] -= self.sharpness / 2 * len(blanks)
         if self.is_normal:
             return self.sharpness / 2 * squared - gain
         return exponent * np.log1p(squared / self.dof) - gain
-
-    def gain(self, gaps: Gaps, volume: np.ndarray) -> np.ndarray:
-        """What blanks add to the peak where every `sd` is 1. `volume` is from `Gaps.eliminate`."""
-        return self.sharpness * (self._gain_by_blanks[gaps.count] - volume)
 
     def cost(self, log_density: np.ndarray) -> np.ndarray:
         """What the matrix product gives: a measure that falls as the density rises."""
@@ -180,7 +173,8 @@ class Field:
             return _sample_features(values).T @ self._features
         if len(values) >= _NARROWED_FROM and (missing == missing[0]).all():
             return self.likelihood.cost(self._narrowed_to(~missing[0])(values[:, ~missing[0]]))
-        return self._with_gaps.costs(values)
+        filled = np.where(missing, 0, values)
+        return self._for_blanks.corrected(_sample_features(filled).T @ self._features, filled, missing)
 
     def _narrowed_to(self, measured: np.ndarray) -> "Field":
         """The same densities on fewer analytes. The last one is kept, since a lab's sheet often has one pattern."""
@@ -199,8 +193,8 @@ class Field:
         return likelihood.cost(likelihood.peak(self.surface)) / likelihood.dof
 
     @cached_property
-    def _with_gaps(self) -> "_FieldWithGaps":
-        return _FieldWithGaps(self.likelihood, self.surface, self._features, self._cost_of_a_square)
+    def _for_blanks(self) -> "_BlankCorrection":
+        return _BlankCorrection(self.likelihood, self.surface, self._cost_of_a_square)
 
     @cached_property
     def _features(self) -> np.ndarray:
@@ -227,72 +221,64 @@ class Field:
         return features
 
 
-class _FieldWithGaps:
-    """A field's costs for samples with blanks: those with zeros in the blanks, corrected as `Gaps` says.
+class _BlankCorrection:
+    """Turns a field's costs with zeros in the blanks into those with the blanks integrated out."""
 
-    The correction depends on a cell's zone, so arrays here are over (cell, sample), with the cells sorted by zone.
-    """
-
-    def __init__(self, likelihood: Likelihood, surface: Surface, features: np.ndarray, cost_of_a_square: np.ndarray):
+    def __init__(self, likelihood: Likelihood, surface: Surface, cost_of_a_square: np.ndarray) -> None:
+        self._likelihood, size = likelihood, len(likelihood.columns)
+        mean, sd, scale = likelihood.own(surface.mean), likelihood.own(surface.sd), np.sqrt(cost_of_a_square)
+        # Over (analyte, analyte, cell), or with a single cell where the zones are alike.
         alike = (likelihood.precision == likelihood.precision[0]).all()
-        used, zone = np.unique(surface.zone * (not alike), return_inverse=True)
-        order = np.argsort(zone, kind="stable")
-        self._likelihood, self._precision, self._place = likelihood, likelihood.precision[used], np.argsort(order)
-        self._zone_edges = np.append(0, np.cumsum(np.bincount(zone))).tolist()
-        self._features, surface = features.T[order], surface[order]
-        mean, sd = likelihood.own(surface.mean), likelihood.own(surface.sd)
-        scale = np.sqrt(cost_of_a_square[order])[:, None] / sd
-        self._of_residuals = np.hstack([scale, -mean * scale])
-        # What the peak gains from a blank in each analyte, from any blank, and from the zone. A t's cost has the peak
-        # folded in, so its lower exponent takes away a share of the peak for each blank, which is given back here.
-        self._share_of_a_blank = np.float32(1 / (likelihood.dof + len(likelihood.columns)))
-        given_back = likelihood.peak(surface) * self._share_of_a_blank
-        gains = np.column_stack([likelihood.sharpness * np.log(sd), given_back, np.ones(len(sd), np.float32)])
-        self._of_blanks = gains if likelihood.is_normal else gains / np.float32(likelihood.exponent)
+        self._precision = likelihood.precision.transpose(1, 2, 0).take([0] if alike else surface.zone, axis=2)
+        # For each analyte, what turns a sample's values and 1 into its entry of the precision times the residuals.
+        self._weighing = np.empty((size, size + 1, len(surface)), np.float32)
+        np.multiply(self._precision, np.ascontiguousarray(sd.T) ** -1 * scale, out=self._weighing[:, :size])
+        self._weighing[:, size] = likelihood.weigh(mean / sd, surface.zone).T * -scale
+        # What the peak gains from a blank in each analyte, and from any blanks. A t's cost has the peak folded in, so
+        # its lower exponent takes away a share of the peak for each blank, which is given back here.
+        self._share_of_a_blank = np.float32(1 / (likelihood.dof + size))
+        of_blanks = likelihood.sharpness * np.log(sd.T) + likelihood.peak(surface) * self._share_of_a_blank
+        self._unit = np.float32(1 if likelihood.is_normal else 1 / likelihood.exponent)
+        self._gains = np.vstack([of_blanks, np.ones(len(surface), np.float32)]) * self._unit
 
-    def costs(self, values: np.ndarray) -> np.ndarray:
-        gaps, size = Gaps(np.isnan(values)), values.shape[1]
-        filled = np.where(gaps.missing, 0, values[gaps.order]).T.copy()
-        costs = self._features @ _sample_features(filled.T)
-        counts = [len(analytes) for analytes in gaps.steps]
-        ends, weighed = np.cumsum(counts).tolist(), np.empty((2 * size, sum(counts)), np.float32)
-        blanks = np.vstack([gaps.missing.T, gaps.count, gaps.count]).astype(np.float32)
-        kept_exponent, step = 1 - blanks[-1] * self._share_of_a_blank, max(16, _VALUES_IN_CACHE // len(values))
-        for zone, weights, volume in self._eliminated(gaps):
-            for each, count, end in zip(weights, counts, ends, strict=True):
-                np.multiply(each, filled[:, :count], out=weighed[:size, end - count : end])
-                weighed[size:, end - count : end] = each
-            blanks[-1] = self._likelihood.gain(gaps, volume)
-            first, last = self._zone_edges[zone : zone + 2]
-            for cells in (slice(start, min(start + step, last)) for start in range(first, last, step)):
-                cost, squares = costs[cells], self._of_residuals[cells] @ weighed
-                np.square(squares, out=squares)
-                for count, end in zip(counts, ends, strict=True):
-                    cost[:, :count] -= squares[:, end - count : end]
-                if self._likelihood.is_normal:
-                    cost -= self._of_blanks[cells] @ blanks
-                    continue
-                np.log(cost, out=cost)
-                cost *= kept_exponent
-                cost -= self._of_blanks[cells] @ blanks
-                np.exp(cost, out=cost)
-        return self._by_sample(costs, gaps)
+    def corrected(self, costs: np.ndarray, filled: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        """Works in place, on as many samples and cells at a time as suit the processor's cache."""
+        padded = np.column_stack([filled, np.ones(len(filled), np.float32)])
+        marks = np.column_stack([missing, self._likelihood.gain_by_blanks[missing.sum(axis=1)]])
+        order = np.argsort(missing.sum(axis=1), kind="stable")
+        blocks = np.array_split(order, -(-missing.sum() // _BLANKS_AT_ONCE))
+        for start in range(0, costs.shape[1], _CELLS_AT_ONCE):
+            cells = slice(start, start + _CELLS_AT_ONCE)
+            precision = self._precision if self._precision.shape[2] == 1 else self._precision[..., cells]
+            for block in blocks:
+                weighed, place = self._weighed(padded[block], missing[block], cells)
+                for alike, blanks in by_blank_count(missing[block]):
+                    step = max(1, _VALUES_WITH_BLANKS // weighed.shape[1])
+                    for some in (slice(first, first + step) for first in range(0, len(alike), step)):
+                        rows, mine = block[alike[some]], blanks[:, some]
+                        squares, volume = eliminate(block_of(precision, mine), list(weighed[place[mine, alike[some]]]))
+                        cost = np.subtract(costs[rows, cells], squares, out=squares)
+                        costs[rows, cells] = self._with_new_peak(
+                            cost, marks[rows] @ self._gains[:, cells], volume, len(mine)
+                        )
+        return costs
 
-    def _eliminated(self, gaps: Gaps) -> Iterator[tuple[int, list[np.ndarray], np.ndarray]]:
-        """`Gaps.eliminate` for each zone, worked out for as many zones at once as stay in the processor's cache."""
-        step = max(1, _VALUES_IN_CACHE // gaps.missing.size)
-        for start in range(0, len(self._precision), step):
-            weights, volume = gaps.eliminate(self._precision[start : start + step])
-            for zone in range(len(volume)):
-                yield start + zone, [each[zone] for each in weights], volume[zone]
+    def _weighed(self, padded: np.ndarray, missing: np.ndarray, cells: slice) -> tuple[np.ndarray, np.ndarray]:
+        """A row over the cells for each blank, and over (analyte, sample) which row is whose."""
+        weighing, ends = self._weighing[..., cells], np.cumsum(missing.sum(axis=0)).tolist()
+        samples = padded[np.nonzero(missing.T)[1]]
+        weighed = np.empty((len(samples), weighing.shape[2]), np.float32)
+        for of_analyte, start, end in zip(weighing, [0, *ends], ends, strict=False):
+            np.matmul(samples[start:end], of_analyte, out=weighed[start:end])
+        return weighed, np.cumsum(missing.T).reshape(missing.T.shape) - 1
 
-    def _by_sample(self, costs: np.ndarray, gaps: Gaps) -> np.ndarray:
-        """Back to (sample, cell), each in its own order."""
-        result = np.empty(costs.shape[::-1], np.float32)
-        for start in range(0, len(costs), _CELLS_TURNED_AT_ONCE):
-            cells = slice(start, start + _CELLS_TURNED_AT_ONCE)
-            result[gaps.order, cells] = costs[self._place[cells]].T
-        return result
+    def _with_new_peak(self, cost: np.ndarray, gain: np.ndarray, volume: np.ndarray, blanks: int) -> np.ndarray:
+        gain -= np.multiply(volume, self._unit * self._likelihood.sharpness / 2, out=volume)
+        if self._likelihood.is_normal:
+            return np.subtract(cost, gain, out=cost)
+        np.log(cost, out=cost)
+        cost *= 1 - blanks * self._share_of_a_blank
+        return np.exp(np.subtract(cost, gain, out=cost), out=cost)
 
 
 def _sample_features(values: np.ndarray) -> np.ndarray:
