@@ -29,6 +29,11 @@ def test_a_table_of_columns_says_what_a_labs_own_headers_mean(samples, files):
     assert table.values.tolist() == [[24, 5000]]
 
 
+def test_a_mistyped_meaning_is_reported(samples):
+    rows = samples("id,Container,Sr\na,C1,5\n", columns={"Container": "shipmnet"}).rows
+    assert "--columns calls it 'shipmnet'" in rows.note[0]
+
+
 def test_columns_also_name_the_analytes_of_a_long_table(samples):
     columns = {"Stoff": "analyte", "Wert": "result", "O-iso": "d18O"}
     assert samples("id,Stoff,Wert\na,O-iso,24\na,Sr,5\n", columns=columns).values.tolist() == [[24, 5]]

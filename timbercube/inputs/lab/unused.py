@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.inputs.analytes import kind, label, mentioned
+from timbercube.inputs.columns import IGNORE
 from timbercube.inputs.lab.headers import Layout, Vocabulary
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.inputs.lab.table import LabTable
@@ -52,9 +53,13 @@ def find_doubts(headers: Sequence[str], layout: Layout, roles: Sequence[str], wo
     """The unused columns that look like something that the table lacks. --columns can silence each."""
     doubts, used = [], layout.read_as
     for index, header in enumerate(headers):
-        if not header or index in used or words.columns.meaning(header):
+        if not header or index in used:
             continue
-        if found := _may_give(header, layout, roles, words):
+        if meaning := words.columns.meaning(header):
+            if meaning.name != IGNORE and not (words.role(header) or words.analyte(header) or words.companion(header)):
+                sentence = f"The column {header[:60]!r} was not used: --columns calls it {meaning.name[:60]!r}, "
+                doubts.append(Doubt(header, "", sentence + "which is no column of a lab table."))
+        elif found := _may_give(header, layout, roles, words):
             may_give, what = found
             sentence = f"The column {header[:60]!r} was not used, but may give {what}. If so, say so with --columns."
             if may_give.startswith("d") and re.search("[Δ∆]", header):
