@@ -129,8 +129,8 @@ class Listing(BaseModel, Generic[Entry]):
 
 class QueueEntry(ShipmentRow):
     rank: int = Field(description="Its place in the whole queue, from 1.")
-    row: int | None = Field(description="The sample to show: the one that was searched for, or else the worst.")
-    sample_id: str | None
+    row: int = Field(description="The sample to show: the one that was searched for, or else the worst.")
+    sample_id: str
     decision: Choice | None = Field(description="The latest.")
     p_text: str = Field(description=_P_TEXT)
 
@@ -149,7 +149,6 @@ class ShownShipment(ShipmentRow):
     p_text: str = Field(description=_P_TEXT)
     finding: str = Field(description="The verdict in plain words.")
     among_batch: str = Field(description="The q-value in plain words.")
-    power: str = Field(description="The blind spot in plain words.")
 
 
 class Sibling(BaseModel):
@@ -160,7 +159,7 @@ class Sibling(BaseModel):
 
 
 class ShownFindings(BaseModel):
-    sample: ShownSample | None = Field(description="Null for a shipment that was not sampled.")
+    sample: ShownSample = Field(description="For a shipment that was not sampled, this is its row of the manifest.")
     shipment: ShownShipment | None = Field(description="Null in a locate run.")
     siblings: list[Sibling] = Field(description="The shipment's samples, most doubtful first.")
     plots: list[dict[str, Any]] = Field(description="What the sample claims, best fit first, as GeoJSON features.")
@@ -178,7 +177,7 @@ class PastShipment(BaseModel):
     run_title: str
     date: datetime = Field(description="The shipment's own date, or else its batch's.")
     shipment_id: str
-    row: int | None
+    row: int
     verdict: Verdict
     p_value: float | None
     p_text: str = Field(description=_P_TEXT)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
+from timbercube.runs.lookups import is_named
 from timbercube.runs.result import PLOT_VERDICTS, Run
 
 _OF_GROUNDS = ["file", "plot_id", "kind", "lon", "lat", "area_ha", "reason", "flags"]
@@ -33,7 +34,7 @@ def features(grounds: pa.Table, added: Sequence[str]) -> list[dict[str, Any]]:
 def plot_collection(run: Run, shipment: str, supplier: str, limit: int | None) -> Iterator[bytes]:
     """A FeatureCollection in pieces, rejected plots first: all, or those that a shipment or a supplier claims."""
     claimants = {column: name for column, name in (("shipment_id", shipment), ("supplier", supplier)) if name}
-    theirs = " AND ".join(f"{column} = ${column}" for column in claimants)
+    theirs = " AND ".join(map(is_named, claimants))
     where = f"WHERE ground IN (SELECT ground FROM checks JOIN samples USING (sample_row) WHERE {theirs})" * bool(theirs)
     query = f"""SELECT ground, {", ".join(_OF_VERDICTS)}, count(*) OVER () AS total FROM ({PLOT_VERDICTS}) {where}
         ORDER BY list_position(['rejected', 'not_assessed', 'not_rejected'], verdict), ground LIMIT $limit"""

@@ -1,15 +1,16 @@
 """The routes that list and find layers. `factory` gives each layer its tiles and other forms."""
 
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import unquote
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Depends, Request, Response
 
 from timbercube.tiles.answers import LayerEntry
 from timbercube.tiles.dependencies import Offered, Reviewed, Row
 from timbercube.tiles.factory import TMS, carried_query, layer_routes
 from timbercube.tiles.layers import Layer
 from timbercube.tiles.sample_layers import KINDS
+from timbercube.tiles.wmts import WmtsLayer, WmtsOptions, capabilities
 
 Kind = Literal["posterior", "region"]
 GroupKind = Literal["posterior", "joint"]
@@ -27,6 +28,14 @@ def layers(request: Request, catalogue: Offered) -> list[LayerEntry]:
         )
         for each in catalogue.layers.values()
     ]
+
+
+@router.get("/WMTSCapabilities.xml", tags=["Cube layers"], response_class=Response)
+def wmts(request: Request, catalogue: Offered, options: Annotated[WmtsOptions, Depends()]) -> Response:
+    """One WMTS connection for all of the cube's layers."""
+    base = f"{request.base_url}layers"
+    listed = [WmtsLayer(each.id, each.title, f"{base}/{each.id}") for each in catalogue.layers.values()]
+    return capabilities(request, catalogue.atlas.cube.grid, listed, options)
 
 
 def cube_layer(layer: str, catalogue: Offered) -> Layer:

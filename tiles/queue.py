@@ -69,7 +69,7 @@ def _locations(review: Review, wanted: QueueFilter) -> dict[str, Any]:
 
 def _shipments(review: Review, wanted: QueueFilter, decided: Mapping[int, Choice]) -> dict[str, Any]:
     parameters = wanted.model_dump(include={"verdict", "action", "supplier"}, exclude_none=True)
-    conditions = [f"{column} = ${column}" for column in parameters]
+    conditions = [lookups.is_named(column) for column in parameters]
     if wanted.decision:
         parameters["ranks"] = [0, *(rank for rank, choice in decided.items() if wanted.decision in (choice, "none"))]
         conditions.append(f"rank + 1 {'NOT IN' if wanted.decision == 'none' else 'IN'} (SELECT unnest($ranks))")
@@ -100,7 +100,7 @@ def _entries(
     entries = []
     for shipment, rank, hit in zip(shipments, (ranks + 1).tolist(), hits.tolist(), strict=True):
         row, sample_id = (hit, next(found)) if hit >= 0 else (shipment["worst_row"], shipment["worst_sample"])
-        shown = {"row": row + 1, "sample_id": sample_id} if shipment["samples"] else {"row": None, "sample_id": None}
+        shown = {"row": row + 1, "sample_id": sample_id}
         shown |= {"rank": rank, "decision": decided.get(rank), "p_text": review.p_text(shipment["p_value"])}
         entries.append({name: shipment[name] for name in _OF_SHIPMENTS} | shown)
     return entries

@@ -122,27 +122,24 @@ class Review:
             raise NotFoundError(f"This run has no sample {sample_id}{within}. It may have been redone; use the search.")
         if shipment_id:
             shipment, *others = self._shipments_called(shipment_id, row)
-            return self.findings(
-                self.sample(shipment["worst_row"]) if shipment["samples"] else None, shipment, len(others)
-            )
+            return self.findings(self.sample(shipment["worst_row"]), shipment, len(others))
         if row is None:
             raise InputError("Nothing was named. Give a shipment, a sample or a row.")
         return self.findings(self.sample(row))
 
-    def findings(self, sample: TableRow | None, shipment: TableRow | None = None, namesakes: int = 0) -> dict[str, Any]:
+    def findings(self, sample: TableRow, shipment: TableRow | None = None, namesakes: int = 0) -> dict[str, Any]:
         """A sample's results, with its shipment's and the plots that it claims."""
-        found = {"sample": sample and self.shown_sample(sample), "namesakes": namesakes}
+        found = {"sample": self.shown_sample(sample), "namesakes": namesakes}
         if not self.screened:
             return found | {"shipment": None, "siblings": [], "plots": []}
-        shipment = shipment or lookups.shipment_of(self.run, sample or {})
-        siblings = [sample] if sample else []
-        if shipment["samples"] > 1:
+        shipment, siblings = shipment or lookups.shipment_of(self.run, sample), [sample]
+        if shipment["samples"] > 1 or shipment["worst_row"] != sample["sample_row"]:
             siblings = lookups.samples_of(self.run, shipment, MOST_SIBLINGS_SHOWN)
         of_siblings = ("sample_id", "row", "verdict", "p_text")
         return found | {
-            "shipment": self._shown_shipment(shipment),
+            "shipment": self._shown_shipment(shipment, worst=siblings[0]),
             "siblings": [{name: each[name] for name in of_siblings} for each in map(self._numbered, siblings)],
-            "plots": self._claims(sample) if sample else [],
+            "plots": self._claims(sample),
         }
 
     def shown_sample(self, sample: TableRow) -> TableRow:
@@ -185,14 +182,13 @@ class Review:
     def _numbered(self, sample: TableRow) -> TableRow:
         return sample | {"row": sample["sample_row"] + 1, "p_text": self.p_text(sample.get("p_value"))}
 
-    def _shown_shipment(self, shipment: TableRow) -> TableRow:
-        finding = f"{plain_words.finding(shipment['verdict'])} {plain_words.how_samples_add_up(shipment)}".strip()
+    def _shown_shipment(self, shipment: TableRow, worst: TableRow) -> TableRow:
+        finding = plain_words.finding(shipment["verdict"]), plain_words.how_samples_add_up(shipment, worst["reason"])
         return {name: shipment[name] for name in self.run.record.tables["shipments"]} | {
             "rank": shipment["rank"] + 1,
             "p_text": self.p_text(shipment["p_value"]),
-            "finding": finding,
+            "finding": " ".join(finding).strip(),
             "among_batch": plain_words.among_batch(shipment),
-            "power": plain_words.blind_spot(shipment, self._watch),
         }
 
     def _claims(self, sample: TableRow) -> list[dict[str, Any]]:

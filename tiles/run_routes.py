@@ -122,8 +122,7 @@ def supplier(review: Reviewed, supplier: str, workspace: Own) -> Json:
 
 def _with_region(found: dict[str, Any], review: Review, catalogue: Catalogue) -> Json:
     region = None
-    if found["sample"]:
-        with suppress(NotFoundError):
-            layer = row_layer(review, found["sample"]["row"], "region", catalogue)
-            region = msgspec.Raw(geometry(outline(layer.cube.grid, layer.values == 1)))
+    with suppress(NotFoundError):
+        layer = row_layer(review, found["sample"]["row"], "region", catalogue)
+        region = msgspec.Raw(geometry(outline(layer.cube.grid, layer.values == 1)))
     return Json(found | {"region": region})

@@ -5,6 +5,7 @@ import numpy as np
 from timbercube.errors import NotFoundError
 from timbercube.reports.plain_words import percent
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
+from timbercube.runs.lookups import is_named
 from timbercube.runs.result import Run
 from timbercube.tiles.layers import Layer, slug
 from timbercube.tiles.scales import Classes, Ramp, Scale
@@ -54,10 +55,10 @@ def group_layer(run: Run, column: str, name: str, kind: str) -> Layer:
 
 def _rows_of(run: Run, column: str, name: str) -> np.ndarray:
     """Those that have a map, with averaged replicates once."""
-    names = "coalesce(nullif(shipment_id, ''), sample_id)" if column == "shipment_id" else column
+    theirs = is_named(column) if column == "supplier" else "coalesce(nullif(shipment_id, ''), sample_id) = $shipment_id"
     once = "AND counted" if run.job == "screen" else ""
-    query = f"SELECT sample_row, analytes_used > 0 FROM samples WHERE {names} = $name {once} ORDER BY sample_row"
-    rows, has_map = (each.to_numpy() for each in run.query(query, {"name": name}).columns)
+    query = f"SELECT sample_row, analytes_used > 0 FROM samples WHERE {theirs} {once} ORDER BY sample_row"
+    rows, has_map = (each.to_numpy() for each in run.query(query, {column: name}).columns)
     if not (name and len(rows)):
         raise NotFoundError(f"Run {run.name} has no {column.removesuffix('_id')} {name}. Check the name.")
     if not has_map.any():

@@ -6,7 +6,7 @@ from typing import Any
 
 from timbercube.errors import NotFoundError
 from timbercube.reports import plain_words
-from timbercube.runs.lookups import TableRow
+from timbercube.runs.lookups import TableRow, is_named
 from timbercube.storage import concurrently
 from timbercube.tiles.answers import PastShipment
 from timbercube.tiles.catalogue import Workspace
@@ -30,7 +30,7 @@ def suppliers_page(review: Review, wanted: Search) -> dict[str, Any]:
 
 def supplier_page(workspace: Workspace, review: Review, name: str) -> dict[str, Any]:
     review.require_screening("suppliers")
-    found = review.run.query("SELECT * FROM suppliers WHERE supplier = $name", {"name": name})
+    found = review.run.query(f"SELECT * FROM suppliers WHERE {is_named('supplier')}", {"supplier": name})
     if not len(found):
         raise NotFoundError(f"Run {review.name} has no supplier {name}. Check the name.")
     supplier = found.select(review.run.record.tables["suppliers"]).to_pylist()[0]
@@ -56,9 +56,9 @@ def _shown(review: Review, supplier: TableRow) -> TableRow:
 def _shipments_in(workspace: Workspace, summary: RunSummary, supplier: str) -> list[PastShipment]:
     review = workspace.review(summary.name)
     dated = "date" if "date" in review.run.record.tables["shipments"] else "''"
-    query = f"""SELECT shipment_id, verdict, p_value, worst_sample, worst_row, rank, {dated} AS dated FROM shipments
-        WHERE supplier = $name ORDER BY dated DESC, shipment_id DESC LIMIT {MOST_PAST_SHIPMENTS}"""
-    shipments = review.run.query(query, {"name": supplier}).to_pylist()
+    query = f"""SELECT shipment_id, verdict, p_value, worst_row, rank, {dated} AS dated FROM shipments
+        WHERE {is_named("supplier")} ORDER BY dated DESC, shipment_id DESC LIMIT {MOST_PAST_SHIPMENTS}"""
+    shipments = review.run.query(query, {"supplier": supplier}).to_pylist()
     decided = workspace.standing_decisions(review) if shipments else {}
     return [
         PastShipment(
@@ -66,7 +66,7 @@ def _shipments_in(workspace: Workspace, summary: RunSummary, supplier: str) -> l
             run_title=summary.title,
             date=_date(each["dated"]) or summary.created,
             shipment_id=each["shipment_id"],
-            row=each["worst_row"] + 1 if each["worst_sample"] else None,
+            row=each["worst_row"] + 1,
             verdict=each["verdict"],
             p_value=each["p_value"],
             p_text=review.p_text(each["p_value"]),

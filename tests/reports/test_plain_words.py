@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from timbercube.reports.plain_words import figure, how_samples_add_up, probability
+from timbercube.reports.plain_words import figure, probability, supplier_verdict
 
 
 @pytest.mark.parametrize(
@@ -25,10 +25,6 @@ def test_a_figure_has_no_exponent():
     ]
 
 
-@pytest.mark.parametrize(
-    ("verdict", "rejected", "words"),
-    [("not_rejected", 1, "can happen by chance"), ("rejected", 0, "together they fit too poorly")],
-)
-def test_a_shipment_that_differs_from_its_samples_says_why(verdict, rejected, words):
-    shipment = {"verdict": verdict, "p_value": 0.1, "samples": 3, "rejected_samples": rejected, "unassessed_samples": 0}
-    assert words in how_samples_add_up(shipment)
+def test_a_supplier_is_not_called_rejected_for_what_many_suppliers_give_by_chance():
+    verdicts = [supplier_verdict({"p_value": 0.01, "q_value": q_value}, 0.05) for q_value in (0.02, 0.4, None)]
+    assert verdicts == ["rejected", "not_rejected", "not_assessed"]

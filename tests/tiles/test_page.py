@@ -50,7 +50,7 @@ def choose_map(page, label):
 def test_everything_follows_the_url_and_back_restores_it_with_no_internet(page, visit, live, screened):
     visit()
     first, second = screened.shipments.iloc[0], screened.shipments.iloc[1]
-    expect(page.locator("#sample")).to_contain_text(first.reason)
+    expect(page.locator("#sample")).to_contain_text(screened.samples.set_index("sample_id").reason[first.worst_sample])
     expect(page.locator("#simulated")).to_have_text("Simulated data")
     expect(page.locator(".country", has_text="Latvia")).to_be_visible()
     shows_layer(page, f"{first.worst_sample}: posterior")

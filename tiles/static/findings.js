@@ -14,13 +14,13 @@ const given = (value, show) => ((value ?? "") === "" ? null : show(value));
 
 export function describeFindings(found, run) {
   const { shipment, sample, namesakes } = found;
-  const route = (name) => withQuery(path`runs/${run.name}/shipments/${shipment.shipment_id}/${name}`, { row: sample?.row });
+  const route = (name) => withQuery(path`runs/${run.name}/shipments/${shipment.shipment_id}/${name}`, { row: sample.row });
   return html`
     ${paragraph("notice", namesakes && `${count(namesakes + 1, "row")} of this run share this id. Check that this is the one you mean.`)}
     ${shipment ? describeShipment(found, run, route) : null}
-    ${sample ? describeSample(found, run) : null}
+    ${describeSample(found, run)}
     ${shipment ? decisionRecord(route("decisions"), run, shipment) : null}
-    ${sample ? describeFigures(found) : null}`;
+    ${describeFigures(found)}`;
 }
 
 function describeShipment({ shipment, sample, siblings }, run, route) {
@@ -39,7 +39,6 @@ function describeShipment({ shipment, sample, siblings }, run, route) {
       ["Date", shipment.date],
     ])}
     ${paragraph("quiet", shipment.among_batch)}
-    ${paragraph("quiet", shipment.power)}
     <p class="buttons">
       <a class="button" href=${route("evidence.html")} target="_blank">Evidence page</a>
       <a class="button" href=${route("case.zip")} target="_blank">Case file</a>
@@ -48,18 +47,17 @@ function describeShipment({ shipment, sample, siblings }, run, route) {
       <h3>Its samples, each on its own</h3>
       <div id="siblings">${siblings.map((each) => entry(open(each), each.row === sample.row, ...cells(each)))}</div>
       ${paragraph("quiet", shipment.samples > siblings.length && `The ${siblings.length} most doubtful are listed. Search for any other.`)}` : null}
-    ${sample ? null : paragraph("", shipment.reason)}
   </section>`;
 }
 
 function describeSample({ sample, shipment, region }, run) {
   return html`<section id="sample">
-    ${shipment ? html`<h3>Sample ${sample.sample_id}</h3>` : html`<h2>${sample.sample_id}</h2>`}
+    ${shipment ? html`<h3>${shipment.samples ? `Sample ${sample.sample_id}` : "No sample"}</h3>` : html`<h2>${sample.sample_id}</h2>`}
     ${shipment?.samples > 1 ? html`<p>On its own: ${verdict(sample.verdict)} <span class="quiet">${pValue(sample.p_text)}</span></p>` : null}
     ${paragraph("", sample.reason)}
     ${paragraph("notice", sample.off_map_dominates && OFF_MAP)}
-    ${paragraph("notice", !region && (run.has_maps ? "This sample has no map." : "The cube that this batch was made on is no longer here, so it has no maps."))}
-    ${paragraph("notice", sample.flags !== shipment?.flags && sample.flags)}
+    ${paragraph("notice", !region && shipment?.samples !== 0 && (run.has_maps ? "This sample has no map." : "The cube that this batch was made on is no longer here, so it has no maps."))}
+    ${paragraph("notice", !shipment?.flags.includes(sample.flags) && sample.flags)}
     ${paragraph("", sample.species_reason && `Species, from photographs: ${sample.species_reason}`)}
   </section>`;
 }
@@ -67,7 +65,7 @@ function describeSample({ sample, shipment, region }, run) {
 function describeFigures({ sample, shipment, plots }) {
   const listed = plots.slice(0, MOST_PLOTS_LISTED);
   return html`<section id="figures">
-    ${shipment ? html`<h3>More on sample ${sample.sample_id}</h3>` : null}
+    ${shipment?.samples ? html`<h3>More on sample ${sample.sample_id}</h3>` : null}
     ${facts([
       ["Genus", sample.genus],
       ["Supplier", shipment ? null : sample.supplier],

@@ -53,7 +53,7 @@ export function queueView(state, run) {
 
 /** Until the findings have come, the URL tells, so that a held key walks on without waiting. */
 const isCurrentShipment = (each, state, found) =>
-  found ? each.rank === found.shipment.rank : each.shipment_id === state.shipment && (each.row ?? 0) === Number(state.row ?? 0);
+  found ? each.rank === found.shipment.rank : each.shipment_id === state.shipment && each.row === Number(state.row);
 
 const shipmentCells = (each) => [
   html`<b>${each.shipment_id}</b> ${decided(each.decision)}`,

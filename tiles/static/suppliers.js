@@ -11,7 +11,7 @@ export function suppliersView(state, run) {
   const base = path`runs/${run.name}`, { supplier, search, offset } = state;
   const listed = load(withQuery(`${base}/suppliers`, { search: search?.trim(), offset }));
   const own = `${base}/suppliers/${path`${supplier}`}`, found = supplier ? load(own) : {};
-  const maps = found.data && run.has_maps ? [
+  const maps = found.data?.supplier.samples && run.has_maps ? [
     { name: "joint", label: "Joint origin", layer: `${own}/joint` },
     { name: "summed", label: "Its samples' origins", layer: `${own}/posterior` },
   ] : [];
@@ -23,7 +23,7 @@ export function suppliersView(state, run) {
     cells: [
       html`<b>${each.supplier}</b>`,
       verdict(each.verdict),
-      html`<span class="quiet">${count(each.shipments, "shipment")}, ${each.rejected} rejected</span>`,
+      html`<span class="quiet">${each.shipments ? `${each.rejected} of ${each.shipments} rejected` : "Only in earlier batches"}</span>`,
       html`<span class="quiet">${pValue(each.p_text)}</span>`,
     ],
   }));
@@ -64,6 +64,7 @@ function describeSupplier({ supplier, finding, history, history_total }, run) {
       ["Rejected", supplier.rejected],
       ["Not assessed", supplier.not_assessed],
       ["Samples", supplier.samples],
+      ["Earlier shipments", supplier.earlier_shipments ? `${supplier.earlier_shipments}, ${supplier.earlier_rejected} rejected` : null],
     ])}
     <h3>Shipments over time, in all your batches</h3>
     ${chart(history.filter((each) => each.p_value !== null), run.alpha, open)}

@@ -94,7 +94,7 @@ def evidence_page(
 ) -> str:
     """Without its cube a run has no map and no expected values, and only the caller knows if it was `simulated`."""
     files = sorted((file for _, file in input_files(run)), key=lambda file: not subject.uses(file["name"]))
-    sample = subject.samples[0] if subject.samples else None
+    sample = subject.samples[0] if subject.shipment["samples"] else None
     return render(
         "evidence.html",
         subject=subject,

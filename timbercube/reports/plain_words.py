@@ -88,21 +88,13 @@ def finding(verdict: str) -> str:
     }[verdict]
 
 
-def how_samples_add_up(shipment: Mapping[str, Any]) -> str:
-    """Why a shipment's verdict and p-value may differ from its samples' own."""
-    samples, rejected, unassessed = (shipment[name] for name in ("samples", "rejected_samples", "unassessed_samples"))
-    if samples < 2:
-        return "" if samples else "It has no sample."
-    together = f"The shipment's p-value weighs its {samples:,} samples together, so it can differ from their own."
-    failing = f"Taken alone, {rejected:,} of them would be rejected"
-    if shipment["verdict"] == "rejected":
-        alone = f"{failing}." if rejected else "None would be rejected alone, but together they fit too poorly."
-    elif shipment["verdict"] == "not_rejected":
-        alone = f"{failing}, but among several honest samples that can happen by chance." if rejected else ""
-    else:
-        alone = f"{failing}." if rejected else ""
-    untested = f"Of its samples, {unassessed:,} could not be assessed." if unassessed else ""
-    return " ".join(filter(None, [together if shipment["p_value"] is not None else "", alone, untested]))
+def how_samples_add_up(shipment: Mapping[str, Any], worst_reason: str) -> str:
+    """What is said of a shipment beyond its worst sample's reason, which pages give apart."""
+    together = ""
+    if shipment["samples"] > 1 and shipment["p_value"] is not None:
+        samples = counted(shipment["samples"], "sample")
+        together = f"Its {samples} are weighed together, so its p-value and verdict can differ from theirs."
+    return " ".join(f"{together} {shipment['reason'].replace(worst_reason, '', 1)}".split())
 
 
 def among_batch(shipment: Mapping[str, Any]) -> str:
@@ -111,19 +103,15 @@ def among_batch(shipment: Mapping[str, Any]) -> str:
     if q_value is None or shipment["verdict"] != "rejected":
         return ""
     share = "fewer than 1%" if q_value < 0.01 else f"up to {math.ceil(100 * q_value)}%"
-    lead = "It stands out from its batch" if q_value <= DISCOVERY_RATE else "In a batch this large, it may be chance"
+    lead = (
+        "The shipment stands out from its batch"
+        if q_value <= DISCOVERY_RATE
+        else "In a batch of this size, the rejection may be chance"
+    )
     return (
         f"{lead}: of the shipments that fit at least this poorly, {share} are expected to be honest "
         f"(the q-value, {probability(q_value, DISCOVERY_RATE)})."
     )
-
-
-def blind_spot(row: Mapping[str, Any], watch: Sequence[str]) -> str:
-    """How much a claim that passed could have hidden."""
-    if row.get("blind_spot") is None or row["verdict"] != "not_rejected":
-        return ""
-    source = origin_names(watch) or "the rest of the map"
-    return f"Of wood from {source}, about {percent(row['blind_spot'])} would have passed this test too."
 
 
 def watched(sample: Mapping[str, Any], watch: Sequence[str]) -> str:
@@ -144,13 +132,19 @@ def watched(sample: Mapping[str, Any], watch: Sequence[str]) -> str:
 
 
 def supplier_verdict(supplier: Mapping[str, Any], alpha: float) -> str:
-    p_value = supplier.get("p_value")
-    return "not_assessed" if p_value is None else "rejected" if p_value <= alpha else "not_rejected"
+    """By its q-value, since among many honest suppliers some have a low p-value by chance."""
+    q_value = supplier.get("q_value")
+    return "not_assessed" if q_value is None else "rejected" if q_value <= alpha else "not_rejected"
 
 
 def supplier_finding(supplier: Mapping[str, Any], alpha: float) -> str:
-    return {
-        "rejected": "Taken together, its shipments fit their declared origins worse than honest wood is likely to.",
-        "not_rejected": "Taken together, its shipments give no ground to reject their declared origins.",
-        "not_assessed": "Its shipments were not tested together.",
-    }[supplier_verdict(supplier, alpha)]
+    if supplier.get("q_value") is None:
+        return (
+            "None of its shipments could be tested." if "q_value" in supplier else "This run has no test of suppliers."
+        )
+    fit = supplier["reason"] or "Its shipments fit their declared origins as an honest supplier's might."
+    return (
+        f"{fit} The p-value weighs {counted(supplier['tested_shipments'], 'shipment')} of this batch and earlier ones. "
+        f"The verdict goes by the q-value ({probability(supplier['q_value'], alpha)}), which allows for the number of "
+        "suppliers tested."
+    )

@@ -12,6 +12,18 @@ TableRow = dict[str, Any]
 MOST_NAMESAKES = 1000
 
 
+def supplier_key(name: str) -> str:
+    """SQL for what a supplier is known by: its name, whatever the letter case and spacing."""
+    return rf"lower(regexp_replace(trim({name}), '\s+', ' ', 'g'))"
+
+
+def is_named(column: str) -> str:
+    """SQL that compares a column with the parameter of the same name."""
+    if column == "supplier":
+        return f"{supplier_key(column)} = {supplier_key('$supplier')}"
+    return f"{column} = ${column}"
+
+
 def shipments_called(run: Run, shipment_id: str) -> list[TableRow]:
     """In the queue's order. There can be several, since a sample with no shipment lends its id to its own."""
     query = f"SELECT * FROM shipments WHERE shipment_id = $id ORDER BY rank LIMIT {MOST_NAMESAKES}"

@@ -82,7 +82,7 @@ def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     ranks = run.query(f"SELECT rank FROM shipments WHERE action <> 'none' ORDER BY rank LIMIT {QUEUE_ROWS}")
     queue = run.stored.rows("shipments", ranks[0].to_numpy()).to_pylist()
     _draw_plots(run, drawn)
-    _draw_best_fits(run, drawn, [row["worst_row"] for row in queue[:LINKED_ROWS] if row["samples"]])
+    _draw_best_fits(run, drawn, [row["worst_row"] for row in queue[:LINKED_ROWS]])
     notes = "SELECT DISTINCT genus || ': ' || watch_note FROM samples WHERE watch_note <> '' ORDER BY 1"
     return {
         "counts": counts,
