@@ -38,7 +38,7 @@ def _point_to(out: str) -> None:
 @options.overwrite
 def evaluate(**given: Any) -> None:
     """Cross-validate the origin test on reference samples."""
-    from timbercube.reports.pages import percent
+    from timbercube.reports.plain_words import percent
 
     found = timbercube.evaluate(**given)
     plots = found.claims.query("analytes == 'all' and claim == 'plot' and country == 'all'")
@@ -64,7 +64,7 @@ def evaluate(**given: Any) -> None:
 @options.overwrite
 def explain(**given: Any) -> None:
     """Show which analytes place samples, and which are worth measuring."""
-    from timbercube.reports.pages import percent
+    from timbercube.reports.plain_words import percent
 
     found = timbercube.explain(**given)
     for genus, ranked in found.importance.groupby("genus"):

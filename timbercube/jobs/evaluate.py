@@ -67,7 +67,31 @@ def evaluate(
 ) -> Evaluation:
     """Hold out a quarter of the sites at a time, and screen and locate their samples by one method or both.
 
-    `regions` are provinces. The options from `resolution` on are those of `build`. Without `out`, nothing is written.
+    Parameters
+    ----------
+    out
+        A new folder for the tables, figures and report. Without it, nothing is written.
+    method
+        "calibrated" or "published". By default, both.
+    protocol
+        "sites" holds out whole sites. "published" holds out single samples, and cuts claims to the mapped ground.
+    regions
+        Provinces to test claims of.
+    alpha
+        The level at which claims are rejected.
+    seed
+        Deals the folds and draws the false claims.
+
+    The others are those of `build`.
+
+    Returns
+    -------
+    The tables, as DataFrames.
+
+    Examples
+    --------
+    >>> found = timbercube.evaluate("demo/reference.csv", method="calibrated", resolution=1)
+    >>> plots = found.claims.query("claim == 'plot' and country == 'all'")
     """
     if protocol not in PROTOCOLS:
         raise InputError(f"The protocol is {protocol!r}. Choose {' or '.join(PROTOCOLS)}.")

@@ -17,9 +17,9 @@ from matplotlib.patches import Patch
 from matplotlib.path import Path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from timbercube.cube.footprints import outline
+from timbercube.cube.footprints import outline, unwrapped_shapes
 from timbercube.cube.grid import Bounds, Grid
-from timbercube.cube.sphere import distance_km, to_xyz
+from timbercube.cube.sphere import distance_km, to_xyz, unwrapped
 from timbercube.inputs.regions import countries
 from timbercube.reports.figures import BLUE, ORANGE, canvas, shortened
 
@@ -53,10 +53,11 @@ def determinations(genus: str, grid: Grid, methods: dict[str, list[Determination
     for panels, (method, examples) in zip(rows, methods.items(), strict=True):
         for axes, example in zip(panels, examples, strict=False):
             image = _map(axes, grid, bounds, example.likelihood, cmap=_GREENS, vmin=0, vmax=1)
-            region = _paths(shapely.get_parts(outline(grid, example.region)))
+            shapes = unwrapped_shapes(np.array([outline(grid, example.region)], object), grid.bounds)
+            region = _paths(shapely.get_parts(shapes))
             axes.add_collection(PathCollection(region, facecolors=_REGION, edgecolors=BLUE, linewidths=0.6))
-            axes.plot(*example.estimate, **_ESTIMATE)
-            axes.plot(*example.truth, **_TRUTH)
+            for (lon, lat), style in ((example.estimate, _ESTIMATE), (example.truth, _TRUTH)):
+                axes.plot(unwrapped(lon, grid.bounds), lat, **style)
             error = distance_km(to_xyz(*example.estimate), to_xyz(*example.truth))
             axes.set_title(f"{shortened(example.sample_id, 14)}: {error:,.0f} km off", fontsize=7)
             axes.label_outer()
@@ -77,7 +78,7 @@ def uncertainty(genus: str, grid: Grid, layer: np.ndarray, lon: np.ndarray, lat:
     classes = np.where(np.isnan(layer), np.nan, 1 - (layer < low) + (layer > high))
     _map(classed, grid, bounds, classes, cmap=ListedColormap(list(CLASSES.values())), vmin=0, vmax=2)
     for axes in panels:
-        (sites,) = axes.plot(lon, lat, label="Reference sample", **_SITE)
+        (sites,) = axes.plot(unwrapped(lon, grid.bounds), lat, label="Reference sample", **_SITE)
     handles = [sites, *(Patch(color=colour, label=name) for name, colour in CLASSES.items())]
     figure.legend(handles=handles, loc="outside lower center", ncols=4)
     return figure
@@ -90,7 +91,8 @@ def advice(title: str, grid: Grid, layer: np.ndarray, sites: pd.DataFrame, lon: 
     axes = figure.subplots()
     image = _map(axes, grid, bounds, 100 * layer, cmap=_GREENS, vmin=0)
     figure.colorbar(image, shrink=0.6, label="Variance removed (%)")
-    axes.plot(lon, lat, label="Reference sample", **_SITE)
+    axes.plot(unwrapped(lon, grid.bounds), lat, label="Reference sample", **_SITE)
+    sites = sites.assign(lon=unwrapped(sites.lon, grid.bounds))
     axes.plot(sites.lon, sites.lat, marker="o", markersize=9, color=ORANGE, label="Advised site", **_MARK)
     for rank, x, y in sites[["rank", "lon", "lat"]].itertuples(index=False):
         axes.text(x, y, rank, ha="center", va="center_baseline", color="white", fontsize=5, weight="bold")
@@ -113,13 +115,15 @@ def _map(axes: Axes, grid: Grid, bounds: Bounds, layer: np.ndarray, **colours: A
 
 
 def _degrees(sides: str, value: float, _position: int) -> str:
+    value -= 360 * (value > 180)
     return f"{abs(value):g}°{sides[int(value < 0)] if value else ''}"
 
 
 @lru_cache(4)
 def _land(bounds: Bounds) -> list[Path]:
     margin = (bounds[2] - bounds[0]) / 50
-    near = shapely.clip_by_rect(countries().geometries, *(np.array(bounds) + np.array([-1, -1, 1, 1]) * margin))
+    land = unwrapped_shapes(countries().geometries, bounds)
+    near = shapely.clip_by_rect(land, *(np.array(bounds) + np.array([-1, -1, 1, 1]) * margin))
     return _paths(shapely.simplify(shapely.get_parts(near), margin / 20))
 
 
@@ -132,6 +136,7 @@ def _paths(polygons: np.ndarray) -> list[Path]:
 def _bounds(grid: Grid, shown: np.ndarray, lon: np.ndarray, lat: np.ndarray) -> Bounds:
     """Round the cells that are shown, and some points."""
     x, y = np.hstack([grid.centres(np.flatnonzero(shown)), (lon, lat)])
+    x = unwrapped(x, grid.bounds)
     margin = grid.resolution + 0.02 * max(np.ptp(x), np.ptp(y))
     return x.min() - margin, max(y.min() - margin, -90), x.max() + margin, min(y.max() + margin, 90)
 

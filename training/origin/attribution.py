@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from timbercube.cube.grid import Grid
+from timbercube.cube.sphere import unwrapped
 from timbercube.inference.origin.likelihood import Field
 from timbercube.inference.origin.locating import MappedCells
 from timbercube.inference.origin.panel import Panel
@@ -35,8 +37,8 @@ def attribute(panel: Panel, ground: MappedCells, modelled: np.ndarray, mode: int
 
     # Searching the anchors costs the same at any resolution, and with the mode among them the sum stays exact.
     cells = ground.cells[np.union1d(ground.anchors, [mode])]
-    field, places = Field(panel.likelihood, cells.surface), np.column_stack(ground.grid.centres(cells.id))
-    answer = np.ravel(ground.grid.centres(ground.cells.id[[mode]]))
+    field, places = Field(panel.likelihood, cells.surface), _centres(ground.grid, cells.id)
+    answer = _centres(ground.grid, ground.cells.id[[mode]])[0]
 
     def most_probable(rows: np.ndarray) -> np.ndarray:
         rows = rows.astype(np.float32)
@@ -51,6 +53,12 @@ def attribute(panel: Panel, ground: MappedCells, modelled: np.ndarray, mode: int
         coalitions = COALITIONS_AN_ANALYTE * len(modelled)
         values = explainer.shap_values(modelled, nsamples=coalitions, l1_reg=False, silent=True)
     return Attribution(explainer.expected_value, values)
+
+
+def _centres(grid: Grid, cells: np.ndarray) -> np.ndarray:
+    """Longitudes run on past 180° where the map does, so that they can be averaged."""
+    lon, lat = grid.centres(cells)
+    return np.column_stack([unwrapped(lon, grid.bounds), lat])
 
 
 @contextmanager
