@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from timbercube.cube.grid import Grid
-from timbercube.cube.sphere import compact_order, to_lon_lat, to_xyz
+from timbercube.cube.sphere import RADIUS_KM, compact_order, to_lon_lat, to_xyz
 from timbercube.inference.origin.likelihood import Field
 from timbercube.inference.origin.panel import Cells, Panel
 
@@ -55,7 +56,8 @@ class SpatialMedian:
 class MappedCells:
     """A genus's cells with a prior, in the order that locating uses."""
 
-    def __init__(self, grid: Grid, cells: Cells, anchor_cells: np.ndarray) -> None:
+    def __init__(self, grid: Grid, cells: Cells, anchor_cells: ArrayLike = ()) -> None:
+        """Give the model's `anchor_cells` only if all of them are among the cells."""
         xyz = to_xyz(*grid.centres(cells.id))
         order = SpatialMedian.arrange(xyz)
         self.grid, self.cells = grid, cells[order]
@@ -63,11 +65,17 @@ class MappedCells:
         self.median = SpatialMedian(xyz[order], self.cells.prior)
         self._position = np.full(grid.size, -1, np.int32)
         self._position[self.cells.id] = np.arange(len(order))
-        self.anchors = self.position(anchor_cells)
+        self.anchors = self.position(np.asarray(anchor_cells, int))
+        self.directions = (xyz[order] / RADIUS_KM).astype(np.float32)
 
     def position(self, cells: np.ndarray) -> np.ndarray:
         """Where cell ids stand in `cells`, or -1."""
         return self._position[cells]
+
+    def holds(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+        """Whether each point lies on mapped ground."""
+        cell = self.grid.cell_at(lon, lat)
+        return (cell >= 0) & (self._position[cell] >= 0)
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,11 @@ class Located:
         return self.likelihood * (self.ground.cells.prior / self._total)
 
     @property
+    def peak_share(self) -> np.ndarray:
+        """The probability of each sample's likeliest cell."""
+        return self.ground.cells.prior[self.mode] / self._total[:, 0]
+
+    @property
     def _total(self) -> np.ndarray:
         return self.moments[0].sum(axis=1, keepdims=True)
 
@@ -97,12 +110,24 @@ class Located:
 
     def places(self) -> dict[str, np.ndarray]:
         mode = self.ground.grid.centres(self.ground.cells.id[self.mode])
-        lon, lat = mode if self.published else to_lon_lat(self.ground.median.estimate(self.moments))
+        lon, lat = mode if self.published else self._estimate()
         # A few rows at a time stay in the processor's cache.
         some = np.array_split(self.region, -(-self.region.size // _VALUES_IN_CACHE))
         area = np.concatenate([rows.astype(np.float32) @ self.ground.area_km2 for rows in some])
         estimates = {"lon": lon, "lat": lat, "mode_lon": mode[0], "mode_lat": mode[1]}
         return estimates | {"region_km2": area, "off_map": self.off_map}
+
+    def _estimate(self) -> tuple[np.ndarray, np.ndarray]:
+        """The spatial median. Between separate grounds that may lie at sea, and then moves to the nearest that fits."""
+        point = self.ground.median.estimate(self.moments)
+        lon, lat = to_lon_lat(point)
+        adrift = np.flatnonzero(~self.ground.holds(lon, lat))
+        fitting = self.region[adrift]
+        fitting[np.arange(len(adrift)), self.mode[adrift]] = True
+        nearness = (point[adrift] / RADIUS_KM).astype(np.float32) @ self.ground.directions.T
+        nearest = np.where(fitting, nearness, np.float32(-2)).argmax(axis=1)
+        lon[adrift], lat[adrift] = self.ground.grid.centres(self.ground.cells.id[nearest])
+        return lon, lat
 
 
 def locate(panel: Panel, ground: MappedCells, values: np.ndarray, alpha: float) -> Iterator[tuple[slice, Located]]:
@@ -114,17 +139,18 @@ def locate(panel: Panel, ground: MappedCells, values: np.ndarray, alpha: float) 
         some = slice(start, start + step)
         costs = field.costs(modelled[some])
         # The anchors' average, as in screening, so that a claim is rejected exactly when it misses the region.
-        baseline = panel.evidence.baseline(modelled[some], anchor_costs=costs.take(ground.anchors, axis=1))
+        at_anchors = costs.take(ground.anchors, axis=1) if len(ground.anchors) else None
+        baseline = panel.evidence.baseline(modelled[some], anchor_costs=at_anchors)
         mode = costs.argmin(axis=1)
         region = None if panel.model.published else panel.likelihood.exceeds(costs, baseline.level, thresholds)
         likelihood = panel.likelihood.relative(costs, costs[np.arange(len(mode)), mode])
         if region is None:
-            region = _densest(likelihood, 1 - alpha)
+            region = densest(likelihood, 1 - alpha)
         off_map, moments = panel.evidence.off_map(baseline), ground.median.summarise(likelihood)
         yield some, Located(ground, panel.model.published, likelihood, region, mode, off_map, moments)
 
 
-def _densest(likelihood: np.ndarray, level: float) -> np.ndarray:
+def densest(likelihood: np.ndarray, level: float) -> np.ndarray:
     """The smallest set of equally likely cells that holds at least `level` of the posterior."""
     rising = np.sort(likelihood, axis=1)
     below = np.cumsum(rising, axis=1)

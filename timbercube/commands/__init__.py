@@ -7,7 +7,20 @@ from typing import Any
 import click
 
 from timbercube import __version__
-from timbercube.commands import build, demo, evaluation, export, locate, plots, report, screen, serve, wood
+from timbercube.commands import (
+    build,
+    compare,
+    demo,
+    evaluation,
+    export,
+    locate,
+    plan,
+    plots,
+    report,
+    screen,
+    serve,
+    wood,
+)
 from timbercube.errors import TimbercubeError
 
 
@@ -29,6 +42,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
 
 
-for _module in (demo, build, screen, locate, report, plots, serve, export, evaluation, wood):
+for _module in (demo, build, screen, locate, compare, plan, report, plots, serve, export, evaluation, wood):
     for _command in _module.COMMANDS:
         main.add_command(_command)

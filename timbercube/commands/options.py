@@ -12,6 +12,7 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Das
 regions = click.option("--regions", metavar="FILE", help="Provinces or concessions, beside or in place of countries.")
 columns = click.option("--columns", metavar="TABLE", help="What a lab's or supplier's own headers mean.")
 history = click.option("--history", multiple=True, metavar="RUN", help="An earlier screen run, or a folder of them.")
+bridge = click.option("--bridge", metavar="TABLE", help="Pieces measured by two labs, or as two materials.")
 manifest = click.option("--manifest", metavar="TABLE", help="Claims, suppliers or genera that the sheets lack.")
 comparable = click.option("--comparable-labs", is_flag=True, help="Use elements measured by other labs too.")
 out = click.option("--out", required=True, metavar="RUN", help="A new folder for the results.")
@@ -19,6 +20,11 @@ out = click.option("--out", required=True, metavar="RUN", help="A new folder for
 
 def comma_list(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str]:
     return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+plots = click.option("--plots", multiple=True, metavar="PATH", help="A plot file, or a folder of them.")
+alpha = click.option("--alpha", default=0.05, help="The share of honest samples that may be rejected.")
+watch = click.option("--watch", metavar="RU,BY", callback=comma_list, help="Origins to weigh against each claim.")
 
 
 def _ranges(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

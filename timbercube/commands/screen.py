@@ -13,13 +13,14 @@ from timbercube.commands.printing import fail_on_option, json_option, show_run
 @click.argument("cube")
 @click.argument("samples")
 @options.out
-@click.option("--plots", multiple=True, metavar="PATH", help="A plot file, or a folder of them.")
+@options.plots
 @options.manifest
 @options.regions
 @options.columns
+@options.bridge
 @options.history
-@click.option("--alpha", default=0.05, help="The share of honest samples that may be rejected.")
-@click.option("--watch", metavar="RU,BY", callback=options.comma_list, help="Origins to weigh against each claim.")
+@options.alpha
+@options.watch
 @click.option("--wood", metavar="RUN", help="Join a run of `wood identify --declared`.")
 @options.comparable
 @options.formats("xlsx|parquet|gpkg")

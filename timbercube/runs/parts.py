@@ -29,7 +29,7 @@ def part_name(table: str, block: int = 0) -> str:
 
 def write_part(url: str, table: pa.Table) -> None:
     # Their least and greatest values let a query skip the parts that lack a row.
-    numbers = [name for name in table.column_names if name in ("shipment_key", *ROW_NUMBERS.values())]
+    numbers = [name for name in table.column_names if name in ("shipment_key", "group_row", *ROW_NUMBERS.values())]
     with writing(url) as draft:
         options = {"use_dictionary": False, "write_statistics": numbers, "write_page_checksum": True}
         pq.write_table(table, draft, compression="lz4", row_group_size=4 * MOST_ROWS_A_BLOCK, **options)

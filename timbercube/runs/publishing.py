@@ -32,16 +32,24 @@ def table_files(names: Iterable[str], formats: Sequence[str]) -> list[str]:
     return files + [file for file in (WORKBOOK, GEOPACKAGE) if file.rpartition(".")[2] in formats]
 
 
-def publish(workers: Workers, folder: RunFolder, run: Run, formats: Sequence[str], *suppliers: Step) -> Counts:
+def publish(
+    workers: Workers,
+    folder: RunFolder,
+    run: Run,
+    formats: Sequence[str],
+    *suppliers: Step,
+    describe: Callable[[Run], dict[str, Any]] = overview,
+) -> Counts:
     """Write the tables and the report, each by a task, and return the counts for the record.
 
     `suppliers` is the task that stores a screening's table of suppliers. The other tables are stored already.
+    `describe` gives what the report shows, with the `counts`.
     """
 
     def task(name: str, write: Callable[[], Any], *needs: Step) -> Step:
         return workers.task(f"write-{name}", partial(_if_ours, folder, write), *needs)
 
-    tasks = [task("report", partial(_write_report, run), *suppliers)]
+    tasks = [task("report", partial(_write_report, run, describe), *suppliers)]
     for name in run.record.tables:
         needs = suppliers if name == "suppliers" else ()
         for suffix in sorted({"csv", "parquet"} & {"csv", *formats}):
@@ -58,8 +66,8 @@ def _if_ours(folder: RunFolder, write: Callable[[], Any], *_stored: None) -> Any
     return write()
 
 
-def _write_report(run: Run) -> Counts:
-    context = overview(run)
+def _write_report(run: Run, describe: Callable[[Run], dict[str, Any]]) -> Counts:
+    context = describe(run)
     write_bytes(f"{run.url}/{REPORT}", render(f"{run.job}_report.html", **context).encode())
     return context["counts"]
 

@@ -18,6 +18,7 @@ from timbercube.inference.origin.locating import REGION_LEVEL, Located, locate
 from timbercube.inference.origin.verdicts import NOT_REJECTED, REJECTED, VERDICTS
 from timbercube.locations import Location, public_url
 from timbercube.reports.phrases import named
+from timbercube.runs import groups
 from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import PARTS, read_record
 from timbercube.runs.record import RunRecord
@@ -29,17 +30,20 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-# A plot is rejected if every sample that claims it rules it out, or if one is rejected along with its shipment.
-# `shipment_id` and `supplier` are those of the first shipment in the review queue that claims the plot.
+# A plot is rejected if every sample that claims it rules it out, or if one is rejected along with its shipment. Where a
+# shipment's samples fail only together, the plots of all of them are rejected. `shipment_id` and `supplier` are those
+# of the first shipment in the review queue that claims the plot.
 PLOT_VERDICTS = f"""
 SELECT grounds.* EXCLUDE (shipment_id), claimed.* EXCLUDE (ground, first), shipments.shipment_id, shipments.supplier
 FROM grounds JOIN (
     SELECT ground, count(*) AS samples, min(checks.p_value) AS lowest_p_value, min(rank) AS first,
-        count(*) FILTER (samples.verdict_code = {REJECTED} AND shipments.verdict = 'rejected') AS rejected_samples,
-        CASE WHEN rejected_samples > 0 OR bool_and(checks.verdict_code = {REJECTED}) THEN 'rejected'
+        count(*) FILTER (failed AND samples.verdict_code = {REJECTED}) AS rejected_samples,
+        CASE WHEN rejected_samples > 0 OR bool_and(checks.verdict_code = {REJECTED})
+                OR bool_or(failed AND none_alone AND samples.verdict_code = {NOT_REJECTED}) THEN 'rejected'
             WHEN bool_or(checks.verdict_code = {NOT_REJECTED}) THEN 'not_rejected' ELSE 'not_assessed' END AS verdict
-    FROM checks JOIN samples USING (sample_row) JOIN (SELECT shipment_key, rank, verdict FROM shipments) AS shipments
-        USING (shipment_key)
+    FROM checks JOIN samples USING (sample_row) JOIN (
+        SELECT shipment_key, rank, verdict = 'rejected' AS failed, rejected_samples = 0 AS none_alone FROM shipments
+    ) USING (shipment_key)
     GROUP BY ground
 ) AS claimed USING (ground) JOIN shipments ON rank = first
 """
@@ -139,6 +143,11 @@ class Run:
     def suppliers(self) -> pd.DataFrame:
         return self._frame("suppliers")
 
+    @cached_property
+    def plan(self) -> pd.DataFrame:
+        """A row for each shipment of the manifest, the chosen ones first."""
+        return self._frame("plan")
+
     def posterior(self, sample_id: str) -> "xr.DataArray":
         """The probability of each cell, given that the wood grew on mapped ground; NaN where there is no prior."""
         from timbercube.cube.datasets import raster
@@ -173,6 +182,13 @@ class Run:
 
     def locate_rows(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Located]]:
         """Those of the rows that have a map, some at a time, each time with their maps."""
+        if self.record.options.get("by"):
+            for members in self.parts("members", ["group_row", *groups.value_names(self.atlas)]):
+                mine = members.filter(np.isin(members["group_row"].to_numpy(), rows))
+                genus, values = groups.tested_values(self.atlas, mine)
+                for joint in groups.joint_origins(self.atlas, genus, values, mine["group_row"].to_numpy(), self.alpha):
+                    yield joint.groups, joint.found
+            return
         genus, values = self.tested_values(rows)
         for index in np.unique(genus[genus >= 0]):
             mine, genus_map = rows[genus == index], self.atlas[index]
@@ -183,10 +199,7 @@ class Run:
 
     def tested_values(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These rows' indices among the cube's genera, or -1, and the values that were tested, in the lab's units."""
-        table = self.stored.rows(
-            "samples", rows, ["genus_index", *(f"value:{name}" for name in self.atlas.cube.analytes)]
-        )
-        return table[0].to_numpy(), np.column_stack([column.to_numpy() for column in table.columns[1:]])
+        return groups.tested_values(self.atlas, self.stored.rows("samples", rows, groups.value_names(self.atlas)))
 
     @cached_property
     def measurements(self) -> tuple[np.ndarray, np.ndarray]:

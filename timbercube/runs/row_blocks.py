@@ -10,7 +10,8 @@ import numpy as np
 
 from timbercube.runs import sql
 from timbercube.runs.atlas import Atlas
-from timbercube.runs.reading import ReadingNotes, SampleChunks, declared_genera, joint_notes, lab_table
+from timbercube.runs.batch import Batch
+from timbercube.runs.reading import ReadingNotes, SampleChunks, declared_genera, joint_notes, lab_table, reading_tasks
 from timbercube.runs.samples import Labs, prepare
 from timbercube.runs.spill import Spilled, Spread, end_to_end, first_rows, numbered
 from timbercube.runs.workers import Step, Workers
@@ -35,14 +36,20 @@ class _Surveyed:
 
 
 class RowBlocks:
-    """Runs the `reading` tasks, and then makes a task for each block."""
+    """Reads a batch, and then makes a task for each block."""
 
-    def __init__(self, workers: Workers, atlas: Atlas, reading: Sequence[Step], labs: Labs) -> None:
-        self.atlas, self._workers, self._labs = atlas, workers, labs
-        surveyed = workers.task("survey-samples", partial(_survey, atlas), list(reading))
+    def __init__(self, workers: Workers, batch: Batch) -> None:
+        self.atlas, self._workers, self._labs = batch.atlas, workers, batch.labs()
+        reading = reading_tasks(workers, batch.atlas, batch.samples, batch.manifest, batch.columns)
+        surveyed = workers.task("survey-samples", partial(_survey, batch.atlas), reading)
         self._surveyed, *self._read = workers.keep("Reading", [surveyed, *reading])
         outline = workers.task("outline", attrgetter("rows", "starts", "genera", "about", "reach"), self._surveyed)
         [(self.rows, self._starts, self.genera, self.about, self._reach)] = workers.results("Reading", [outline])
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What the run's record says of the reading."""
+        return self.about.record | {"bridge": self._labs.bridge.record}
 
     def task(self, name: str, call: Callable[..., Any], start: int, size: int, *needs: Any) -> Step:
         """A task that calls `call` with the prepared `Samples` of `size` rows from `start`, and with `needs`."""
@@ -78,6 +85,8 @@ def _on_block(
     if surveyed.reach:
         wider = np.union1d(wider, repeated[np.isin(piece, piece[inside])])
     table = lab_table(atlas, read, wider)
-    table.rows = table.rows.append_column("id_is_shared", [np.isin(wider, repeated[inside])])
+    table.rows = table.rows.append_column(
+        "id_is_shared", [np.isin(wider, repeated[inside]) | (wider < rows.start) | (wider >= rows.stop)]
+    )
     samples = prepare(atlas, table, labs)
     return call(samples.take(np.searchsorted(wider, rows)) if len(wider) > len(rows) else samples, *needs)

@@ -28,11 +28,17 @@ class StoredTables:
         self._on_disk: dict[str, tuple[list[Path], Download | None]] = {}
         self._locks = {name: Lock() for name in parts}
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return StoredTables, (self._url, self._parts, self._format_version)
+
     def paths(self, name: str) -> list[Path]:
         """A table's parts on this machine's disk, in today's format."""
         with self._locks[name]:
             if name not in self._on_disk:
-                names, root = [part_name(name, block) for block in range(self._parts[name])], filesystem(self._url)[1]
+                names, root = (
+                    [part_name(name, block) for block in range(self._parts[name])],
+                    filesystem(self._url)[1].rstrip("/"),
+                )
                 found = localise(self._url, {each: f"{root}/{each}" for each in names})
                 upgrade = self._format_version == 1 and name in ROW_NUMBERS
                 self._on_disk[name] = _from_format_1(name, found[0]) if upgrade else found

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from timbercube.cube.footprints import cell_shares, cells_of
+from timbercube.cube.footprints import cell_shares, cells_of, extent
 from timbercube.cube.grid import Grid
 from timbercube.inference.origin.locating import MappedCells
 from timbercube.inputs.gazetteer import Gazetteer
@@ -27,7 +27,7 @@ class CellOrigins:
     """The share of each cell's land that lies in each country and region."""
 
     def __init__(self, grid: Grid, gazetteer: Gazetteer) -> None:
-        near = np.flatnonzero(shapely.intersects(shapely.envelope(gazetteer.geometries), shapely.box(*grid.bounds)))
+        near = np.flatnonzero(shapely.intersects(shapely.envelope(gazetteer.geometries), extent(grid)))
         found = [(np.zeros(0, int), np.zeros(0)), *(_shares(grid, gazetteer, index) for index in near.tolist())]
         cells, share = map(np.concatenate, zip(*found, strict=True))
         origin = np.repeat(near, [len(each) for each, _ in found[1:]])

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any
 
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.jobs.screen import species, tasks
@@ -17,35 +16,60 @@ from timbercube.runs.parts import MOST_ROWS_A_BLOCK, ROWS_A_PART, part_name
 from timbercube.runs.publishing import publish
 from timbercube.runs.reading import reading_tasks
 from timbercube.runs.result import Run
-from timbercube.runs.samples import Labs
 from timbercube.runs.workers import Step, Workers
 from timbercube.storage import remove
+
+
+class DealtBatch:
+    """Creating one reads and checks all the inputs, and leaves them with the workers. It stores nothing.
+
+    `samples` are the tasks that read the samples, and `history` the runs to search for reused certificates.
+    """
+
+    def __init__(
+        self,
+        workers: Workers,
+        inputs: ScreenInputs,
+        watch: list[str],
+        samples: list[Step],
+        history: list[Run],
+        limits: Limits,
+    ) -> None:
+        batch, gazetteer = inputs.batch, Gazetteer(inputs.batch.regions)
+        watched = Watched(watch, gazetteer)
+        self.names = workers.shared("share-names", Names(batch.atlas, gazetteer, watched, inputs.plot_paths))
+        plots = plot_tasks(workers, batch.atlas, inputs.plots, batch.columns, workers.shared("share-watched", watched))
+        dealt = workers.task("resolve-claims", partial(deal, history, limits), self.names, samples, plots)
+        self.dealt, *read = workers.keep("Reading", [dealt, *samples, *plots])
+        self.outline: Outline = workers.results(
+            "Reading", [workers.task("outline", attrgetter("outline"), self.dealt)]
+        )[0]
+        self._samples = dict(zip(self.outline.sample_starts, read[: len(samples)], strict=True))
+        self._plots = dict(zip(self.outline.plot_starts, read[len(samples) :], strict=True))
+
+    def needs(self, partition: Partition) -> tuple[Step, dict[int, Step], dict[int, Step]]:
+        """What `tasks.block_of` gathers a partition from."""
+        samples = {start: self._samples[start] for start in partition.samples_from}
+        return self.dealt, samples, self.plots_from(partition.plots_from)
+
+    def plots_from(self, starts: Sequence[int]) -> dict[int, Step]:
+        return {start: self._plots[start] for start in starts}
 
 
 class ScreenGraph:
     """Creating one reads and checks all the inputs. Nothing is stored until `run` is called."""
 
     def __init__(self, workers: Workers, inputs: ScreenInputs, options: ScreenOptions, limits: Limits) -> None:
-        self._workers, self._inputs, self._options = workers, inputs, options
-        atlas, gazetteer = inputs.atlas, Gazetteer(inputs.regions)
-        watched = Watched(options.watch, gazetteer)
-        names = workers.shared("share-names", Names(atlas, gazetteer, watched, inputs.plot_paths))
-        samples = reading_tasks(workers, atlas, inputs.samples, inputs.manifest, inputs.columns)
-        plots = plot_tasks(workers, atlas, inputs.plots, inputs.columns, workers.shared("share-watched", watched))
-        dealt = workers.task("resolve-claims", partial(deal, inputs.history, limits), names, samples, plots)
-        names, self._dealt, *read = workers.keep("Reading", [names, dealt, *samples, *plots])
-        [outline] = workers.results("Reading", [workers.task("outline", attrgetter("outline"), self._dealt)])
-        self._outline: Outline = outline
-        self._samples = dict(zip(outline.sample_starts, read[: len(samples)], strict=True))
-        self._plots = dict(zip(outline.plot_starts, read[len(samples) :], strict=True))
-
-        labs, declared = Labs(options.comparable_labs), species.read_declared(inputs.wood)
-        screening = workers.task(
-            "load-cube", partial(tasks.set_up, options.alpha, labs, declared, outline.genera), names
-        )
+        batch, declared = inputs.batch, species.read_declared(inputs.wood)
+        self._workers, self._inputs, self._options, self._labs = workers, inputs, options, batch.labs()
+        samples = reading_tasks(workers, batch.atlas, batch.samples, batch.manifest, batch.columns)
+        self._batch = DealtBatch(workers, inputs, options.watch, samples, inputs.history, limits)
+        self._outline = outline = self._batch.outline
+        set_up = partial(tasks.set_up, options.alpha, self._labs, declared, outline.genera)
+        screening = workers.task("load-cube", set_up, self._batch.names)
         if outline.probe:
             probe = partial(tasks.look_for_drift, outline.probe)
-            screening = workers.task("look-for-drift", probe, screening, *self._needs(outline.probe))
+            screening = workers.task("look-for-drift", probe, screening, *self._batch.needs(outline.probe))
         [self._screening] = workers.keep("Loading the cube", [screening])
 
     def run(self, folder: RunFolder, tables: dict[str, list[str]]) -> None:
@@ -68,26 +92,18 @@ class ScreenGraph:
             "url": folder.url,
             "drifting": found[0],
         }
-        details |= outline.about.record
-        run = Run(folder.url, self._inputs.atlas.cube, folder.record.adding(**details))
+        details |= outline.about.record | {"bridge": self._labs.bridge.record}
+        run = Run(folder.url, self._inputs.batch.atlas.cube, folder.record.adding(**details))
         suppliers = workers.task("test-suppliers", partial(tasks.store_suppliers, folder, run, self._inputs.history))
         counts = publish(workers, folder, run, self._options.formats, suppliers)
         remove(folder.part(""), [name for each in stored for name in each.unsorted.values()])
         folder.finish(**details, counts=counts)
 
-    def _needs(self, partition: Partition) -> tuple[Any, ...]:
-        """What `tasks.block_of` gathers a partition from."""
-        samples = {start: self._samples[start] for start in partition.samples_from}
-        return self._dealt, samples, self._plots_from(partition.plots_from)
-
-    def _plots_from(self, starts: Sequence[int]) -> dict[int, Step]:
-        return {start: self._plots[start] for start in starts}
-
     def _screened(self, parts: tasks.PartitionParts, partition: Partition, done: set[str]) -> Step:
         if done >= set(parts.names.values()):
             return self._workers.task("resume-partition", partial(tasks.resume_partition, parts))
         screen = partial(tasks.screen_partition, parts, partition)
-        return self._workers.task("screen-partition", screen, self._screening, *self._needs(partition))
+        return self._workers.task("screen-partition", screen, self._screening, *self._batch.needs(partition))
 
     def _sorted_samples(self, folder: RunFolder, screened: list[Step]) -> list[Step]:
         """Tasks that put the samples of scattered shipments back in their own order."""
@@ -104,7 +120,10 @@ class ScreenGraph:
     def _grounds(self, folder: RunFolder, done: set[str]) -> list[Step]:
         return [
             self._workers.task(
-                "store-grounds", partial(tasks.store_grounds, folder, number), self._dealt, self._plots_from(starts)
+                "store-grounds",
+                partial(tasks.store_grounds, folder, number),
+                self._batch.dealt,
+                self._batch.plots_from(starts),
             )
             for number, starts in enumerate(self._outline.grounds_from)
             if part_name("grounds", number) not in done

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.sources import Gathered
 from timbercube.inputs.statements import is_statement
 from timbercube.jobs.screen.claims import path_with_folder
-from timbercube.runs.atlas import Atlas
+from timbercube.runs.batch import Batch
 from timbercube.runs.result import Run
 from timbercube.storage import checksums
 
@@ -17,7 +16,6 @@ from timbercube.storage import checksums
 class ScreenOptions:
     alpha: float
     watch: list[str]
-    comparable_labs: bool
     formats: list[str]
 
 
@@ -25,13 +23,9 @@ class ScreenOptions:
 class ScreenInputs:
     """The inputs, found and checksummed but not yet read."""
 
-    atlas: Atlas
-    samples: Gathered
-    manifest: Gathered
+    batch: Batch
     plots: Gathered
-    regions: Gathered
     wood: Gathered
-    columns: ColumnMap
     history: list[Run]
 
     @property
@@ -41,23 +35,21 @@ class ScreenInputs:
     @property
     def record(self) -> dict[str, Any]:
         """What the run's record says of them. Claims may name a plot file's folder, so that is part of it."""
-        files = {name: each.record for name, each in vars(self).items() if isinstance(each, Gathered)}
         paths = self.plot_paths
-        files["plots"] = [file | {"path": paths[file["name"]]} for file in files["plots"]]
-        return {"cube": self.atlas.record, **files}
+        plots = [file | {"path": paths[file["name"]]} for file in self.plots.record]
+        return self.batch.record | {"plots": plots, "wood": self.wood.record}
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """What the run's record says of the inputs that are not files."""
+    def options(self) -> dict[str, Any]:
+        """Their part of the `options` of the run's record."""
         history = [{"name": run.name, "url": run.url, "key": run.record.key} for run in self.history]
-        return {name: each for name, each in {"columns": self.columns.record, "history": history}.items() if each}
+        return self.batch.options | ({"history": history} if history else {})
 
 
 def with_statements(plots: Gathered, manifest: Gathered) -> Gathered:
     """A TRACES statement that is given as the manifest holds its shipment's plots too."""
-    if not isinstance(manifest.source, list) or not isinstance(
-        files := [] if plots.source is None else plots.source, list
-    ):
+    files = [] if plots.source is None else plots.source
+    if not isinstance(manifest.source, list) or not isinstance(files, list):
         return plots
     known = {file.sha256 for file in files}
     added = [file for file in manifest.source if file.sha256 not in known and is_statement(file.path)]

@@ -5,15 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 from timbercube.errors import InputError
-from timbercube.inputs.columns import ColumnsInput, read_columns
-from timbercube.inputs.sources import PlotInput, TableInput, gather_manifest, gather_plots, gather_table
+from timbercube.inputs.columns import ColumnsInput
+from timbercube.inputs.sources import PlotInput, TableInput, gather_plots
 from timbercube.jobs.screen import queue, species
 from timbercube.jobs.screen.graph import ScreenGraph
 from timbercube.jobs.screen.inputs import ScreenInputs, ScreenOptions, listed_names, with_statements
-from timbercube.jobs.screen.partitions import Limits
+from timbercube.jobs.screen.partitions import MAX_CHECKS, Limits
+from timbercube.jobs.screen.suppliers import SUPPLIER_COLUMNS
 from timbercube.jobs.screen.watch import watch_column_names
 from timbercube.locations import Location
-from timbercube.runs.atlas import Atlas
+from timbercube.runs.batch import Batch
 from timbercube.runs.folder import PARTS, RunFolder
 from timbercube.runs.history import HistoryInput, earlier_runs
 from timbercube.runs.publishing import FORMATS, REPORT, check_formats, table_files
@@ -21,7 +22,17 @@ from timbercube.runs.result import Run, destination
 from timbercube.runs.scheduling import workers_at
 
 SAMPLE_COLUMNS = [
-    *("sample_id", "verdict", "p_value", "reason", "analytes_used", "ruled_out", "covered", "claim_probability"),
+    *(
+        "sample_id",
+        "verdict",
+        "p_value",
+        "reason",
+        "analytes_used",
+        "ruled_out",
+        "blind_spot",
+        "covered",
+        "claim_probability",
+    ),
     *("off_map", "extrapolated", "evidence", "shipment_id", "supplier", "genus", "claim", "plots_claimed"),
     *(
         "cells_claimed",
@@ -35,7 +46,6 @@ SAMPLE_COLUMNS = [
     ),
 ]
 PLOT_COLUMNS = ["sample_id", "file", "plot_id", "verdict", "p_value", "evidence", "covered", "reason"]
-MAX_CHECKS = 500_000_000
 
 
 def screen(
@@ -51,6 +61,7 @@ def screen(
     alpha: float = 0.05,
     watch: str | Sequence[str] | None = None,
     wood: Location | None = None,
+    bridge: TableInput | None = None,
     comparable_labs: bool = False,
     formats: Sequence[str] = (),
     scheduler: str | None = None,
@@ -73,6 +84,7 @@ def screen(
     alpha : The share of honest samples that may be rejected.
     watch : Countries or regions to weigh against each claim, such as "RU,BY".
     wood : A run of `wood.identify` with declarations.
+    bridge : Pieces that were measured by two labs, or as two materials, which give the offsets between them.
     comparable_labs : Whether other labs' figures agree with the reference's.
     formats : Any of "xlsx", "parquet" and "gpkg", beside CSV.
     scheduler : The address of a Dask cluster to work on.
@@ -90,22 +102,21 @@ def screen(
     """
     if not 0 < alpha < 1:
         raise InputError(f"alpha is {alpha}. Give a false-alarm rate between 0 and 1, such as 0.05.")
-    options = ScreenOptions(alpha, listed_names(watch), comparable_labs, check_formats(formats, FORMATS))
-    atlas = Atlas.open(cube)
+    options = ScreenOptions(alpha, listed_names(watch), check_formats(formats, FORMATS))
     with ThreadPoolExecutor() as pool:
-        sheets, listing = pool.submit(gather_table, samples), gather_manifest(manifest)
-        claimed, named = with_statements(gather_plots(plots), listing), gather_plots(regions)
-    others = species.gather_wood(wood), read_columns(columns), earlier_runs(history, out)
-    inputs = ScreenInputs(atlas, sheets.result(), listing, claimed, named, *others)
+        plot_files = pool.submit(gather_plots, plots)
+        batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs)
+    claimed = with_statements(plot_files.result(), batch.manifest)
+    atlas, inputs = batch.atlas, ScreenInputs(batch, claimed, species.gather_wood(wood), earlier_runs(history, out))
 
     extra = watch_column_names(options.watch) + (species.COLUMNS if wood else [])
     tables = {"samples": SAMPLE_COLUMNS + extra, "plots": PLOT_COLUMNS}
-    tables |= {"shipments": queue.SHIPMENT_COLUMNS + extra, "suppliers": queue.SUPPLIER_COLUMNS}
+    tables |= {"shipments": queue.SHIPMENT_COLUMNS + extra, "suppliers": SUPPLIER_COLUMNS}
     out, scratch = destination(out)
     folder = RunFolder(
         out,
         "screen",
-        options=asdict(options) | inputs.settings,
+        options=asdict(options) | inputs.options,
         inputs=inputs.record,
         outputs=[PARTS, REPORT, *table_files(tables, options.formats)],
         overwrite=overwrite,

@@ -17,6 +17,7 @@ from timbercube.runs.reading import ReadingNotes, SampleChunks, declared_genera,
 from timbercube.runs.result import Run
 from timbercube.runs.spill import Chunks, Spilled, Spread, end_to_end, first_rows, numbered
 
+MAX_CHECKS = 500_000_000
 CHECKS_A_PARTITION = 500_000
 # The check for a lab's drift looks at this many of the largest labs, their suppliers, and those suppliers' samples.
 PROBED_LABS, PROBED_SUPPLIERS, PROBED_SAMPLES = 20, 60, 5

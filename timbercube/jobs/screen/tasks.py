@@ -16,6 +16,7 @@ from timbercube.jobs.screen.claims import Names
 from timbercube.jobs.screen.decisions import Decisions
 from timbercube.jobs.screen.grounds import ON_THE_MAP, ClaimedPlaces
 from timbercube.jobs.screen.partitions import Dealt, Partition
+from timbercube.jobs.screen.suppliers import supplier_rows
 from timbercube.reports.phrases import either, filled, phrase
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.parts import ROWS_A_PART, part_name, read_stored_part, write_part
@@ -153,7 +154,7 @@ def rank_shipments(folder: RunFolder, screened: Sequence[dict[str, Spilled]]) ->
 
 def store_suppliers(folder: RunFolder, run: Run, history: Sequence[Run]) -> None:
     folder.check()
-    write_part(folder.part(part_name("suppliers")), queue.supplier_rows(run, history))
+    write_part(folder.part(part_name("suppliers")), supplier_rows(run, history))
 
 
 def store_grounds(folder: RunFolder, number: int, dealt: Dealt, plots: Spread) -> None:

@@ -1,0 +1,1 @@
+"""The job that weighs two origins against each other."""

@@ -1,0 +1,1 @@
+"""The job that chooses which shipments to send to the lab."""

@@ -1,0 +1,148 @@
+"""Choose which shipments to send to the lab, from their paperwork alone."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from timbercube.errors import InputError
+from timbercube.inference.origin.choosing import chance_of_a_lie, choose, volume_weight
+from timbercube.inputs.columns import ColumnsInput
+from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots
+from timbercube.jobs.plan.paperwork import read_shipments, supplier_records, weigh_claims
+from timbercube.jobs.screen import tasks
+from timbercube.jobs.screen.graph import DealtBatch
+from timbercube.jobs.screen.inputs import ScreenInputs, listed_names, with_statements
+from timbercube.jobs.screen.partitions import MAX_CHECKS, Limits
+from timbercube.locations import Location
+from timbercube.reports import plans
+from timbercube.reports.phrases import either
+from timbercube.runs.batch import Batch
+from timbercube.runs.folder import PARTS, RunFolder
+from timbercube.runs.history import HistoryInput, earlier_runs
+from timbercube.runs.parts import part_name, write_part
+from timbercube.runs.publishing import REPORT, check_formats, publish, table_files
+from timbercube.runs.result import Run, destination
+from timbercube.runs.samples import with_columns
+from timbercube.runs.scheduling import workers_at
+from timbercube.runs.workers import Workers
+
+TABLES = {
+    "plan": [
+        "shipment_id",
+        "chosen",
+        "blind_spot",
+        "reason",
+        "chosen_by",
+        "score",
+        "supplier",
+        "genus",
+        "claim",
+        "volume",
+    ]
+}
+_LISTED = 200
+
+
+def plan(
+    cube: Location,
+    manifest: TableInput,
+    budget: int,
+    out: Location | None = None,
+    *,
+    plots: PlotInput | None = None,
+    regions: PlotInput | None = None,
+    columns: "ColumnsInput | None" = None,
+    history: HistoryInput | None = None,
+    watch: str | Sequence[str] | None = None,
+    alpha: float = 0.05,
+    seed: int = 0,
+    formats: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Run:
+    """Choose the shipments whose test is likeliest to expose a lie, and a random share beside them.
+
+    Parameters
+    ----------
+    manifest : The shipments, with their genus and claim, and if known their supplier and volume; or TRACES statements.
+    budget : How many shipments can be tested.
+    history : Earlier runs of `screen`, or folders of them, which give each supplier's record.
+    seed : Fixes the random share.
+
+    The others are those of `screen`.
+
+    Returns
+    -------
+    The run, whose `plan` is a DataFrame with a row for each shipment, the chosen ones first.
+
+    Examples
+    --------
+    >>> run = timbercube.plan("demo/cube.zarr", "demo/samples.csv", 30, plots="demo/plots.geojson", watch="RU,BY")
+    >>> to_sample = run.plan.query("chosen")
+    """
+    if budget < 0 or budget != int(budget):
+        raise InputError(f"The budget is {budget}. Give the number of shipments that can be tested.")
+    if not 0 < alpha < 1:
+        raise InputError(f"alpha is {alpha}. Give a false-alarm rate between 0 and 1, such as 0.05.")
+    watch, formats = listed_names(watch), check_formats(formats, ("xlsx", "parquet"))
+    batch = Batch.gather(cube, None, manifest, regions, columns)
+    claimed = with_statements(gather_plots(plots), batch.manifest)
+    inputs = ScreenInputs(batch, claimed, Gathered(None, []), earlier_runs(history, out))
+    options = {"budget": int(budget), "alpha": alpha, "watch": watch, "seed": seed, "formats": formats} | inputs.options
+    out, scratch = destination(out)
+    outputs = [PARTS, REPORT, *table_files(TABLES, formats)]
+    folder = RunFolder(out, "plan", options=options, inputs=inputs.record, outputs=outputs, overwrite=overwrite)
+    if not folder.finished:
+        with folder, workers_at(None) as workers:
+            weighed, about = _weigh(workers, inputs, watch, alpha)
+            table = _chosen(weighed, inputs.history, int(budget), alpha, seed)
+            folder.start()
+            write_part(folder.part(part_name("plan")), table)
+            details = {"samples": len(table), "tables": TABLES, "parts": {"plan": 1}, "url": folder.url, **about}
+            run = Run(folder.url, batch.atlas.cube, folder.record.adding(**details))
+            folder.finish(**details, counts=publish(workers, folder, run, formats, describe=_overview))
+    return Run(out, batch.atlas.cube, scratch=scratch)
+
+
+def _weigh(workers: Workers, inputs: ScreenInputs, watch: list[str], alpha: float) -> tuple[pa.Table, dict[str, Any]]:
+    """Each shipment's claim, resolved as `screen` would, and what the record says of the reading."""
+    batch = inputs.batch
+    read = partial(read_shipments, batch.atlas.cube.analytes, batch.columns, workers.portable(batch.manifest.source))
+    dealt = DealtBatch(workers, inputs, watch, [workers.task("read-manifest", read)], [], Limits(None, MAX_CHECKS))
+    set_up = workers.task(
+        "load-cube", partial(tasks.set_up, alpha, batch.labs(), None, dealt.outline.genera), dealt.names
+    )
+    weighing = [
+        workers.task("weigh-claims", partial(weigh_claims, partition), set_up, *dealt.needs(partition))
+        for partition in dealt.outline.partitions
+    ]
+    return pa.concat_tables(workers.results("Weighing", weighing)), dealt.outline.about.record
+
+
+def _chosen(weighed: pa.Table, history: Sequence[Run], budget: int, alpha: float, seed: int) -> pa.Table:
+    supplier, tested, rejected = (each.to_numpy() for each in supplier_records(weighed["supplier"], history).columns)
+    blind_spot, can_fail, has_map, volume = (
+        weighed[name].to_numpy() for name in ("blind_spot", "can_fail", "has_map", "volume")
+    )
+    worth = np.where(can_fail, 1 - blind_spot, 0) * chance_of_a_lie(tested, rejected, alpha) * volume_weight(volume)
+    choice = choose(worth, supplier, has_map, budget, seed)
+    return with_columns(
+        weighed,
+        chosen=choice.ranked | choice.drawn,
+        chosen_by=either(choice.ranked, "rank", either(choice.drawn, "chance")),
+        score=choice.score.astype(np.float32),
+        reason=plans.of_choice(choice, weighed["about_claim"], tested, rejected, volume),
+    ).take(choice.order)
+
+
+def _overview(run: Run) -> dict[str, Any]:
+    counts = run.query("""
+        SELECT count(*) FILTER (chosen_by = 'rank') AS chosen_by_rank, count(*) FILTER (chosen_by = 'chance') AS
+            chosen_at_random, count(*) FILTER (NOT chosen) AS not_chosen, count(*) FILTER (NOT can_fail) AS untestable
+        FROM plan
+    """).to_pylist()[0]
+    shown = [row for row in next(run.parts("plan"))[:_LISTED].to_pylist() if row["chosen"]]
+    context = {"untestable": counts.pop("untestable"), "counts": {"shipments": counts}, "chosen": shown}
+    return context | {"record": run.record, "cube": run.atlas.cube}

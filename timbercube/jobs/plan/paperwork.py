@@ -1,0 +1,96 @@
+"""What a manifest and earlier runs say of each shipment, before any sample is taken."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from timbercube.inference.origin.blind_spots import blind_spot
+from timbercube.inference.origin.claimed_cells import ClaimedCells
+from timbercube.inputs.columns import ColumnMap
+from timbercube.inputs.lab import LabTable, read_manifest
+from timbercube.jobs.screen import tasks
+from timbercube.jobs.screen.partitions import Partition
+from timbercube.reports import plans, reasons
+from timbercube.runs import sql
+from timbercube.runs.reading import ReadingNotes, SampleChunks
+from timbercube.runs.result import Run
+from timbercube.runs.samples import with_columns
+from timbercube.runs.spill import Spilled
+
+# A shipment may have several rows, whose claims and genera add up. A row that names none stands for itself.
+_SHIPMENTS = """
+SELECT min(number) AS first, name, string_agg(DISTINCT nullif(claim, ''), ';' ORDER BY nullif(claim, '')) AS claim,
+    string_agg(DISTINCT nullif(genus, ''), ';' ORDER BY nullif(genus, '')) AS genus,
+    arg_min(supplier, number) FILTER (supplier <> '') AS supplier, arg_min(fault, number) FILTER (fault <> '') AS fault
+FROM (SELECT *, coalesce(nullif(shipment_id, ''), nullif(sample_id, ''), file || ' row ' || row) AS name FROM listed)
+GROUP BY name ORDER BY first
+"""
+_SUPPLIER_KEY = r"lower(regexp_replace(trim(supplier), '\s+', ' ', 'g'))"
+# A shipment that was screened again counts once, with its latest verdict.
+_RECORDS = f"""
+SELECT dense_rank() OVER (ORDER BY key, if(key = '', number, 0)) AS supplier, coalesce(tested, 0) AS tested,
+    coalesce(rejected, 0) AS rejected
+FROM (SELECT number, {_SUPPLIER_KEY} AS key FROM planned) LEFT JOIN (
+    SELECT key, count(*) AS tested, count(*) FILTER (verdict = 'rejected') AS rejected
+    FROM (SELECT key, arg_max(verdict, run) AS verdict FROM seen WHERE key <> '' GROUP BY key, shipment_id)
+    WHERE verdict <> 'not_assessed' GROUP BY key
+) USING (key) ORDER BY number
+"""
+
+
+def read_shipments(analytes: list[str], columns: ColumnMap, manifest: Callable[[], Any]) -> SampleChunks:
+    """The manifest as a batch with one blank sample for each shipment."""
+    listed = read_manifest(manifest(), columns)
+    with sql.database(len(listed)) as db:
+        sql.load(db, "listed", [with_columns(listed.rows, number=np.arange(len(listed)))])
+        found = sql.fetch(db, _SHIPMENTS)
+    texts = {name: found[name].fill_null("") for name in ("claim", "genus", "supplier", "fault")}
+    names = {"shipment_id": found["name"], "sample_id": found["name"], "unsampled": np.ones(len(found), bool)}
+    rows, shape = with_columns(listed.rows.take(found["first"]), **texts, **names), (len(found), len(analytes))
+    table = LabTable(rows, analytes, np.full(shape, np.nan), np.zeros(shape, np.int8)).to_arrow()
+    about = ReadingNotes(listed.columns_used, listed.columns_ignored, listed.notes)
+    return SampleChunks([Spilled.of(with_columns(table, fingerprint=pa.nulls(len(table), pa.uint64())))], about)
+
+
+def weigh_claims(partition: Partition, screening: tasks.Screening, *inputs: Any) -> pa.Table:
+    """Each shipment's blind spot if all analytes were measured, and whether a test could reject its claim at all."""
+    block = tasks.block_of(partition, screening, *inputs)
+    test, (every, shipment) = block.test, block.samples.as_every_genus()
+    share, can_fail = np.full(len(block.samples), np.nan), block.claims.counts > 0
+    for index, rows in every.by_genus():
+        claims = block.claims_on(index, block.distinct_claims[1][shipment[rows]])
+        can_fail[shipment[rows]] &= (claims.plots.sum(~claims.testable[claims.plots.values]) == 0)[claims.of_sample]
+        if panel := test.atlas[index].panels.for_measured(np.ones(len(test.atlas[index].analytes), bool)):
+            claimed, watched = ClaimedCells.of(claims), test.watch[index].weights
+            found = blind_spot(panel, claimed.lists, claimed.cells, test.alpha, watched if watched.any() else None)
+            # Wood passes if it passes as any of the declared genera.
+            np.fmax.at(share, shipment[rows], found[claimed.claim])
+    rows, has_map = block.samples.rows, block.samples.genus >= 0
+    can_fail &= has_map & ~block.samples.measured.doubtful.any(axis=1) & ~np.isnan(share)
+    origins = [test.watch[genus].mapped if genus in test.watch else "" for genus in range(len(test.atlas.cube.genera))]
+    table = {name: rows[name] for name in ("shipment_id", "supplier", "genus", "claim", "volume")}
+    table |= {
+        "blind_spot": pa.array(share.astype(np.float32), from_pandas=True),
+        "can_fail": can_fail,
+        "has_map": has_map,
+    }
+    broken = block.claims.where(block.broken[block.claims.values])
+    first = pa.array(np.append(broken.values, 0)[broken.offsets[:-1]], mask=broken.counts == 0)
+    trouble = plans.Trouble(reasons.placed_faults(rows), rows["untested"], block.grounds.table["reason"].take(first))
+    table["about_claim"] = plans.of_claims(
+        share, can_fail, block.claims.counts, block.samples.genus, test.atlas.cube.genera, origins, trouble
+    )
+    return pa.table(table)
+
+
+def supplier_records(suppliers: pa.ChunkedArray, history: Sequence[Run]) -> pa.Table:
+    """For each shipment: a number for its `supplier`, and how many of theirs were `tested` and `rejected` before."""
+    with sql.database(len(suppliers) + sum(run.record.samples for run in history)) as db:
+        sql.load(db, "planned", [pa.table({"supplier": suppliers, "number": np.arange(len(suppliers))})])
+        db.execute("CREATE TABLE seen (run INTEGER, key VARCHAR, shipment_id VARCHAR, verdict VARCHAR)")
+        for number, run in enumerate(history):
+            run.stored.view(db, "shipments", "earlier")
+            db.execute(f"INSERT INTO seen SELECT {number}, {_SUPPLIER_KEY}, shipment_id, verdict FROM earlier")
+        return sql.fetch(db, _RECORDS)
