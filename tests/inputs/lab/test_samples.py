@@ -151,6 +151,7 @@ def test_a_row_without_an_id_is_named_after_its_place(samples):
     ("content", "cause"),
     [
         ("sample_id,Ca\na,1\n", "no column gives any analyte.*Its headers are: sample_id, Ca"),
+        ("Probe,Analyte,Result\na,Sr,1\nb,Sr,2\n", "each measurement needs sample_id"),
         ("sample_id,Sr\n", "no rows"),
         ("sample_id,Sample ID,Sr\na,b,1\n", "columns 1 and 2 are both sample_id"),
     ],

@@ -141,7 +141,9 @@ class Reader:
             lacks.append("shipment_id or sample_id")
         if not self._is_manifest and not layout.analytes:
             names = ", ".join(self.words.wanted) if self.words.wanted else "d18O, Sr or CaO"
-            lacks.append(f"any analyte (such as {names})")
+            lacks.append(
+                f"any analyte (such as {names}; a row for each measurement needs sample_id, analyte and result)"
+            )
         if lacks:
             shown = ", ".join(header[:30] for header in headers[:30] if header)
             raise InputError(

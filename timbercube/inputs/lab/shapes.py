@@ -12,7 +12,7 @@ from timbercube.inputs import cells
 from timbercube.inputs.header_rows import row_text
 from timbercube.inputs.lab.headers import Vocabulary
 from timbercube.inputs.lab.limits import with_signs
-from timbercube.inputs.lab.roles import REFERENCE_ROLES, SAMPLE_ROLES, role_of
+from timbercube.inputs.lab.roles import REFERENCE_ROLES, SAMPLE_ROLES
 from timbercube.inputs.sheets import Sheet, by_table, check_size, stacked
 from timbercube.inputs.units import read_unit, stated_unit
 
@@ -58,42 +58,46 @@ def _first_cells(sheet: Sheet, index: int) -> list[str]:
 
 def _as_long(sheet: Sheet, words: Vocabulary) -> _Long | None:
     """A long table has a column of results, and one whose cells are the names of analytes."""
-    roles = [words.role(header) or ("", 0) for header in sheet.headers]
-    results = []
-    for index, header in enumerate(sheet.headers):
-        stem, _, bracket = header.replace("[", "(").partition("(")
-        role, rank = roles[index] if roles[index][0] or not read_unit(bracket) else role_of(stem) or ("", 0)
-        if role == "result":
-            results.append((rank, index, read_unit(bracket) or ""))
-    names = [role for role, _ in roles]
-    if not results or not {"sample_id", "lon", "site"} & set(names):
+    ranked = sorted((role, index) for index, header in enumerate(sheet.headers) if (role := _role(header, words)))
+    # Only the best of several ids counts, since the lab's own may differ between one sample's instruments.
+    roles = {role: index for (role, _), index in reversed(ranked)}
+    if "result" not in roles or not {"sample_id", "lon", "site"} & set(roles):
         return None
-    _, result, unit = min(results)
-    counts = {
-        index: sum(words.analyte(cell) is not None for cell in set(_first_cells(sheet, index)))
-        for index, role in enumerate(names)
-        if role in ("", "analyte")
-    }
-    analyte = max(
-        counts, key=lambda index: (bool(counts[index]), names[index] == "analyte", counts[index]), default=None
-    )
-    if analyte is None or not counts[analyte]:
+    analyte, result = _column_of_names(sheet, roles.get("analyte"), words), roles["result"]
+    if analyte is None:
         return None
-    if names[analyte] != "analyte" and _clear_analytes(sheet.headers, words):
+
+    def nearest(what: str) -> int | None:
+        found = [at for at, header in enumerate(sheet.headers) if words.companion(header) == (what, "")]
+        return min(found, key=lambda at: abs(at - result), default=None)
+
+    keys = tuple(index for role, index in roles.items() if role in (*SAMPLE_ROLES, *REFERENCE_ROLES))
+    unit = _split_unit(sheet.headers[result])[1]
+    return _Long(analyte, result, nearest("unit"), nearest("qualifier"), unit, keys, roles.get("sample_id"))
+
+
+def _role(header: str, words: Vocabulary) -> tuple[str, int] | None:
+    return words.role(header) or words.role(_split_unit(header)[0])
+
+
+def _split_unit(header: str) -> tuple[str, str]:
+    """Result and mg/kg, from "Result (mg/kg)"."""
+    stem, _, bracket = header.replace("[", "(").partition("(")
+    return (stem, unit) if (unit := read_unit(bracket)) else (header, "")
+
+
+def _column_of_names(sheet: Sheet, headed: int | None, words: Vocabulary) -> int | None:
+    """The column that names each row's analyte: the one `headed` so, or else the one that names the most."""
+
+    def count(index: int) -> int:
+        return sum(words.analyte(cell) is not None for cell in set(_first_cells(sheet, index)))
+
+    if headed is not None and count(headed):
+        return headed
+    if _clear_analytes(sheet.headers, words):
         return None
-    companions = [words.companion(header) for header in sheet.headers]
-    unit_at, qualifier_at = (
-        min(
-            (at for at, each in enumerate(companions) if each == (what, "")),
-            key=lambda at: abs(at - result),
-            default=None,
-        )
-        for what in ("unit", "qualifier")
-    )
-    # Of several ids, the lab's own may differ between one sample's instruments.
-    best = {role: index for (role, _), index in sorted(zip(roles, range(len(roles)), strict=True), reverse=True)}
-    keys = tuple(index for role, index in best.items() if role in (*SAMPLE_ROLES, *REFERENCE_ROLES))
-    return _Long(analyte, result, unit_at, qualifier_at, unit, keys, best.get("sample_id"))
+    best = max((at for at, header in enumerate(sheet.headers) if not words.role(header)), key=count, default=None)
+    return best if best is not None and count(best) else None
 
 
 def _spread(sheet: Sheet, long: _Long, words: Vocabulary) -> Sheet:
@@ -163,7 +167,8 @@ def _label_column(sheet: Sheet, words: Vocabulary) -> int | None:
         found = _clear_analytes(labels, words)
         if not any(map(words.analyte, beside)):
             found += [label for label in below if len(label) == 2 and label.isalpha() and words.analyte(label)]
-        if set(found) - {sheet.headers[index]}:
+        # Labels that keep coming back are those of a long table whose other columns are not understood.
+        if set(found) - {sheet.headers[index]} and 2 * len(set(found)) > len(found):
             return index
     return None
 
