@@ -7,7 +7,7 @@ import numpy as np
 
 from timbercube.cube.ragged import positions_within
 from timbercube.inference.origin.claims import Claims, Findings, assess
-from timbercube.inference.origin.doubt import CLEAR_PASS, contradicted_limits, slipped_decimals
+from timbercube.inference.origin.doubt import CLEAR_PASS, contradicted_limits, with_decimals_moved
 from timbercube.inference.origin.measurements import Measurements, put_cells
 from timbercube.inference.origin.panel import Panels
 from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, verdict
@@ -17,7 +17,8 @@ from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJ
 class Decision:
     """Verdicts on samples and on each of their claimed plots, with what they rest on.
 
-    - `firm_p_value` is the p-value with doubtful values set aside, if that is higher. Only it may accuse.
+    - `firm_p_value` is the p-value with doubtful values set aside and a doubtful decimal point moved, if that is higher.
+      Only it may accuse.
     - `doubtful` marks the samples that have such values, and `held_back` those that would be rejected but for them.
     - `whole` marks the samples whose claim could be tested in full.
     - Over (sample, analyte), `values` are what was tested, and `slipped` marks a decimal point in doubt.
@@ -49,9 +50,8 @@ class Decision:
         )
 
     def put(self, rows: np.ndarray, offsets: np.ndarray, columns: np.ndarray, part: "Decision") -> None:
-        """Copy in a decision on some samples and analytes. `offsets` says where each sample's checks start."""
-        in_a_run = len(rows) and (np.diff(rows) == 1).all()
-        checks = slice(offsets[rows[0]], offsets[rows[-1] + 1]) if in_a_run else checks_of(offsets, rows)
+        """Copy in a decision on some analytes and `rows`, which rise. `offsets` says where samples' checks start."""
+        checks = np.repeat(np.isin(np.arange(len(offsets) - 1), rows), np.diff(offsets))
         for (name, array), theirs in zip(self._arrays().items(), part._arrays().values(), strict=True):
             if name in ("values", "slipped"):
                 put_cells(array, rows, columns, theirs)
@@ -90,11 +90,11 @@ def decide(
     as_bounds = found.p_value.copy()
     _read_limits_as_usual(panels, measured, values, claims, alpha, found)
 
-    slipped = slipped_decimals(panels, values, found)
-    doubtful = slipped | (measured.doubtful & ~np.isnan(values))
-    has_doubt = doubtful.any(axis=1)
+    moved, known = with_decimals_moved(panels, values, found), ~np.isnan(values)
+    slipped = known & (moved != values)
+    has_doubt = (slipped | (measured.doubtful & known)).any(axis=1)
     rows = np.flatnonzero(has_doubt & ~np.isnan(found.p_value))
-    again = assess(panels, np.where(doubtful[rows], np.nan, values[rows]), claims.take(rows), alpha, None)
+    again = assess(panels, np.where(measured.doubtful[rows], np.nan, moved[rows]), claims.take(rows), alpha, None)
     firm_p_value = np.fmax(as_bounds, found.p_value)
     firm_p_value[rows] = np.maximum(firm_p_value[rows], np.nan_to_num(again.p_value, nan=1))
 

@@ -66,22 +66,16 @@ def contradicted_limits(measured: Measurements, claims: Claims, transform: Trans
     return contradicted
 
 
-def slipped_decimals(panels: Panels, values: np.ndarray, found: Findings) -> np.ndarray:
-    """Over (sample, analyte), at most one element of each sample that is probably off by a power of ten.
+def with_decimals_moved(panels: Panels, values: np.ndarray, found: Findings) -> np.ndarray:
+    """The values, with at most one element of each sample put right that is probably off by a power of ten.
 
     Such a value can stay within an element's wide natural range, but seldom suits the sample's other analytes. The
     claim plays no part, so a false claim does not make a slip any likelier.
     """
-    transform, anchors = panels.model.transform, panels.model.fit.anchors
-    with np.errstate(invalid="ignore", divide="ignore"):
-        expected = transform.inverse(anchors.mean).astype(np.float32)
-        powers = np.rint(np.log10(values / expected[found.best_anchor]))
-    rows, columns = np.nonzero((np.abs(powers) > 0) & transform.logged.astype(bool) & (found.best_anchor >= 0)[:, None])
-    at = found.best_anchor[rows], columns
-    strays = np.abs(transform.forward(values[rows])[np.arange(len(rows)), columns] - anchors.mean[at]) / anchors.sd[at]
-    rows, columns = rows[strays > SLIP_STRAYS], columns[strays > SLIP_STRAYS]
+    transform = panels.model.transform
+    rows, columns, powers = _possible_slips(panels.model, values, found.best_anchor)
     each, given, moved = np.arange(len(rows)), values[rows], values[rows]
-    moved[each, columns] /= 10 ** powers[rows, columns]
+    moved[each, columns] /= 10**powers
     # A slip is a step on the log scale, so densities are compared on that scale.
     stretch = (_log_slope(transform, moved) - _log_slope(transform, given))[each, columns]
     log_odds = np.full(len(rows), -np.inf)
@@ -91,9 +85,24 @@ def slipped_decimals(panels: Panels, values: np.ndarray, found: Findings) -> np.
             log_odds[mine] = _log_odds(panel, moved[mine], stretch[mine], found.level[rows[mine]])
     likeliest = np.lexsort([-log_odds, rows])
     likeliest = likeliest[(np.diff(rows[likeliest], prepend=-1) > 0) & (log_odds[likeliest] > np.log(SLIP_ODDS))]
-    slipped = np.zeros(values.shape, bool)
-    slipped[rows[likeliest], columns[likeliest]] = True
-    return slipped
+    result = values.copy()
+    result[rows[likeliest]] = moved[likeliest]
+    return result
+
+
+def _possible_slips(model: GenusModel, values: np.ndarray, anchor: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The rows, columns and powers of ten of elements that lie far from what each sample's likeliest anchor expects."""
+    transform, anchors = model.transform, model.fit.anchors
+    with np.errstate(invalid="ignore", divide="ignore"):
+        decades = np.log10(values / transform.inverse(anchors.mean).astype(np.float32)[anchor])
+    rows, columns = np.nonzero((np.abs(decades) > 0.5) & transform.logged.astype(bool) & (anchor >= 0)[:, None])
+    at = anchor[rows], columns
+    strays = np.abs(transform.forward(values[rows])[np.arange(len(rows)), columns] - anchors.mean[at]) / anchors.sd[at]
+    rows, columns = rows[strays > SLIP_STRAYS], columns[strays > SLIP_STRAYS]
+    # A slip draws the likeliest anchor toward it, so the powers on both sides of the apparent one are tried.
+    size, sign = np.abs(decades[rows, columns]), np.sign(decades[rows, columns])
+    powers = np.concatenate([np.floor(size) * sign, np.ceil(size) * sign])
+    return tuple(each[powers != 0] for each in (np.tile(rows, 2), np.tile(columns, 2), powers))
 
 
 def _log_odds(panel: Panel, moved: np.ndarray, stretch: np.ndarray, level: np.ndarray) -> np.ndarray:

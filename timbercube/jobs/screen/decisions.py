@@ -56,7 +56,9 @@ class Decisions:
                 "verdict_code": self.decision.plot_verdict,
                 "p_value": self.found.plot_p_value,
                 "evidence": self.found.plot_evidence,
-                "covered": cover[np.repeat(self.samples.genus, claims.counts), claims.values],
+                "covered": cover.take(
+                    np.repeat(self.samples.genus * np.int64(cover.shape[1]), claims.counts) + claims.values
+                ),
             }
         )
 
