@@ -17,8 +17,8 @@ from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJ
 class Decision:
     """Verdicts on samples and on each of their claimed plots, with what they rest on.
 
-    - `firm_p_value` is the p-value with doubtful values set aside and a doubtful decimal point moved, if that is higher.
-      Only it may accuse.
+    - `firm_p_value` is the p-value with doubtful values set aside and a doubtful decimal point moved, if that is
+      higher. Only it may accuse.
     - `doubtful` marks the samples that have such values, and `held_back` those that would be rejected but for them.
     - `whole` marks the samples whose claim could be tested in full.
     - Over (sample, analyte), `values` are what was tested, and `slipped` marks a decimal point in doubt.
