@@ -108,7 +108,7 @@ def test_a_lost_store_stops_the_run_and_a_second_try_does_only_the_rest(model, s
         return real(photo, side)
 
     monkeypatch.setattr(blocks, "open_photo", open_photo)
-    monkeypatch.setattr(blocks, "run_tasks", lambda tasks, *_: [task() for task in tasks])
+    monkeypatch.setattr(blocks, "run_tasks", lambda tasks, *_, **__: [task() for task in tasks])
     with pytest.raises(StoreError):
         wood.identify(model, shipment, tmp_path, specimen_folders=True)
     assert not (tmp_path / "run.json").exists()

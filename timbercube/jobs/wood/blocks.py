@@ -104,7 +104,7 @@ class Blocks:
             run_in_processes(tasks, processes, label, len(left))
         else:
             with one_torch_thread():
-                run_tasks(tasks, scheduler, label, len(left), places)
+                run_tasks(tasks, scheduler, label, places=places)
         return Parts([self.run.part(part) for part in names])
 
 

@@ -28,7 +28,7 @@ from timbercube.locations import Location
 from timbercube.reports import wood_evaluation
 from timbercube.reports.tables import write_csv
 from timbercube.runs.folder import RunFolder
-from timbercube.runs.scheduling import progress
+from timbercube.runs.workers import progress
 from timbercube.storage import checksums, write_bytes
 from timbercube.training.wood.folds import assign_folds
 

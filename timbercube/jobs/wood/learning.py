@@ -24,7 +24,7 @@ from timbercube.jobs.wood.models import EXAMPLE_SIDE
 from timbercube.jobs.wood.settings import WoodSettings
 from timbercube.jobs.wood.weights import new_network
 from timbercube.runs.folder import RunFolder
-from timbercube.runs.scheduling import progress
+from timbercube.runs.workers import progress
 from timbercube.storage import InputFile, read_bytes, write_bytes
 from timbercube.training.wood.augment import published_patch
 from timbercube.training.wood.calibration import fit_classifier
