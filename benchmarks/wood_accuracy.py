@@ -44,8 +44,8 @@ def declare(model: Path, images: Path) -> None:
     timing.timbercube("wood", "identify", model, images, "--declared", out.with_suffix(".csv"), "--out", out)
     verdicts = pd.read_csv(out / "declared.csv")["verdict"]
     for true, found in verdicts.groupby(claims["label"] == claims["declared"]):
-        rejected, passed_over = (found == "rejected").mean(), (found == "not_assessed").mean()
-        print(f"{out.name}: {len(found)} {true} claims, {rejected:.1%} rejected, {passed_over:.1%} not assessed")
+        rejected, assessed = (found == "rejected").sum(), (found != "not_assessed").sum()
+        print(f"{out.name}: {len(found)} {true} claims, {assessed} assessed, {rejected} rejected", flush=True)
 
 
 def split(out: Path, name: str, chosen: str, size: Callable[[int], int]) -> tuple[Path, Path]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from timbercube.inference.wood.classifier import Calibration, Judged, TrainingCollection
 from timbercube.inference.wood.names import Meaning
+from timbercube.inference.wood.shoots import CameraSigns
 
 MIN_SPECIMENS = 2  # of a class, before its spread between specimens is known at all
 
@@ -70,22 +71,16 @@ class DeclaredEvidence:
     testable: np.ndarray
     lowest_p: np.ndarray  # that the image's calibration could give
     familiar: np.ndarray
-    camera_known: np.ndarray  # false where the image names a camera that no training image named
-    shoot_familiar: np.ndarray
+    cameras: CameraSigns
 
     @classmethod
-    def of(
-        cls, judged: Judged, collections: Sequence[TrainingCollection], cameras: np.ndarray, shoot_familiar: np.ndarray
-    ) -> "DeclaredEvidence":
-        """`cameras` has each image's camera, or "" where nothing names it."""
+    def of(cls, judged: Judged, collections: Sequence[TrainingCollection], cameras: CameraSigns) -> "DeclaredEvidence":
         shape = judged.log_probabilities.shape
         p, testable, lowest_p = np.ones(shape), np.zeros(shape, bool), np.ones(shape[0])
-        familiar, known = judged.familiar, np.zeros(shape[0], bool)
-        for camera, own in _rows_of_each(cameras):
-            calibrations = [collection.calibration_for(camera) for collection in collections]
-            known[own] = any(calibrations)
-            for number, calibration in enumerate(calibrations):
-                rows = own[judged.collection[own] == number]
+        familiar = judged.familiar
+        for camera, own in _rows_of_each(cameras.names):
+            for number, collection in enumerate(collections):
+                rows, calibration = own[judged.collection[own] == number], collection.calibration_for(camera)
                 if calibration is None:
                     # It resembles what some other camera saw, which says nothing of this one.
                     familiar[rows] = False
@@ -93,7 +88,7 @@ class DeclaredEvidence:
                 p[rows] = p_values(judged.log_probabilities[rows], calibration)
                 testable[rows, : len(calibration.specimens)] = calibration.specimens >= MIN_SPECIMENS
                 lowest_p[rows] = 1 / (1 + calibration.weights.sum())
-        return cls(p, testable, lowest_p, familiar, known, shoot_familiar)
+        return cls(p, testable, lowest_p, familiar, cameras)
 
     def assess(self, meaning: Meaning, rows: np.ndarray, alpha: float) -> Finding:
         """The verdict on the specimen with these images. A wood is rejected only if every image rejects it."""
@@ -101,11 +96,11 @@ class DeclaredEvidence:
             return Finding(Ground.NO_IMAGE)
         if not meaning.genus_classes:
             return Finding(Ground.WOOD_NOT_LEARNED)
-        if not self.camera_known[rows].all():
+        if not self.cameras.known[rows].all():
             return Finding(Ground.UNKNOWN_CAMERA)
         if self.familiar[rows].mean() <= 0.5:
             return Finding(Ground.UNFAMILIAR_IMAGES)
-        if (self.familiar[rows] & self.shoot_familiar[rows]).mean() <= 0.5:
+        if (self.familiar[rows] & self.cameras.shoot_familiar[rows]).mean() <= 0.5:
             return Finding(Ground.UNFAMILIAR_SHOOT)
         p, testable = self.p[rows].max(axis=0), self.testable[rows].min(axis=0)
         classes, genus = list(meaning.classes), list(meaning.genus_classes)

@@ -5,11 +5,21 @@ of their shoot give them away.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 # Through a known camera, nine photographs of learned woods in ten are familiar. Through another, hardly any are.
 MIN_FAMILIAR_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class CameraSigns:
+    """What is known of each image's camera."""
+
+    names: np.ndarray  # "" where nothing names it
+    known: np.ndarray  # false where it has a name that no training image had
+    shoot_familiar: np.ndarray
 
 
 def in_familiar_shoots(familiar: np.ndarray, specimens: np.ndarray, shoots: Sequence[np.ndarray]) -> np.ndarray:

@@ -12,8 +12,10 @@ from torch import Tensor
 from timbercube.inference.wood.lighting import evenly_lit
 
 FIELD_SIDE = 96
-# The whole picture at four sizes, for a camera that magnifies more, as much, or less than the training one.
-FIELD_SCALES = (0.7, 1, 1.5, 2)
+# A tuned network has learned every magnification. A frozen one sees the whole picture at four sizes instead, for a
+# camera that magnifies more, as much, or less than the training one.
+TUNED_SCALES = (1.0, 1.0, 1.0, 1.0)
+FROZEN_SCALES = (0.7, 1.0, 1.5, 2.0)
 PATCH_ASPECT = 768 / 2048
 MAX_RESCALE = 8
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
@@ -27,7 +29,7 @@ class Framing:
     recipe: str
     width: int
     field_mm: float | None = None
-    scales: tuple[float, ...] = FIELD_SCALES  # of the field recipe's views
+    scales: tuple[float, ...] = TUNED_SCALES  # of the field recipe's views
 
     @property
     def patch(self) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from scipy.stats import binomtest
 from timbercube.inference.wood.classifier import Judged, TrainingCollection, clues, log_softmax
 from timbercube.inference.wood.declared import DeclaredEvidence
 from timbercube.inference.wood.names import Meaning, Names
+from timbercube.inference.wood.shoots import CameraSigns
 from timbercube.inference.wood.votes import vote
 from timbercube.training.wood.accuracy import share
 from timbercube.training.wood.calibration import HeldOutVotes, calibrate
@@ -18,7 +19,7 @@ def judged(probabilities, strangeness=0.0):
 
 def evidence_of(judged, calibration):
     count, collections = len(judged.strangeness), [TrainingCollection(None, calibration, {})]
-    return DeclaredEvidence.of(judged, collections, np.full(count, ""), np.ones(count, bool))
+    return DeclaredEvidence.of(judged, collections, CameraSigns(np.full(count, ""), *np.ones((2, count), bool)))
 
 
 def simulate(rng, specimens, images, signal=(2, 2, 2, 0.7)):

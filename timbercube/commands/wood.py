@@ -106,7 +106,10 @@ def _echo_notes(notes: Sequence[str]) -> None:
 
 
 def _echo_model(model: Any) -> None:
-    click.echo(f"Model of {len(model.classes)} classes, from {model.description.images:,} images: {model.url}")
+    about = model.description
+    tuning = f"tuned for {about.steps:,} steps" if about.steps else "not tuned"
+    tuning = tuning if about.recipe == "field" else "by the published recipe"
+    click.echo(f"Model of {len(model.classes)} classes, {tuning}, from {about.images:,} images: {model.url}")
 
 
 def _echo_evaluation(evaluation: Any) -> None:

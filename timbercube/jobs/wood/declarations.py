@@ -6,16 +6,19 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from timbercube.inference.wood.declared import Finding, Ground
+from timbercube.inference.wood.declared import DeclaredEvidence, Finding, Ground
+from timbercube.inference.wood.model import Model
 from timbercube.inference.wood.names import Names, words
-from timbercube.jobs.wood.cameras import CameraCheck
+from timbercube.inference.wood.shoots import CameraSigns
 from timbercube.jobs.wood.judging import ImageFindings
 from timbercube.reports.wood_sentences import INCOMPLETE_ROW, declared_reason
 
 
-def check_declared(manifest: pd.DataFrame, findings: ImageFindings, check: CameraCheck, alpha: float) -> pd.DataFrame:
+def check_declared(
+    manifest: pd.DataFrame, findings: ImageFindings, model: Model, cameras: CameraSigns, alpha: float
+) -> pd.DataFrame:
     """A row for each of the manifest's, in order."""
-    model, evidence = check.model, check.evidence()
+    evidence = DeclaredEvidence.of(findings.judged, model.classifier.collections, cameras)
     meaning_of = cache(Names(model.classes, model.merges).meaning)
     specimens = findings.images["specimen"].iloc[findings.readable]
     images_of = specimens.groupby(specimens).indices
@@ -28,7 +31,7 @@ def check_declared(manifest: pd.DataFrame, findings: ImageFindings, check: Camer
             finding, reason = Finding(Ground.INCOMPLETE_ROW), fault or INCOMPLETE_ROW
         else:
             finding = evidence.assess(meaning, images, alpha)
-            camera = next((check.cameras[image] for image in images if not check.known[image]), "")
+            camera = next((cameras.names[image] for image in images if not cameras.known[image]), "")
             reason = declared_reason(finding.ground, meaning.level, camera, alpha)
         rows.append(
             {

@@ -7,7 +7,7 @@ from timbercube.errors import InputError
 from timbercube.inputs.image_tables import Source, read_declared, table_input
 from timbercube.inputs.images import Listing, Photo, fingerprint
 from timbercube.jobs.wood.blocks import Parts
-from timbercube.jobs.wood.cameras import CameraCheck
+from timbercube.jobs.wood.cameras import camera_notes, camera_signs
 from timbercube.jobs.wood.declarations import check_declared
 from timbercube.jobs.wood.judging import ImageFindings, cached_model, judge_photos
 from timbercube.jobs.wood.models import StoredModel
@@ -89,10 +89,11 @@ def _identify(
     findings, parts = judge_photos(stored, photos, run, scheduler)
     write_csv(run.file("images.csv"), findings.images)
     write_csv(run.file("specimens.csv"), findings.specimens)
-    cameras = CameraCheck(findings, cached_model(stored.url, stored.id))
-    checked, notes = None, stored.cautions(photos) + cameras.notes()
+    model = cached_model(stored.url, stored.id)
+    cameras = camera_signs(findings, model)
+    checked, notes = None, stored.cautions(photos) + camera_notes(cameras, model)
     if manifest is not None:
-        checked = check_declared(manifest, findings, cameras, alpha)
+        checked = check_declared(manifest, findings, model, cameras, alpha)
         write_csv(run.file("declared.csv"), checked)
         notes += stored.notes
     about = wood_identified.AboutModel(stored.id, stored.classes, stored.description.simulated)

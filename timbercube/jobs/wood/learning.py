@@ -15,7 +15,7 @@ from timbercube.inference.wood.engine import Engine
 from timbercube.inference.wood.heads import LinearHead
 from timbercube.inference.wood.model import Model
 from timbercube.inference.wood.network import Network
-from timbercube.inference.wood.views import FIELD_SIDE, Framing, grey_stack
+from timbercube.inference.wood.views import FIELD_SIDE, FROZEN_SCALES, TUNED_SCALES, Framing, grey_stack
 from timbercube.inputs.image_files import jpeg
 from timbercube.inputs.images import Photo
 from timbercube.jobs.wood.blocks import Arrays, Blocks, Parts, read_square, read_squares
@@ -55,7 +55,7 @@ class Learner:
         known = parent.classes if parent else []
         check_trainable(name, photos, known)
         self.steps = 0 if parent else _steps(settings, photos)
-        self.framing = parent.framing if parent else _framing(settings, photos)
+        self.framing = parent.framing if parent else _framing(settings, photos, self.steps)
         self._blocks = Blocks(run, run.start(), photos, self.framing)
         # A network that learns nothing from these photos serves every fit. Otherwise each fit trains its own.
         self._fixed = parent.network if parent else None
@@ -147,10 +147,11 @@ def _steps(settings: WoodSettings, photos: Sequence[Photo]) -> int:
     return default_steps(labels.specimens, kept_back(labels.classes, labels.specimens, settings.seed))
 
 
-def _framing(settings: WoodSettings, photos: Sequence[Photo]) -> Framing:
+def _framing(settings: WoodSettings, photos: Sequence[Photo], steps: int) -> Framing:
     fields = [photo.field_mm for photo in photos if photo.field_mm > 0]
     width = settings.patch_width if settings.recipe == "published" else FIELD_SIDE
-    return Framing(settings.recipe, width, float(np.median(fields)) if fields else None)
+    scales = TUNED_SCALES if steps else FROZEN_SCALES
+    return Framing(settings.recipe, width, float(np.median(fields)) if fields else None, scales)
 
 
 def _stack(photos: Sequence[Photo], framing: Framing) -> tuple[list[Photo], np.ndarray]:

@@ -98,11 +98,6 @@ class StoredModel:
     def notes(self) -> list[str]:
         return self.description.notes
 
-    @property
-    def cameras(self) -> list[str]:
-        """Those that its training images named."""
-        return sorted({camera for names in self.description.cameras for camera in names or ()})
-
     @cached_property
     def wanted(self) -> pd.DataFrame | None:
         """For each camera and wood of its latest training, how many `more` specimens to photograph."""
