@@ -43,6 +43,13 @@ def nearest_km(points: np.ndarray, among: np.ndarray) -> np.ndarray:
     return _arc_km(KDTree(among).query(points)[0])
 
 
+def gaps_km(points: np.ndarray) -> np.ndarray:
+    """The distance from each point to the nearest of the others."""
+    from scipy.spatial import KDTree
+
+    return _arc_km(KDTree(points).query(points, k=2)[0][:, 1])
+
+
 def compact_order(xyz: np.ndarray, leaf: int) -> np.ndarray:
     """An order in which every run of `leaf` points, counted from the start, is a compact patch."""
 

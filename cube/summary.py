@@ -31,7 +31,8 @@ class Suspect:
     """A site or tree that its neighbours contradict, with the analyte on which they differ most.
 
     `sample` indexes the genus's reference samples, and `place` is its file and row. `fits_at_km` is how far away a site
-    fits much better, if it does. A suspect is `clear` if chance is unlikely to explain it.
+    fits much better, if it does, and `alone_km` how far the next site is, if that is too far to vouch for it. A suspect
+    is `clear` if chance is unlikely to explain it.
     """
 
     kind: Literal["site", "tree"]
@@ -43,6 +44,7 @@ class Suspect:
     expected: float
     fits_at_km: float | None
     clear: bool
+    alone_km: float | None = None
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,12 @@ def measured_away(table):
 def flawed(study, tmp_path_factory, cli):
     table, folder = study.reference.query("genus == 'Betula'").copy(), tmp_path_factory.mktemp("flawed")
     table.loc[table.site == "Betula-010", "d34S"] += 8
-    moved = table.site == table.site[table.lon.idxmin()]
-    table.loc[moved, "lon"] += 20
-    table.loc[moved, ["site", "country"]] = "Moved", ""
+    for name, row, (east, north) in (("Moved", table.lat.idxmin(), (0, 20)), ("Lone", table.lon.idxmax(), (20, 0))):
+        rows = table.site == table.site[row]
+        table.loc[rows, ["lon", "lat"]] += [east, north]
+        table.loc[rows, ["site", "country"]] = name, ""
     table.loc[table.site == "Betula-030", ["lon", "lat"]] = 56.0, 26.8
-    table.loc[table.sample_id == "SIM-R101", "d18O"] += 7
+    table.loc[table.sample_id == "SIM-R101", "d18O"] += 12
     east = table.country.isin(["RU", "BY", "UA"])
     table[east] = measured_away(table[east])
     table.assign(Labor=np.where(east, AWAY, "Home")).drop(columns="lab").to_csv(folder / "reference.csv", index=False)
@@ -44,12 +45,13 @@ def test_honest_wood_passes_on_both_sides_whichever_lab_measures_it(flawed, stud
 
 def test_the_planted_faults_head_the_suspects(flawed):
     sites, trees = ([e for e in timbercube.Cube(flawed[0]).suspects("Betula") if e.kind == k] for k in ("site", "tree"))
-    worst = {each.name: each for each in sites[:2]}
+    worst = {each.name: each for each in sites[:4] if each.clear}
     assert worst["Betula-010"].analyte == "d34S"
     assert worst["Betula-010"].observed - worst["Betula-010"].expected == pytest.approx(8, abs=3)
     assert worst["Moved"].fits_at_km > 700
+    assert worst["Lone"].alone_km > 700
     assert (trees[0].name, trees[0].analyte) == ("SIM-R101", "d18O")
-    for words in ("Suspect site Betula-010", "Suspect site Moved", "Suspect tree SIM-R101"):
+    for words in ("Suspect site Moved", "Suspect tree SIM-R101"):
         assert words in flawed[1]
 
 

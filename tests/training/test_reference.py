@@ -8,7 +8,7 @@ from timbercube.errors import InputError
 from timbercube.inference.origin.bridge import Bridge
 from timbercube.inference.origin.sources import Source
 from timbercube.inputs.lab.reading import read_reference
-from timbercube.training.origin.limits import without_limits
+from timbercube.training.origin.cleaning import without_limits
 from timbercube.training.origin.reference import split_genera
 
 KEPT = ["d2H", "d18O", "Ca", "Sr"]
@@ -103,6 +103,13 @@ def test_labs_on_separate_ground_are_refused_by_name_unless_a_bridge_ties_them(b
     twice = {"Home": pieces[KEPT].to_numpy(), "Away": shifted(pieces, [True] * 20)[KEPT].to_numpy()}
     genus, _ = split(table, bridge=Bridge.fit(KEPT, {Source(lab, ""): values for lab, values in twice.items()}))
     np.testing.assert_allclose(genus.samples.values, ends[KEPT], rtol=1e-6)
+
+
+def test_a_labs_lone_far_site_is_left_out_and_stops_nothing(birch):
+    far = birch[:3].assign(lab="Away", lon=100.0, lat=60.0, country="RU", site="Siberia")
+    genus, notes = split(pd.concat([birch.assign(lab="Home"), far]))
+    assert genus.sites == 110
+    assert "what Away measured" in notes
 
 
 @pytest.mark.parametrize("tied_by", ["sample_id", "replicate"])

@@ -12,7 +12,7 @@ from timbercube.reports.plain_words import figure, percent
 from timbercube.reports.reference_notes import source_name
 
 _MOST_NOTES = 20
-_MOST_SUSPECTS_OF_A_KIND = 3
+_MOST_SUSPECTS_OF_A_KIND = 5
 
 
 def cube_summary(cube: Cube) -> Iterator[str]:
@@ -70,29 +70,32 @@ def size(analyte: str, difference: float) -> str:
     return percent(math.expm1(difference)) if kind(analyte) == "element" else figure(difference, 2)
 
 
-def offsets(about: GenusSummary, source: SourceShare) -> str:
-    """How one lab or material reads against the map's scale, or "" if it is that scale."""
+def offsets(about: GenusSummary, source: SourceShare) -> list[str]:
+    """How one lab or material reads against the map's scale, for each analyte on which it is not that scale."""
     found = []
     for each in about.offsets:
         if (each.lab, each.material) == (source.lab, source.material):
             shift = f"×{figure(math.exp(each.shift))}" if kind(each.analyte) == "element" else f"{each.shift:+.2g}"
             found.append(f"{label(each.analyte)} {shift} ±{size(each.analyte, each.error)}{' bridged' * each.bridged}")
-    return ", ".join(found)
+    return found
 
 
 def contradiction(suspect: Suspect) -> str:
     observed, expected = apart(suspect.observed, suspect.expected)
     value = f"{label(suspect.analyte)} is {observed} where other sites predict {expected}"
-    if suspect.fits_at_km is None:
-        return f"{value}."
-    return f"{value}, and its chemistry fits much better {suspect.fits_at_km:,.0f} km away."
+    findings = [f"{value}."]
+    if suspect.fits_at_km is not None:
+        findings.append(f"Its chemistry fits much better {suspect.fits_at_km:,.0f} km away.")
+    if suspect.alone_km is not None:
+        findings.insert(0, f"It lies {suspect.alone_km:,.0f} km from any other site.")
+    return " ".join(findings)
 
 
 def _sources(about: GenusSummary) -> Iterator[str]:
     if not about.sources and len(about.labs) > 1:
         yield f"Measured by several labs ({', '.join(about.labs)}), whose figures are taken as comparable"
     for each in about.sources if len(about.sources) > 1 else ():
-        name, found = source_name(Source(each.lab, each.material)), offsets(about, each)
+        name, found = source_name(Source(each.lab, each.material)), ", ".join(offsets(about, each))
         yield f"Measured by {name} at {each.sites:,} sites, " + (
             f"corrected for these offsets: {found}" if found else "whose scale the map is on"
         )

@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
-from timbercube.cube.sphere import nearest_km, to_xyz
+from timbercube.cube.sphere import gaps_km, nearest_km, to_xyz
 from timbercube.inference.origin.bridge import Bridge
 from timbercube.inference.origin.model import Reference
 from timbercube.inference.origin.sources import Offset, Source
@@ -93,8 +92,7 @@ class Scales:
     def isolated(self, samples: Reference) -> list[tuple[Correction, float]]:
         """The unbridged corrections whose samples lie far from all that they could be compared with, and how far."""
         xyz = to_xyz(samples.lon, samples.lat)
-        centres = site_centres(xyz, samples.site)
-        spacing = np.median(KDTree(centres).query(centres, k=2)[0][:, 1])
+        spacing = np.median(gaps_km(site_centres(xyz, samples.site)))
         near_km = max(_APART_SPACINGS * spacing, BLOCK_SHARE_OF_SPAN * span_km(xyz))
         found: list[tuple[Correction, float]] = []
         for column in range(len(self.of_analyte)):

@@ -5,17 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from timbercube.cube.sphere import to_xyz
 from timbercube.errors import InputError, LimitError
 from timbercube.inference.origin.bridge import Bridge
 from timbercube.inference.origin.calibration import MIN_SITES
 from timbercube.inference.origin.model import Reference
-from timbercube.inference.origin.plausibility import implausible, missing_codes, plausible_range
-from timbercube.inputs.analytes import kind
+from timbercube.inference.origin.plausibility import plausible_range
 from timbercube.inputs.lab import LabTable
 from timbercube.reports import reference_notes
-from timbercube.training.origin.folds import find_sites
-from timbercube.training.origin.limits import without_limits
+from timbercube.training.origin.cleaning import Measured, is_logged, resolve_limits, take_codes, take_slips
 from timbercube.training.origin.offsets import Scales, Sources
 from timbercube.training.origin.positions import misplaced
 from timbercube.training.origin.replicates import averaged, first_rows
@@ -47,31 +44,11 @@ class GenusReference:
 
     @property
     def logged(self) -> np.ndarray:
-        return _logged(self.analytes)
+        return is_logged(self.analytes)
 
     @property
     def sites(self) -> int:
         return len(np.unique(self.samples.site))
-
-
-@dataclass(frozen=True)
-class _Measured:
-    """Rows of the table, with their values, limits and sources over (row, analyte)."""
-
-    rows: pd.DataFrame
-    analytes: list[str]
-    values: np.ndarray
-    censored: np.ndarray
-    sources: Sources
-
-    def take(self, rows: np.ndarray, analytes: list[str] | None = None) -> "_Measured":
-        analytes = self.analytes if analytes is None else analytes
-        at = np.ix_(rows, np.array([self.analytes.index(name) for name in analytes], int))
-        sources = replace(self.sources, index=self.sources.index[at])
-        return _Measured(self.rows.iloc[rows], analytes, self.values[at], self.censored[at], sources)
-
-    def find_sites(self) -> np.ndarray:
-        return find_sites(to_xyz(self.rows.lon.to_numpy(), self.rows.lat.to_numpy()), self.rows.site.to_numpy(str))
 
 
 def split_genera(
@@ -89,7 +66,7 @@ def split_genera(
     rows["tree"] = first_rows(rows)
     notes = list(table.notes)
     usable = _placed(rows, notes) & (True if only is None else only[rows.tree])
-    measured = _Measured(rows, table.analytes, table.values, table.censored, Sources.of(rows, table.analytes))
+    measured = Measured(rows, table.analytes, table.values, table.censored, Sources.of(rows, table.analytes))
     if len(measured.sources.names) > MAX_SOURCES:
         raise LimitError(
             f"The reference has {len(measured.sources.names):,} pairs of lab and material; the limit is {MAX_SOURCES}. "
@@ -117,12 +94,12 @@ def _placed(rows: pd.DataFrame, notes: list[str]) -> np.ndarray:
     return placed
 
 
-def _genus(genus: str, measured: _Measured, bridge: Bridge, notes: list[str]) -> GenusReference | None:
+def _genus(genus: str, measured: Measured, bridge: Bridge, notes: list[str]) -> GenusReference | None:
     site = measured.find_sites()
     if (sites := len(np.unique(site))) < MIN_SITES:
         notes.append(f"{genus} is left out: it has {sites} sites, and {MIN_SITES} are needed. Sample more sites.")
         return None
-    codes = _take_codes(measured, notes)
+    codes = take_codes(measured, notes)
     alone = (~np.isnan(measured.values)).sum(axis=1) == 1
     columns = zip(measured.analytes, measured.values.T, measured.censored.T, strict=True)
     dropped = {name: fault for name, values, limits in columns if (fault := _unusable(values, limits, site, alone))}
@@ -131,10 +108,10 @@ def _genus(genus: str, measured: _Measured, bridge: Bridge, notes: list[str]) ->
         causes = "; ".join(f"{name} is {fault}" for name, fault in dropped.items())
         notes.append(f"{genus} is left out: no analyte is usable ({causes}).")
         return None
-    codes, logged = codes[:, np.isin(measured.analytes, used)], _logged(used)
+    codes, logged = codes[:, np.isin(measured.analytes, used)], is_logged(used)
     measured = measured.take(np.arange(len(site)), used)
-    _take_slips(measured, notes)
-    _resolve_limits(genus, measured, notes)
+    take_slips(measured, notes)
+    resolve_limits(genus, measured, notes)
 
     _, first, repeats = np.unique(measured.rows.tree, return_index=True, return_counts=True)
     if len(first) < len(site):
@@ -156,44 +133,7 @@ def _genus(genus: str, measured: _Measured, bridge: Bridge, notes: list[str]) ->
     return GenusReference(genus, used, samples, as_tested, scales, plausible, trees.rows, dropped)
 
 
-def _limits_of(measured: _Measured) -> tuple[np.ndarray, np.ndarray]:
-    """The values that are no detection limits, and the range in which they are plausible."""
-    values = np.where(measured.censored == 0, measured.values, np.nan)
-    return values, plausible_range(values, measured.analytes, _logged(measured.analytes))
-
-
-def _take_codes(measured: _Measured, notes: list[str]) -> np.ndarray:
-    """Blank the codes for a missing value, and return an array of them alone."""
-    values, plausible = _limits_of(measured)
-    found = missing_codes(values, plausible)
-    for column in np.flatnonzero(found.any(axis=0)):
-        rows = found[:, column]
-        written = np.unique(values[rows, column]).tolist()
-        notes.append(reference_notes.codes(measured.rows[rows], measured.analytes[column], written))
-    measured.values[found] = np.nan
-    return np.where(found, values, np.nan)
-
-
-def _take_slips(measured: _Measured, notes: list[str]) -> None:
-    values, plausible = _limits_of(measured)
-    slips = implausible(values, plausible)
-    clean = np.where(slips, np.nan, values)
-    low, high = np.nanmin(clean, axis=0), np.nanmax(clean, axis=0)
-    for row, column in np.argwhere(slips):
-        name, value = measured.analytes[column], values[row, column]
-        notes.append(reference_notes.slip(measured.rows.iloc[row], name, value, low[column], high[column]))
-    measured.values[slips] = np.nan
-
-
-def _resolve_limits(genus: str, measured: _Measured, notes: list[str]) -> None:
-    for column in np.flatnonzero(measured.censored.any(axis=0)):
-        name, censored = measured.analytes[column], measured.censored[:, column]
-        measured.values[:, column] = without_limits(measured.values[:, column], censored, kind(name) == "element")
-        loose = np.isnan(measured.values[censored != 0, column])
-        notes.append(reference_notes.limits(genus, name, int((~loose).sum()), int(loose.sum())))
-
-
-def _take_isolated(genus: str, trees: _Measured, site: np.ndarray, bridge: Bridge, notes: list[str]) -> None:
+def _take_isolated(genus: str, trees: Measured, site: np.ndarray, bridge: Bridge, notes: list[str]) -> None:
     """A source that cannot be compared with the rest stops the build, unless it has too few sites to matter."""
     samples = Reference(trees.rows.lon.to_numpy(), trees.rows.lat.to_numpy(), site, trees.values)
     scales = Scales.choose(samples, trees.sources, trees.analytes, bridge)
@@ -223,7 +163,3 @@ def _unusable(values: np.ndarray, censored: np.ndarray, site: np.ndarray, alone:
         return f"measured at only {sites} sites"
     tied = np.unique(values[measured], return_counts=True)[1].max() / measured.sum()
     return "constant" if tied == 1 else f"constant in {tied:.0%} of samples" if tied > MOST_TIED else ""
-
-
-def _logged(analytes: list[str]) -> np.ndarray:
-    return np.array([kind(name) == "element" for name in analytes], bool)

@@ -33,5 +33,5 @@ def averaged(values: np.ndarray, first: np.ndarray, logged: np.ndarray) -> tuple
     trees = pd.DataFrame(values).groupby(first)
     modelled = pd.DataFrame(np.log(values, out=values.copy(), where=logged))
     noisy = modelled.groupby(first).var().mean() > NOISY_REPEATS * modelled.var()
-    mean = trees.mean().to_numpy()
+    mean = trees.mean().to_numpy(copy=True)
     return mean, np.where(noisy, trees.first(), mean)

@@ -10,11 +10,12 @@ from scipy.special import ndtr, stdtr
 from scipy.stats import median_abs_deviation
 
 from timbercube.cube.grid import Grid
-from timbercube.cube.sphere import distance_km, to_xyz
+from timbercube.cube.sphere import distance_km, gaps_km, to_xyz
 from timbercube.cube.summary import Suspect
 from timbercube.inference.origin.calibration import fold_evidence
-from timbercube.inference.origin.model import GenusModel
+from timbercube.inference.origin.model import GenusModel, Reference
 from timbercube.training.origin.departures import Departures
+from timbercube.training.origin.folds import site_centres
 
 MOST_LISTED = 10
 # A suspect is clear if a clean reference of this size would hold one so odd no more often than this.
@@ -23,6 +24,8 @@ BY_CHANCE = 0.1
 _SHARED_IN_A_SITE = 0.3
 # Honest departures have heavy tails, like a Student t's: a tree's more so than a site's median.
 _SITE_DOF, _TREE_DOF = 100, 30
+# A site is lone if its nearest neighbour is this many times as far as nine sites in ten have theirs.
+_LONE_GAPS = 2.5
 # Two trees cannot say which of them is wrong.
 _FEWEST_TO_OUTVOTE = 3
 # Few values can look very alike by chance, so their spread is taken as at least this share of the expected one.
@@ -52,9 +55,10 @@ def rank_suspects(model: GenusModel, grid: Grid, analytes: Sequence[str], rows: 
             expected=float(expected.loc[samples, odd.analyte].median()),
             fits_at_km=odd.fits_at_km,
             clear=odd.chance < BY_CHANCE,
+            alone_km=odd.alone_km,
         )
 
-    sites = _odd_sites(residuals, site, _better_places(model, grid, found.held))
+    sites = _odd_sites(residuals, site, _better_places(model, grid, found.held), _lone_sites(model.reference))
     suspects = [suspect("site", odd, found.sample[site == odd.index]) for odd in sites]
     suspects += [suspect("tree", odd, np.array([odd.index])) for odd in _odd_trees(residuals, site)]
     return [each for each in suspects if np.isfinite(each.expected)]
@@ -68,15 +72,20 @@ class _Odd:
     analyte: str
     chance: float
     fits_at_km: float | None = None
+    alone_km: float | None = None
 
 
-def _odd_sites(residuals: pd.DataFrame, site: np.ndarray, moved: pd.DataFrame) -> Iterator[_Odd]:
+def _odd_sites(
+    residuals: pd.DataFrame, site: np.ndarray, moved: pd.DataFrame, lone: dict[int, float]
+) -> Iterator[_Odd]:
     by_site = _in_spreads(residuals.groupby(site).median() / _spread_of_a_site(residuals.groupby(site).count()))
     on_a_value, on_its_place = _chance(by_site, _SITE_DOF) * len(by_site), moved.chance * len(by_site)
-    for index, chance in np.fmin(on_a_value, on_its_place).nsmallest(MOST_LISTED).items():
+    least = np.fmin(on_a_value, on_its_place)
+    least = least.mask(least.index.isin(lone), least.clip(upper=BY_CHANCE / 2))
+    for index, chance in least.nsmallest(MOST_LISTED).items():
         fits_elsewhere = on_its_place[index] < max(BY_CHANCE, on_a_value[index])
         analyte = by_site.loc[index].abs().fillna(-1).idxmax()
-        yield _Odd(index, analyte, chance, float(moved.away_km[index]) if fits_elsewhere else None)
+        yield _Odd(index, analyte, chance, float(moved.away_km[index]) if fits_elsewhere else None, lone.get(index))
 
 
 def _odd_trees(residuals: pd.DataFrame, site: np.ndarray) -> Iterator[_Odd]:
@@ -86,6 +95,12 @@ def _odd_trees(residuals: pd.DataFrame, site: np.ndarray) -> Iterator[_Odd]:
     by_tree = _in_spreads(residuals).abs().clip(upper=among_its_own)[(count > 1).any(axis=1)]
     for sample, chance in (_chance(by_tree, _TREE_DOF) * len(by_tree)).nsmallest(MOST_LISTED).items():
         yield _Odd(sample, by_tree.loc[sample].fillna(-1).idxmax(), chance)
+
+
+def _lone_sites(reference: Reference) -> dict[int, float]:
+    """The sites that stand far from all others, and how far. The map says so little there that any wood fits it."""
+    gap_km = gaps_km(site_centres(to_xyz(reference.lon, reference.lat), reference.site))
+    return {int(site): float(gap_km[site]) for site in np.flatnonzero(gap_km > _LONE_GAPS * np.quantile(gap_km, 0.9))}
 
 
 def _spread_of_a_site(trees: Any) -> Any:
