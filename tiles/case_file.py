@@ -57,7 +57,8 @@ def _inputs(review: Review, subject: Subject, left_out: list[str]) -> Iterator[t
         return
     for option, recorded in sorted(input_files(run), key=lambda each: not subject.uses(each[1]["name"])):
         name = f"{option}/{recorded['name']}"
-        if option == "plots" and recorded["url"] and not subject.uses(recorded["name"]):
+        holds_plots = option == "plots" or name.lower().endswith(".xml")
+        if holds_plots and recorded["url"] and not subject.uses(recorded["name"]):
             continue
         if not recorded["url"]:
             left_out.append(f"{option}: given from Python, and not as a file")

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 
+from timbercube.cube.footprints import unwrapped_shapes
 from timbercube.cube.grid import Bounds
 from timbercube.inputs.regions import countries
 from timbercube.inputs.sheets import TABLE_SUFFIXES
@@ -67,16 +68,17 @@ def _outlines(bounds: Bounds) -> bytes:
     """The countries, in detail only near the cube. Those that fill enough of it have a place for their `label`."""
     world, box = countries(), shapely.box(*bounds)
     span = max(bounds[2] - bounds[0], bounds[3] - bounds[1])
-    parts, owners = shapely.get_parts(world.geometries, return_index=True)
+    geometries = unwrapped_shapes(world.geometries, bounds)
+    parts, owners = shapely.get_parts(geometries, return_index=True)
     tolerance = np.where(shapely.dwithin(shapely.envelope(parts), box, span / 2), min(span / 1500, 0.1), 0.15)
     kept = shapely.area(parts) > 4 * tolerance**2
     parts = shapely.transform(shapely.simplify(parts[kept], tolerance[kept]), lambda xy: xy.round(4))
     features = []
     for owner in np.unique(owners[kept]):
         shape = shapely.multipolygons(parts[owners[kept] == owner])
-        seen, label = shapely.clip_by_rect(world.geometries[owner], *bounds), None
+        seen, label = shapely.clip_by_rect(geometries[owner], *bounds), None
         if seen.area > box.area / 250:
-            label = shapely.maximum_inscribed_circle(seen, span / 100).coords[0]
+            label = shapely.maximum_inscribed_circle(shapely.make_valid(seen), span / 100).coords[0]
         properties = {"name": world.names[owner], "label": label}
         features.append({"type": "Feature", "properties": properties, "geometry": msgspec.Raw(geometry(shape))})
     return msgspec.json.encode({"type": "FeatureCollection", "features": features})

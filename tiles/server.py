@@ -13,7 +13,7 @@ import anyio
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
@@ -78,14 +78,17 @@ def create_app(
     return app
 
 
-async def _refuse(status: int, _request: Request, error: Exception) -> Response:
-    detail = str(error)
+async def _refuse(status: int, request: Request, error: Exception) -> Response:
+    detail = str(error).replace(request.app.state.catalogue.store.url, "the store")
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
     elif isinstance(error, StoreError):
         # The message names the store, which is the operator's business.
         _log.error("%s", error)
         detail = "The cube, a run or the store has changed or failed. Ask the operator to check the server's log."
+    # A person who followed a link gets the sentence alone.
+    if request.headers.get("accept", "").startswith("text/html"):
+        return PlainTextResponse(detail, status)
     return JSONResponse({"detail": detail}, status)
 
 

@@ -1,5 +1,8 @@
+import re
 import shutil
 import sqlite3
+from html import unescape
+from pathlib import Path
 from xml.etree import ElementTree
 
 import geopandas
@@ -64,6 +67,50 @@ def test_every_kind_of_row_has_an_evidence_page(cube, study):
     pages = [timbercube.report(run, sample) for sample in samples["sample_id"]]
     assert ["could not be assessed" in each for each in pages] == [False, True, True, True, True]
     assert not any("nan" in each.replace("Finland", "").split() for each in pages)
+
+
+def text_of(html):
+    """What a reader sees of a page, less the checksums."""
+    return " ".join(unescape(re.sub(r"<(style|svg|code).*?</\1>|<[^>]+>", " ", html, flags=re.S)).split())
+
+
+@pytest.fixture(scope="module")
+def mixed(cube, study):
+    """A fraud, an honest shipment whose claim is beyond reach, one with two faults, and one that was not sampled."""
+    samples = study.trees([37.6, 25, 25, 25, 25], [62.1, 57, 57, 57, 57], claim=["P", "Chile", "lost", "Q", "Q"])
+    samples["shipment_id"] = ["fraud", "far", "faulty", "faulty", "faulty"]
+    samples.loc[3, "Sr"] *= 1e5
+    manifest = pd.DataFrame({"shipment_id": ["fraud", "far", "faulty", "missing"], "supplier": "Holz AG"})
+    return timbercube.screen(
+        cube, samples, plots=plots_at(P=(19.1, 51.1), Q=(25, 57)), manifest=manifest, watch="RU,BY"
+    )
+
+
+def test_evidence_names_places_and_every_fault_and_prints_no_jargon(mixed):
+    pages = {name: text_of(timbercube.report(mixed, name)) for name in ("fraud", "far", "faulty", "missing")}
+    assert "in Poland, at 51.1000°N 19.1000°E" in pages["fraud"]
+    assert all(words in pages["fraud"] for words in ("Russia or Belarus", "expected to be honest (the q-value"))
+    assert "The declared place was not among those compared" in pages["far"]
+    assert all(words in pages["faulty"] for words in ("The claim lost", "Sr is "))
+    assert "no lab sheet does" in pages["missing"]
+    for page in pages.values():
+        assert not re.search(r"\de-\d|–|odds|\bRU\b|\bNone\b(?! of| was)|\bnan\b|[a-z]\.[A-Z]", page), page
+
+
+def test_the_batch_report_leads_with_what_to_do_and_links_to_the_tables(mixed):
+    html = Path(mixed.url, "report.html").read_text(encoding="utf-8")
+    text = text_of(html)
+    assert text.index("What to do") < text.index("1 inspect ") < text.index("Verdicts on 4 shipments")
+    assert "sample" not in text[text.index("Verdicts on") : text.index("Expect up to")]
+    assert all(Path(mixed.url, name).exists() for name in re.findall(r'href="(\w+\.csv)"', html))
+    assert 'href="shipments.csv"' in html
+
+
+def test_locates_report_names_the_samples_that_it_could_not_place(cube, study):
+    run = timbercube.locate(cube, study.trees(25, 57, count=2).assign(genus=["Betula", "Tectona"]))
+    text = text_of(Path(run.url, "report.html").read_text(encoding="utf-8"))
+    assert re.search(r"Not placed Sample Why T0-1 [^.]*Tectona", text)
+    assert "T0-0" not in text
 
 
 def test_the_evidence_page_refuses_changed_inputs_or_another_cube(hostile, cube, published_cube, tmp_path):

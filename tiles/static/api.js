@@ -16,7 +16,7 @@ export async function request(url, options) {
   // A proxy answers 502 or 504 for a server that is down.
   if (!response || [502, 504].includes(response.status)) {
     awaitServer();
-    throw Object.assign(new Error("The server did not answer. Nothing is lost; try again."), { outage: true });
+    throw Object.assign(new Error("The server does not answer."), { outage: true });
   }
   // The token was withdrawn, so this address now gives the sign-in page.
   if (response.status === 401) location.reload();

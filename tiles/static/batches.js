@@ -2,7 +2,7 @@
 
 import { load, path, refresh, request, withQuery } from "./api.js";
 import { html } from "./lit-html.js";
-import { choice, count, failure, moment, pager, paragraph, verdict, VERDICTS, when } from "./parts.js";
+import { choice, count, moment, pager, paragraph, problem, verdict, VERDICTS, when } from "./parts.js";
 import { go, link, linkAfresh, redraw } from "./state.js";
 
 export const JOBS = { screen: "Screening", locate: "Locating", compare: "Comparison", plan: "Sampling plan" };
@@ -39,7 +39,7 @@ export function batchView(state, run) {
     <h3>Tables</h3>
     ${table(state, run)}
     ${run.stored ? html`<h3>Delete</h3><p class="buttons"><button class="danger" @click=${() => remove(run)}>Delete this batch</button></p>` : null}
-    ${failure(refusal?.run === run.name && refusal.message)}`;
+    ${problem(refusal?.run === run.name ? refusal.error : null)}`;
 }
 
 function table(state, run) {
@@ -70,7 +70,7 @@ async function remove(run) {
     await refresh(/^runs$/);
     go(linkAfresh({ view: "batches" }), { replace: true });
   } catch (error) {
-    refusal = { run: run.name, message: error.message };
+    refusal = { run: run.name, error };
     redraw();
   }
 }

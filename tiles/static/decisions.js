@@ -2,7 +2,7 @@
 
 import { load, refresh, request } from "./api.js";
 import { html } from "./lit-html.js";
-import { DECIDED, decided, failure, moment, paragraph, when } from "./parts.js";
+import { DECIDED, decided, moment, paragraph, problem, when } from "./parts.js";
 import { redraw } from "./state.js";
 
 // By shipment, so that a half-written note never passes to the next one.
@@ -22,7 +22,7 @@ export function decisionRecord(url, run, shipment) {
       await refresh(/\/(decisions|queue)(\?|$)/);
       change({ busy: false, note: "" });
     } catch (error) {
-      change({ busy: false, error: `The decision was not confirmed. ${error.message}` });
+      change({ busy: false, error });
     }
   }
 
@@ -39,6 +39,6 @@ export function decisionRecord(url, run, shipment) {
     <p class="buttons">
       ${Object.keys(DECIDED).map((name) => html`<button class="capital" ?disabled=${draft.busy} @click=${() => decide(name)}>${name}</button>`)}
     </p>
-    ${failure(draft.error)}
+    ${problem(draft.error)}
   </div>`;
 }

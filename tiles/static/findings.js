@@ -4,7 +4,7 @@ import { path, withQuery } from "./api.js";
 import { decisionRecord } from "./decisions.js";
 import { html } from "./lit-html.js";
 import { zoomTo } from "./map.js";
-import { count, entry, facts, figure, paragraph, percent, place, pValue, verdict, VERDICTS } from "./parts.js";
+import { count, entry, facts, figure, paragraph, percent, place, pValue, verdict } from "./parts.js";
 import { link, linkAfresh } from "./state.js";
 
 const MOST_PLOTS_LISTED = 30;
@@ -89,9 +89,3 @@ const describeClaim = (plot) => html`
     <span>${plot.properties.plot_id}</span>${verdict(plot.properties.verdict)}
     <span class="quiet">${plot.properties.file}</span><span class="quiet">${pValue(plot.properties.p_text)}</span>
   </button>`;
-
-export const describePlots = ({ features, numberMatched }) => html`
-  <h2>${count(numberMatched, "claimed plot")}</h2>
-  ${paragraph("notice", features.length < numberMatched && `Only the first ${features.length.toLocaleString("en")} are drawn, rejected ones first.`)}
-  ${VERDICTS.map((name) => html`<p><span class="dot ${name}"></span> ${verdict(name)}</p>`)}
-  <p class="quiet">Click a plot for its shipments, or choose one from the list.</p>`;

@@ -2,7 +2,7 @@
 
 import { load, path, request, withQuery } from "./api.js";
 import { html } from "./lit-html.js";
-import { choice, entry, failure, paragraph, when } from "./parts.js";
+import { choice, count, entry, failure, paragraph, spaced, VERDICTS, when } from "./parts.js";
 import { go, link, redraw } from "./state.js";
 
 const COPIED_MS = 6000;
@@ -41,6 +41,12 @@ export function layersView(state) {
 }
 
 const about = (layer) => load(`${layer}/WebMercatorQuad/tilejson.json`);
+
+/** The key to plots that are coloured by verdict, from an answer of plots.geojson. */
+export const plotKey = (claimed) => claimed && when(claimed, ({ features, numberMatched }) => html`<p id="plot-key">
+  ${count(numberMatched, "claimed plot")}: ${VERDICTS.map((name) => html`<span class="verdict"><span class="dot ${name}"></span> ${spaced(name)}</span> `)}
+  <span class="quiet">${features.length < numberMatched ? `Only ${features.length.toLocaleString("en")} are drawn, rejected ones first.` : ""} Click one for its shipments.</span>
+</p>`);
 
 export function legend(layer) {
   const { data, error } = layer ? about(layer) : {};

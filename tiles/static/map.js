@@ -2,7 +2,7 @@
 
 import { path, request } from "./api.js";
 import { html, render } from "./lit-html.js";
-import { entry, failure, paragraph, place, server, verdict } from "./parts.js";
+import { entry, paragraph, place, problem, server, verdict } from "./parts.js";
 import { link, linkAfresh, state } from "./state.js";
 
 const COLOURS = { rejected: "#d7261e", not_assessed: "#e69a00", not_rejected: "#1c5d99" };
@@ -21,12 +21,16 @@ const baseMap = L.tileLayer("https://tile.openstreetmap.org/{z}/{x}/{y}.png", { 
 const outlines = L.layerGroup().addTo(map), marks = L.layerGroup().addTo(map);
 let tiles, shown = {}, zoomedToPlot = false;
 
+// A cube across the antimeridian runs on past 180°, and what lies beyond it is drawn there.
+const spot = ([lon, lat]) => L.latLng(lat, east > 180 && lon < (west + east) / 2 - 180 ? lon + 360 : lon);
+const shape = (geojson, style) => L.geoJSON(geojson, { interactive: false, coordsToLatLng: spot, style });
+
 const showAll = () => map.fitBounds(extent, { animate: false });
 new ResizeObserver(([{ contentRect }]) => contentRect.width && map.invalidateSize() && showAll()).observe(map.getContainer());
 
 export function zoomTo(plot) {
   zoomedToPlot = true;
-  map.fitBounds(L.geoJSON(plot).getBounds(), { maxZoom: 14 });
+  map.fitBounds(shape(plot).getBounds(), { maxZoom: 14 });
   map.getContainer().scrollIntoView({ block: "nearest" });
 }
 
@@ -35,11 +39,10 @@ export function drawMap(scene) {
   const changed = (...names) => names.some((name) => scene[name] !== shown[name]);
   if (changed("countries")) drawCountries(scene.countries);
   if (changed("layer", "plots")) map.closePopup();
-  if (changed("layer", "serverIsDown") && !scene.serverIsDown) {
+  // Tiles that failed during an outage are not asked for again, so the layer is made anew after one.
+  if (changed("layer") || (changed("serverIsDown") && !scene.serverIsDown)) {
     tiles?.remove();
     tiles = scene.layer ? L.tileLayer(`${scene.layer}/tiles/WebMercatorQuad/{z}/{x}/{y}.png`, { bounds: extent, className: "values" }).addTo(map) : null;
-  } else if (changed("layer")) {
-    tiles?.remove();
   }
   if (changed("plots", "region", "labelled")) {
     if (zoomedToPlot) showAll();
@@ -71,31 +74,31 @@ function drawCountries(countries) {
 function drawMarks({ run, plots = [], region, best, labelled }) {
   marks.clearLayers();
   for (const style of region ? [{ color: "white", weight: 3.5 }, { color: INK, weight: 1.5 }] : []) {
-    L.geoJSON(region, { interactive: false, style: { ...style, fill: false } }).addTo(marks);
+    shape(region, { ...style, fill: false }).addTo(marks);
   }
   const few = plots.length < 20;
   // The first plots matter most, so they are drawn last.
   for (const plot of plots.filter((each) => each.geometry).reverse()) {
     const about = plot.properties, color = COLOURS[about.verdict];
-    L.geoJSON(plot, { interactive: false, style: { color, weight: 2, fillOpacity: about.kind === "plot" ? 0.3 : 0 } }).addTo(marks);
+    shape(plot, { color, weight: 2, fillOpacity: about.kind === "plot" ? 0.3 : 0 }).addTo(marks);
     // A 4 ha plot is far smaller than a pixel, so it gets a dot too.
     const dot = { radius: few ? 7 : 4, weight: few ? 2 : 0.5, color: "white", fillColor: color, fillOpacity: 1, bubblingMouseEvents: false };
-    const marker = L.circleMarker([about.lat, about.lon], dot).on("click", () => describePlot(run, plot)).addTo(marks);
+    const marker = L.circleMarker(spot([about.lon, about.lat]), dot).on("click", () => describePlot(run, plot)).addTo(marks);
     if (labelled && plots.length <= MOST_PLOTS_LABELLED) {
       marker.bindTooltip(element(`Claimed: ${about.plot_id}`), { permanent: true, direction: "top", offset: [0, -6] });
     }
   }
   if (best) {
     const ring = { radius: 5, weight: 2, color: INK, fillColor: "white", fillOpacity: 1, interactive: false };
-    L.circleMarker([best.lat, best.lon], ring).bindTooltip(best.name, { permanent: true, direction: "bottom", offset: [0, 4] }).addTo(marks);
+    L.circleMarker(spot([best.lon, best.lat]), ring).bindTooltip(best.name, { permanent: true, direction: "bottom", offset: [0, 4] }).addTo(marks);
   }
 }
 
 /** Open a popup with an answer of the server, unless the map has moved on to something else meanwhile. */
 async function popUp(at, url, show) {
   const { layer, plots } = shown;
-  const content = await request(url).then(show, (error) => failure(error.message));
-  if (layer === shown.layer && plots === shown.plots) map.openPopup(element(content), at, { minWidth: 200 });
+  const content = await request(url).then(show, problem);
+  if (content && layer === shown.layer && plots === shown.plots) map.openPopup(element(content), at, { minWidth: 200 });
 }
 
 function describePlot(run, { id, properties: about }) {
@@ -104,7 +107,7 @@ function describePlot(run, { id, properties: about }) {
     return state().view === "suppliers" ? linkAfresh({ run, ...ids }) : link({ ...ids, map: null });
   };
   const line = (each) => entry(open(each), false, each.shipment_id, verdict(each.verdict));
-  popUp([about.lat, about.lon], `${path`runs/${run}/queue`}?plot=${id}&limit=${MOST_SHIPMENTS_A_PLOT}`, ({ total, entries }) => html`
+  popUp(spot([about.lon, about.lat]), `${path`runs/${run}/queue`}?plot=${id}&limit=${MOST_SHIPMENTS_A_PLOT}`, ({ total, entries }) => html`
     <b>${about.plot_id}</b> <span class="quiet">${about.file}</span>
     ${paragraph("", about.reason)}
     <p class="quiet">Claimed by${total > entries.length ? ` ${total.toLocaleString("en")} shipments, most suspect first` : ""}:</p>

@@ -1,11 +1,12 @@
 // Draws the whole page from the state in the URL, whenever that changes or an answer comes.
 //
-// A view with a map gives its `list`, `details`, `maps` to choose from and the map's `scene`. For the keyboard it also
-// gives the list's `entries` and `total`, whether one `isOpen`, and the change of state that would `close` it.
+// A view with a map gives its `list`, `details`, `maps` to choose from and the map's `scene`, with any `claimed`
+// plots. For the keyboard it also gives the list's `entries` and `total`, whether one `isOpen`, and the change of
+// state that would `close` it.
 
 import { forgetUnused, load, path, refresh, request, serverIsDown } from "./api.js";
 import { batchesView, batchView } from "./batches.js";
-import { layersView, legend } from "./layers.js";
+import { layersView, legend, plotKey } from "./layers.js";
 import { html, render } from "./lit-html.js";
 import { drawMap } from "./map.js";
 import { choice, day, PAGE_ROWS, server, when, wide } from "./parts.js";
@@ -34,8 +35,8 @@ function draw(state) {
   render(view.list, $("list"));
   render(view.sheet ? null : toolbar(), $("toolbar"));
   render(view.details, $("findings"));
-  render(legend(view.scene?.layer), $("layer"));
-  drawMap({ ...view.scene, countries: load("outlines.geojson").data, online, serverIsDown });
+  render([plotKey(view.claimed), legend(view.scene?.layer)], $("layer"));
+  drawMap({ plots: view.claimed?.data?.features, ...view.scene, countries: load("outlines.geojson").data, online, serverIsDown });
   forgetUnused();
   reveal(tab, state);
 }

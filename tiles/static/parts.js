@@ -1,9 +1,11 @@
 // Small pieces that several views use. lit-html writes every value as text, so users' text stays text.
 
+import { serverIsDown } from "./api.js";
 import { html } from "./lit-html.js";
 import { go, link, NOTHING_OPEN } from "./state.js";
 
 export const PAGE_ROWS = 100;
+export const MOST_PLOTS_DRAWN = 10000;
 export const VERDICTS = ["rejected", "not_assessed", "not_rejected"];
 export const DECIDED = { release: "released", hold: "held", refuse: "refused" };
 
@@ -30,6 +32,12 @@ export const verdict = (name) => html`<span class="verdict ${name}">${spaced(nam
 export const decided = (choice) => (choice ? html`<span class="badge ${choice}">${DECIDED[choice]}</span>` : null);
 export const paragraph = (kind, text) => (text ? html`<p class=${kind}>${text}</p>` : null);
 export const failure = (text) => (text ? html`<p class="error" role="alert">${text}</p>` : null);
+
+/** Why a request that the user made has failed. The bar tells of an outage, for as long as it lasts. */
+export function problem(error) {
+  if (!error?.outage) return failure(error?.message);
+  return paragraph("notice", !serverIsDown && "The connection is back. Check whether that went through, and if not, try again.");
+}
 
 /** Draw an answer of `load`, or why there is none. */
 export const when = ({ data, error }, show) =>

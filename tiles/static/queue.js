@@ -1,12 +1,11 @@
 // The review view: a run's queue, the open shipment or sample, and its map.
 
 import { load, path, withQuery } from "./api.js";
-import { describeFindings, describePlots } from "./findings.js";
+import { describeFindings } from "./findings.js";
 import { html } from "./lit-html.js";
-import { choice, count, DECIDED, decided, entry, pager, paragraph, pValue, searchBox, spaced, verdict, VERDICTS, when } from "./parts.js";
+import { choice, count, DECIDED, decided, entry, MOST_PLOTS_DRAWN, pager, paragraph, pValue, searchBox, spaced, verdict, VERDICTS, when } from "./parts.js";
 import { go, link, NOTHING_OPEN } from "./state.js";
 
-const MOST_PLOTS_DRAWN = 10000;
 const MOST_SUPPLIERS_OFFERED = 1000;
 
 /** What opens an entry of the queue, or one of a shipment's samples. */
@@ -22,8 +21,7 @@ export function queueView(state, run) {
   if (found.data && !shipment && !sample) go(link(opening({ ...found.data.sample, shipment_id: found.data.shipment?.shipment_id })), { replace: true });
 
   const maps = offeredMaps(base, run, found.data);
-  const map = maps.find(({ name }) => name === state.map) ?? (isOpen ? found.data && maps[0] : maps.at(-1));
-  const plots = map?.plots && load(map.plots).data;
+  const map = maps.find(({ name }) => name === state.map) ?? maps[0];
   const entries = listed.data?.entries.map((each) => ({
     opens: screened ? opening(each) : opening({ ...each, shipment_id: null }),
     current: screened ? isCurrentShipment(each, state, found.data) : each.row === Number(found.data?.sample.row ?? row),
@@ -43,11 +41,10 @@ export function queueView(state, run) {
       <div id="queue" class="list">
         ${when(listed, ({ total }) => [entries.map(({ opens, current, cells }) => entry(link(opens), current, ...cells)), pager(state, total)])}
       </div>`,
-    details: isOpen
-      ? when(found, (data) => describeFindings(data, run))
-      : (plots && describePlots(plots)) ?? paragraph("quiet", "Choose an entry of the list."),
+    details: isOpen ? when(found, (data) => describeFindings(data, run)) : paragraph("quiet", "Choose an entry of the list."),
     maps,
-    scene: { ...map?.scene, name: map?.name, run: run.name, plots: plots?.features ?? map?.scene?.plots },
+    scene: { ...map.scene, name: map.name, run: run.name },
+    claimed: map.claimed && load(map.claimed),
   };
 }
 
@@ -85,7 +82,7 @@ function filters(state, run, base) {
 /** The maps to choose from. Only a sample's own maps carry its outline and its best fit. */
 function offeredMaps(base, run, found) {
   const { sample, shipment, region, plots } = found ?? {}, maps = [];
-  const claimedBy = (filter) => run.job === "screen" && withQuery(`${base}/plots.geojson`, { ...filter, limit: MOST_PLOTS_DRAWN });
+  const claimedBy = (filter) => (run.job === "screen" ? withQuery(`${base}/plots.geojson`, { ...filter, limit: MOST_PLOTS_DRAWN }) : null);
   if (region) {
     const [lon, lat, name] = shipment ? [sample.best_lon, sample.best_lat, "Best fit"] : [sample.lon, sample.lat, "Estimate"];
     const marks = { plots, region, best: lon !== null && !sample.off_map_dominates && { lon, lat, name }, labelled: true };
@@ -93,13 +90,13 @@ function offeredMaps(base, run, found) {
     maps.push({ name: "posterior", label: "Sample: likely origin", scene: own("posterior") });
     maps.push({ name: "region", label: "Sample: ground not ruled out", scene: own("region") });
     for (const [group, label, id] of [["shipment", "Shipment", sample.shipment_id], ["supplier", "Supplier", sample.supplier]]) {
-      const layer = (kind) => ({ layer: `${base}/${group}s/${path`${id}`}/${kind}` }), plots = claimedBy({ [group]: id });
-      if (id) maps.push({ name: group, label: `${label}: its samples' origins`, scene: layer("posterior"), plots });
-      if (id) maps.push({ name: `${group}-joint`, label: `${label}: joint origin`, scene: layer("joint"), plots });
+      const layer = (kind) => ({ layer: `${base}/${group}s/${path`${id}`}/${kind}` }), claimed = claimedBy({ [group]: id });
+      if (id) maps.push({ name: group, label: `${label}: its samples' origins`, scene: layer("posterior"), claimed });
+      if (id) maps.push({ name: `${group}-joint`, label: `${label}: joint origin`, scene: layer("joint"), claimed });
     }
-  } else if (found) {
-    maps.push({ name: "posterior", label: "Claimed ground", scene: { plots, labelled: true } });
+  } else {
+    maps.push({ name: "posterior", label: found ? "Claimed ground" : "Countries only", scene: { plots, labelled: true } });
   }
-  if (run.job === "screen") maps.push({ name: "plots", label: "All claimed plots", plots: claimedBy({}) });
+  if (run.job === "screen") maps.push({ name: "plots", label: "All claimed plots", claimed: claimedBy({}) });
   return maps;
 }

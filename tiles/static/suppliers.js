@@ -2,7 +2,7 @@
 
 import { load, path, withQuery } from "./api.js";
 import { html, svg } from "./lit-html.js";
-import { count, day, decided, entry, facts, pager, paragraph, pValue, searchBox, verdict, when } from "./parts.js";
+import { count, day, decided, entry, facts, MOST_PLOTS_DRAWN, pager, paragraph, pValue, searchBox, verdict, when } from "./parts.js";
 import { link, linkAfresh } from "./state.js";
 
 const CHART = { width: 320, left: 44, top: 8, bottom: 104, height: 122, smallest: 0.0001 };
@@ -16,7 +16,6 @@ export function suppliersView(state, run) {
     { name: "summed", label: "Its samples' origins", layer: `${own}/posterior` },
   ] : [];
   const map = maps.find(({ name }) => name === state.map) ?? maps[0];
-  const plots = found.data && load(withQuery(`${base}/plots.geojson`, { supplier, limit: 2000 })).data;
   const entries = listed.data?.entries.map((each) => ({
     opens: { supplier: each.supplier },
     current: each.supplier === supplier,
@@ -42,7 +41,8 @@ export function suppliersView(state, run) {
       </div>`,
     details: supplier ? when(found, (data) => describeSupplier(data, run)) : paragraph("quiet", "Choose a supplier."),
     maps,
-    scene: { name: map?.name, layer: map?.layer, run: run.name, plots: plots?.features },
+    scene: { name: map?.name, layer: map?.layer, run: run.name },
+    claimed: found.data && load(withQuery(`${base}/plots.geojson`, { supplier, limit: MOST_PLOTS_DRAWN })),
   };
 }
 

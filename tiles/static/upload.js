@@ -1,8 +1,8 @@
 // The form for a new batch. Files cannot stand in a URL, so they wait in `draft`, which a finished batch empties.
 
-import { refresh, request } from "./api.js";
+import { refresh, request, serverIsDown } from "./api.js";
 import { html } from "./lit-html.js";
-import { failure, server } from "./parts.js";
+import { problem, server } from "./parts.js";
 import { describePreview } from "./preview.js";
 import { go, link, linkAfresh, redraw, state } from "./state.js";
 
@@ -44,7 +44,7 @@ const isGiven = (name) => Boolean(draft.values[name]?.length);
 
 export function uploadView(state) {
   const job = chosenJob(state), form = FORMS[job];
-  if (draft.preview?.job !== job) preview(job);
+  if (draft.preview?.job !== job || (draft.preview.cutOff && !serverIsDown)) preview(job);
   const ready = form.needs.every(isGiven) && !draft.busy;
   return html`
     <h2>New batch</h2>
@@ -57,7 +57,7 @@ export function uploadView(state) {
       </fieldset>
       <section id="preview">${describePreview(draft.preview, draft.meanings, correct)}</section>
       <div id="submit">
-        ${failure(draft.error)}
+        ${problem(draft.error)}
         <p class="buttons">
           <button class="main" ?disabled=${!ready}>${draft.busy ? "Working…" : form.verb}</button>
           <button type="button" ?disabled=${draft.busy} @click=${() => ((draft = emptyDraft()), redraw())}>Clear the form</button>
@@ -86,8 +86,8 @@ function filePicker(name) {
   const keep = (files) => {
     draft.values[name] = files;
     draft.error = null;
-    // Corrections belong to the sheet that they were made for.
-    if (name === "samples" && !files.length) draft.meanings = {};
+    // Corrections belong to the tables that they were made for.
+    if (!isGiven("samples") && !isGiven("manifest")) draft.meanings = {};
     preview(chosenJob(state()));
   };
   const add = async ({ target }) => {
@@ -112,7 +112,7 @@ function filePicker(name) {
 
 function correct(header, meaning) {
   draft.meanings = Object.fromEntries(Object.entries({ ...draft.meanings, [header]: meaning }).filter(([, each]) => each));
-  preview(chosenJob(state()));
+  preview(chosenJob(state()), draft.preview.data);
 }
 
 /** Null if the file has changed since it was chosen: a browser then refuses to read it, and to send it. */
@@ -135,14 +135,15 @@ async function body(names) {
   return form;
 }
 
-async function preview(job) {
-  const mine = (draft.preview = { job, empty: !isGiven(FORMS[job].needs[0]) });
+/** `meanwhile` is shown until the answer comes. */
+async function preview(job, meanwhile) {
+  const mine = (draft.preview = { job, data: meanwhile, empty: !isGiven(FORMS[job].needs[0]) });
   redraw();
   if (mine.empty) return;
   try {
     mine.data = await request("preview", { method: "POST", body: await body(fileFields(job)) });
   } catch (error) {
-    mine.error = error.message;
+    Object.assign(mine, { data: null, error: !error.outage && error.message, cutOff: error.outage });
   }
   redraw();
 }
@@ -158,7 +159,7 @@ async function submit(event) {
     draft = emptyDraft();
     if (state().view === "new") go(linkAfresh({ view: "batch", run }));
   } catch (error) {
-    Object.assign(draft, { busy: false, error: error.message });
+    Object.assign(draft, { busy: false, error });
   }
   redraw();
 }

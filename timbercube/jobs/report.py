@@ -1,7 +1,9 @@
 """One printable page of evidence on a sample or a shipment."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from timbercube.cube.footprints import outline
+from timbercube.cube.footprints import outline, unwrapped_shapes
+from timbercube.cube.sphere import unwrapped
 from timbercube.errors import InputError, NotFoundError
 from timbercube.inputs.analytes import label
+from timbercube.inputs.plots.selection import SIDE_CARS
 from timbercube.locations import Location
 from timbercube.reports.outline_map import OutlineMap
 from timbercube.reports.pages import render
@@ -44,10 +48,15 @@ class Subject:
         samples = lookups.samples_of(run, shipment, MOST_SAMPLES)
         return cls("shipment", shipment["shipment_id"], shipment, samples, _grounds(run, samples))
 
+    @cached_property
+    def files(self) -> set[str]:
+        """The names of the files that hold its samples and its plots."""
+        return {sample["file"] for sample in self.samples} | set(pc.unique(self.grounds["file"]).to_pylist())
+
     def uses(self, name: str) -> bool:
-        """Whether an input file holds its samples or its plots. An archive does, and so does a shapefile's side-car."""
-        own = {sample["file"] for sample in self.samples} | set(pc.unique(self.grounds["file"]).to_pylist())
-        return any(each.startswith(name.rpartition(".")[0] or name) for each in own)
+        """A shapefile's side-cars count as the shapefile."""
+        stem, suffix = posixpath.splitext(name)
+        return not self.files.isdisjoint([f"{stem}.shp", f"{stem}.SHP"] if suffix.lower() in SIDE_CARS else [name])
 
 
 @dataclass(frozen=True)
@@ -176,10 +185,11 @@ def _analytes(run: Run, sample: TableRow) -> list[AnalyteRow]:
 def _map(run: Run, sample: TableRow, grounds: pa.Table) -> OutlineMap:
     grid, lon, lat = run.atlas.cube.grid, grounds["lon"].to_numpy(), grounds["lat"].to_numpy()
     is_plot = pc.equal(grounds["kind"], "plot").to_numpy()
-    corners = np.vstack([np.reshape(grid.bounds, (2, 2)), np.column_stack([lon, lat])])
+    corners = np.vstack([np.reshape(grid.bounds, (2, 2)), np.column_stack([unwrapped(lon, grid.bounds), lat])])
     drawn = OutlineMap((*np.nanmin(corners, axis=0), *np.nanmax(corners, axis=0)))
     for _, found in run.locate_rows(np.array([sample["sample_row"]])):
-        unmapped = shapely.box(*drawn.bounds).difference(run.atlas[sample["genus_index"]].reach)
+        reach = shapely.make_valid(unwrapped_shapes(np.array([run.atlas[sample["genus_index"]].reach]), grid.bounds))
+        unmapped = shapely.difference(shapely.box(*drawn.bounds), reach)
         drawn.shapes("unmapped", unmapped, "beyond the reference map")
         region = outline(grid, grid.paint(found.ground.cells.id, found.region[0], False))
         drawn.shapes("region", region, "ground that the sample does not rule out")

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import shapely
 
+from timbercube.cube.footprints import unwrapped_shapes
 from timbercube.cube.grid import Bounds
-from timbercube.cube.sphere import KM_PER_DEGREE
+from timbercube.cube.sphere import KM_PER_DEGREE, unwrapped
 from timbercube.inputs.regions import countries
 
 WIDTH = 640
@@ -49,14 +50,14 @@ class OutlineMap:
 
     def points(self, style: str, lon: np.ndarray, lat: np.ndarray, label: str = "") -> None:
         """Points that fall within a few pixels of each other are drawn once, so a million stay small."""
-        xy = self._pixels(np.column_stack([lon, lat]))
+        xy = self._spots(np.column_stack([lon, lat]))
         xy = xy[((xy >= 0) & (xy <= [self.width, self.height])).all(axis=1)]
         step = 1 if len(xy) < 5000 else 6
         spots = np.unique(np.round(xy / step).astype(int) @ [step << 16, step])
         self._add(style, "".join(f"M{spot >> 16} {spot & 0xFFFF}h0" for spot in spots.tolist()), label)
 
     def lines(self, style: str, starts: np.ndarray, ends: np.ndarray, label: str = "") -> None:
-        pairs = np.hstack([self._pixels(starts), self._pixels(ends)])
+        pairs = np.hstack([self._spots(starts), self._spots(ends)])
         self._add(
             style,
             "".join("M{:.0f} {:.0f}L{:.0f} {:.0f}".format(*pair) for pair in pairs[np.isfinite(pairs).all(axis=1)]),
@@ -68,11 +69,17 @@ class OutlineMap:
             self.layers.append((style, path))
             self.legend += [(style, label)] if label else []
 
+    def _spots(self, lon_lat: np.ndarray) -> np.ndarray:
+        """The pixels of points, on whichever side of the antimeridian they lie."""
+        return self._pixels(np.column_stack([unwrapped(lon_lat[:, 0], self.bounds), lon_lat[:, 1]]))
+
     def _pixels(self, lon_lat: np.ndarray) -> np.ndarray:
         return (lon_lat - [self.bounds[0], self.bounds[3]]) * self._scale
 
     def _drawn(self, geometries: np.ndarray) -> np.ndarray:
-        near = shapely.transform(shapely.clip_by_rect(geometries, *self.bounds), self._pixels)
+        near = shapely.transform(
+            shapely.clip_by_rect(unwrapped_shapes(geometries, self.bounds), *self.bounds), self._pixels
+        )
         return shapely.simplify(near, 0.5, preserve_topology=False)
 
 
