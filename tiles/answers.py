@@ -114,6 +114,7 @@ class PlanAnswer(JobAnswer):
 class RunDetail(RunSummary):
     key: str = Field(description="A hash of all that decided the results.")
     has_queue: bool
+    by: str = Field(description="What a row of a locate run is: a sample, a shipment or a supplier.")
     has_maps: bool = Field(description="False if the cube that the run was made on is gone.")
     actions: list[str] = Field(description="Those that the queue holds.")
     tables: list[str]

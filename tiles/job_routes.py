@@ -38,18 +38,20 @@ class ScreenOptions(JobOptions, kw_only=True):
 
 
 class LocateOptions(JobOptions, kw_only=True):
-    by: Literal["sample", "shipment", "supplier"] = "sample"
+    by: Literal["shipment", "supplier"] | None = None
     comparable_labs: bool = False
 
 
 class CompareOptions(JobOptions, kw_only=True):
-    a: str
-    b: str
+    a: str | list[str]
+    b: str | list[str]
     comparable_labs: bool = False
 
 
 class PlanOptions(JobOptions, kw_only=True):
     budget: int
+    alpha: float = 0.05
+    seed: int = 0
     watch: str | list[str] = []  # noqa: RUF012
     without_history: bool = False
 
@@ -57,7 +59,7 @@ class PlanOptions(JobOptions, kw_only=True):
 FORMS = {
     "screen": JobForm(ScreenOptions, ("samples", "plots", "manifest", "regions", "columns", "bridge")),
     "locate": JobForm(LocateOptions, ("samples", "manifest", "regions", "columns", "bridge")),
-    "compare": JobForm(CompareOptions, ("samples", "manifest", "regions", "columns")),
+    "compare": JobForm(CompareOptions, ("samples", "manifest", "regions", "columns", "bridge")),
     "plan": JobForm(PlanOptions, ("manifest", "plots", "regions", "columns")),
 }
 _PREVIEW = JobForm(JobOptions, FORMS["screen"].inputs)

@@ -56,7 +56,8 @@ class Review:
         self.screened = run.job == "screen"
         self.has_queue = run.job in ("screen", "locate")
         # Each tile of a sample's map asks for its row.
-        self.row_of = lru_cache(_MOST_ROWS_REMEMBERED)(run.row_of)
+        self.row_of = lru_cache(_MOST_ROWS_REMEMBERED)(self._row_of)
+        run.stored.keeps_recent_parts = True
         self._watch = run.record.options.get("watch", [])
 
     @property
@@ -90,7 +91,7 @@ class Review:
         return json.dumps(record, indent=1, ensure_ascii=False).encode()
 
     def check_row(self, row: int) -> None:
-        rows = self.run.record.samples
+        rows = self.run.stored.length("samples") if self.has_queue else 0
         if not (self.has_queue and 0 <= row < rows):
             known = f"Its rows run from 1 to {rows:,}." if self.has_queue else "Read its tables."
             raise NotFoundError(f"Run {self.name} has no row {row + 1}. {known}")
@@ -159,7 +160,7 @@ class Review:
         if name not in (tables := self.run.record.tables):
             raise NotFoundError(f"Run {self.name} has no table {name}. It has {', '.join(tables)}.")
         stored = {"locations": "samples", "plots": "checks"}.get(name, name)
-        total, rows = self.run.query(f"SELECT count(*) FROM {stored}")[0][0].as_py(), list[Sequence[Any]]()
+        total, rows = self.run.stored.length(stored), list[Sequence[Any]]()
         for piece in self.run.public(name):
             rows += zip(*piece.slice(min(offset, len(piece)), limit - len(rows)).to_pydict().values(), strict=True)
             offset = max(0, offset - len(piece))
@@ -170,11 +171,16 @@ class Review:
     def evidence(self, subject: Subject, decisions: Sequence[ReviewDecision]) -> str:
         return evidence_page(self.run, subject, decisions, self.has_maps, self.summary.simulated)
 
+    def _row_of(self, sample_id: str) -> int:
+        if (row := self.run.stored.first_row("samples", "sample_id", sample_id)) is None:
+            raise NotFoundError(f"Run {self.name} has no sample {sample_id}. Check the id.")
+        return row
+
     def _shipments_called(self, shipment_id: str, row: int | None) -> list[TableRow]:
         self.require_screening("shipments")
         if not (found := lookups.shipments_called(self.run, shipment_id)):
             raise NotFoundError(f"Run {self.name} has no shipment {shipment_id}. Check the id.")
-        if len(found) > 1 and row is not None and 0 <= row < self.run.record.samples:
+        if len(found) > 1 and row is not None and 0 <= row < self.run.stored.length("samples"):
             key = self.sample(row)["shipment_key"]
             return [each for each in found if each["shipment_key"] == key] or found
         return found

@@ -67,6 +67,25 @@ def test_a_preview_says_what_is_read_and_columns_corrects_it_in_every_form(clien
         assert (first["shipment_id"], first["analytes_used"]) == ("K-1", 8)
 
 
+def test_locate_compare_and_plan_answer_as_the_api_page_says_and_are_kept(client, batch):
+    manifest = [{"shipment_id": name, "genus": "Betula", "claim": "Latvia"} for name in ("LOT-1", "LOT-2", "LOT-3")]
+    located = client.post("/locate", files=batch[:1], data={"by": "supplier"}).json()
+    compared = client.post("/compare", files=batch[:1], data={"a": "Latvia", "b": "RU"}).json()
+    planned = client.post("/plan", json={"manifest": manifest, "budget": 2, "name": "May"}).json()
+    (place,) = answers.LocateAnswer.model_validate(located).locations
+    assert (place.supplier, place.one_origin) == ("Holz AG", False)
+    assert [row.log10_ratio > 0 for row in answers.CompareAnswer.model_validate(compared).samples] == [True, False]
+    assert sum(row.chosen for row in answers.PlanAnswer.model_validate(planned).plan) == 2
+    for answer in (located, compared, planned):
+        about = client.get(run := f"/runs/{answer['run']}").json()
+        assert all(client.get(f"{run}/files/{name}").status_code == 200 for name in about["files"])
+        assert all(client.get(f"{run}/tables/{name}").json()["total"] == len(answer[name]) for name in about["tables"])
+        assert client.get(f"{run}/queue").status_code == (200 if answer is located else 404)
+        assert client.get(f"{run}/rows/2").status_code == 404
+    assert "do not share one origin" in client.get(f"/runs/{located['run']}/rows/1/posterior/legend.json").text
+    assert "budget" in client.post("/plan", json={"manifest": manifest}).json()["detail"]
+
+
 def test_a_sheet_that_cannot_be_used_is_still_previewed(client):
     read = client.post("/preview", files={"samples": ("lab.csv", "colour,weight\nred,3\n")}).json()
     assert read["error"].startswith("lab.csv")

@@ -1,7 +1,9 @@
 from urllib.parse import quote
 
 import geopandas
+import numpy as np
 import pytest
+import rasterio
 import shapely
 from markupsafe import escape
 
@@ -67,6 +69,13 @@ def test_awkward_ids_have_their_evidence_and_decisions(client, odd_ids):
 def test_answers_have_the_shapes_that_the_api_page_gives(client, path, shape):
     answer = client.get(f"/runs/{path}")
     assert shape.model_validate_json(answer.content, strict=True).model_dump().keys() == answer.json().keys()
+
+
+def test_a_joint_origin_is_a_probability_that_peaks_where_the_wood_grew(client):
+    with rasterio.MemoryFile(client.get("/runs/lots/suppliers/holz  ag/joint/download.tif").content) as file:
+        values, place = (opened := file.open()).read(1), opened.xy
+    assert np.nansum(values) == pytest.approx(1, abs=1e-3)
+    assert place(*np.unravel_index(np.nanargmax(values), values.shape)) == pytest.approx((25, 57), abs=4)
 
 
 def test_a_table_comes_a_page_at_a_time(client, screened):

@@ -75,6 +75,7 @@ function describeFigures({ sample, shipment, plots }) {
       ["Likeliest country", given(sample.country, (name) => `${name} (${percent(sample.country_probability)})`)],
       ["Ground not ruled out", given(sample.region_km2, (area) => `${figure(area)} km²`)],
       ["Off the map", given(sample.off_map, percent)],
+      ["Samples used", given(sample.samples_used, (used) => `${used} of ${sample.samples}`)],
       ["Analytes used", sample.analytes_used],
       ["Row", sample.row],
     ])}

@@ -36,7 +36,7 @@ export function queueView(state, run) {
       <div class="controls">
         ${searchBox(state, "Sample, shipment or supplier")}
         ${screened ? filters(state, run, base) : null}
-        <p id="count" class="quiet">${listed.data ? count(listed.data.total, screened ? "shipment" : "sample") : " "}</p>
+        <p id="count" class="quiet">${listed.data ? count(listed.data.total, screened ? "shipment" : run.by) : " "}</p>
       </div>
       <div id="queue" class="list">
         ${when(listed, ({ total }) => [entries.map(({ opens, current, cells }) => entry(link(opens), current, ...cells)), pager(state, total)])}
@@ -61,7 +61,7 @@ const shipmentCells = (each) => [
 
 const sampleCells = (each) => [
   html`<b>${each.sample_id}</b>`,
-  html`<span class="quiet">${each.lon === null ? "not placed" : each.off_map_dominates ? "off the map" : each.country}</span>`,
+  html`<span class="quiet">${each.lon === null ? "not placed" : each.one_origin === false ? "several origins" : each.off_map_dominates ? "off the map" : each.country}</span>`,
 ];
 
 function filters(state, run, base) {
@@ -85,11 +85,13 @@ function offeredMaps(base, run, found) {
   const claimedBy = (filter) => (run.job === "screen" ? withQuery(`${base}/plots.geojson`, { ...filter, limit: MOST_PLOTS_DRAWN }) : null);
   if (region) {
     const [lon, lat, name] = shipment ? [sample.best_lon, sample.best_lat, "Best fit"] : [sample.lon, sample.lat, "Estimate"];
-    const marks = { plots, region, best: lon !== null && !sample.off_map_dominates && { lon, lat, name }, labelled: true };
+    const marks = { plots, region, best: lon !== null && !sample.off_map_dominates && sample.one_origin !== false && { lon, lat, name }, labelled: true };
     const own = (kind) => ({ ...marks, layer: `${base}/rows/${sample.row}/${kind}` });
-    maps.push({ name: "posterior", label: "Sample: likely origin", scene: own("posterior") });
-    maps.push({ name: "region", label: "Sample: ground not ruled out", scene: own("region") });
-    for (const [group, label, id] of [["shipment", "Shipment", sample.shipment_id], ["supplier", "Supplier", sample.supplier]]) {
+    const groups = [["shipment", "Shipment", sample.shipment_id], ["supplier", "Supplier", sample.supplier]];
+    const subject = run.by === "sample" ? "Sample" : "Its samples together";
+    maps.push({ name: "posterior", label: `${subject}: likely origin`, scene: own("posterior") });
+    maps.push({ name: "region", label: `${subject}: ground not ruled out`, scene: own("region") });
+    for (const [group, label, id] of run.by === "sample" ? groups : []) {
       const layer = (kind) => ({ layer: `${base}/${group}s/${path`${id}`}/${kind}` }), claimed = claimedBy({ [group]: id });
       if (id) maps.push({ name: group, label: `${label}: its samples' origins`, scene: layer("posterior"), claimed });
       if (id) maps.push({ name: `${group}-joint`, label: `${label}: joint origin`, scene: layer("joint"), claimed });

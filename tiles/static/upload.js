@@ -2,7 +2,7 @@
 
 import { refresh, request, serverIsDown } from "./api.js";
 import { html } from "./lit-html.js";
-import { problem, server } from "./parts.js";
+import { choice, problem, server } from "./parts.js";
 import { describePreview } from "./preview.js";
 import { go, link, linkAfresh, redraw, state } from "./state.js";
 
@@ -16,9 +16,9 @@ const FIELDS = {
   name: { kind: "text", label: "Name of the batch", hint: "Left empty, it is the file's name." },
   watch: { kind: "text", label: "Origins to watch", hint: "Countries or regions, such as RU,BY" },
   a: { kind: "text", label: "Origin A", hint: "A country or region, such as Latvia" },
-  b: { kind: "text", label: "Origin B", hint: "A country or region, such as Russia" },
+  b: { kind: "text", label: "Origin B", hint: "One or several, such as RU,BY" },
   budget: { kind: "number", label: "Budget", hint: "How many shipments you can have tested" },
-  by: { kind: "select", label: "One origin for each", options: ["sample", "shipment", "supplier"] },
+  by: { kind: "select", label: "One origin for each", options: [["", "sample"], ["shipment", "shipment"], ["supplier", "supplier"]] },
   comparable_labs: { kind: "checkbox", label: "This lab's elements are comparable with the reference's", hint: "Otherwise another lab's elements are left out." },
   without_history: { kind: "checkbox", label: "Leave earlier batches out of the tests", hint: "They count in suppliers' tests and in finding reused certificates." },
   alpha: { kind: "number", label: "Alpha", hint: "The share of honest shipments that may be rejected. Left empty, it is 0.05." },
@@ -29,7 +29,7 @@ const FIELDS = {
 const FORMS = {
   screen: { verb: "Screen", does: "Test samples against the origins that they claim.", needs: ["samples"], main: ["samples", "plots", "manifest", "name", "watch", "comparable_labs"], more: ["alpha", "regions", "columns", "bridge", "without_history"] },
   locate: { verb: "Locate", does: "Estimate where wood grew.", needs: ["samples"], main: ["samples", "manifest", "by", "name", "comparable_labs"], more: ["regions", "columns", "bridge"] },
-  compare: { verb: "Compare", does: "Weigh two origins against each other.", needs: ["samples", "a", "b"], main: ["samples", "a", "b", "name", "comparable_labs"], more: ["manifest", "regions", "columns"] },
+  compare: { verb: "Compare", does: "Weigh two origins against each other.", needs: ["samples", "a", "b"], main: ["samples", "a", "b", "name", "comparable_labs"], more: ["manifest", "regions", "columns", "bridge"] },
   plan: { verb: "Plan", does: "Choose which shipments to sample.", needs: ["manifest", "budget"], main: ["manifest", "plots", "budget", "watch", "name"], more: ["regions", "columns", "without_history"] },
 };
 
@@ -76,7 +76,7 @@ function field(name, needed) {
     return html`<label class="field"><span><input type="checkbox" name=${name} .checked=${Boolean(value)} @change=${(event) => set(event.target.checked ? "true" : "")}> ${label}</span>${help}</label>`;
   }
   const control = kind === "select"
-    ? html`<select name=${name} @change=${(event) => set(event.target.value)}>${options.map((each) => html`<option .selected=${each === (value || options[0])}>${each}</option>`)}</select>`
+    ? choice(label, options, value, set)
     : html`<input type=${kind} step="any" name=${name} .value=${value} @input=${(event) => set(event.target.value)}>`;
   return html`<label class="field">${title}${control}${help}</label>`;
 }

@@ -10,7 +10,9 @@ from threading import Lock
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from cachetools import LRUCache, cached
 
 from timbercube.errors import StoreError
 from timbercube.runs import sql
@@ -19,13 +21,22 @@ from timbercube.runs.parts import ROW_NUMBERS, part_name, read_part, write_part
 from timbercube.runs.spill import Chunks, Spilled, Spread
 from timbercube.storage import Download, filesystem, localise
 
+_RECENT_PART_BYTES = 64 * 2**20
+# A table with few rows takes more memory than its buffers do.
+_LEAST_CHARGE_BYTES = 2**15
+
 
 class StoredTables:
-    """The tables in the folder `url`. `parts` says how many parts each has. Safe to use from several threads."""
+    """The tables in the folder `url`. `parts` says how many parts each has. Safe to use from several threads.
+
+    A server asks for a few rows again and again, and sets `keeps_recent_parts` so that it need not read them each time.
+    """
 
     def __init__(self, url: str, parts: dict[str, int], format_version: int) -> None:
         self._url, self._parts, self._format_version = url, parts, format_version
+        self.keeps_recent_parts = False
         self._on_disk: dict[str, tuple[list[Path], Download | None]] = {}
+        self._starts: dict[str, np.ndarray] = {}
         self._locks = {name: Lock() for name in parts}
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -47,16 +58,27 @@ class StoredTables:
     def parts(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         return (read_part(path, columns) for path in self.paths(name))
 
+    def length(self, name: str) -> int:
+        return int(self._starts_of(name)[-1])
+
     def rows(self, name: str, rows: np.ndarray, columns: Sequence[str] | None = None) -> pa.Table:
         """Some rows, in the order given. Only the parts that hold them are read."""
-        paths = self.paths(name)
-        starts = np.cumsum([0, *(_length(path) for path in paths)])
+        paths, starts = self.paths(name), self._starts_of(name)
         part_of = np.searchsorted(starts, rows, "right") - 1
         pieces = [
-            read_part(paths[part], columns).take(rows[part_of == part] - starts[part])
+            self._read(paths[part], columns).take(rows[part_of == part] - starts[part])
             for part in (np.unique(part_of) if len(rows) else [0])
         ]
+        if len(pieces) == 1:
+            return pieces[0]
         return pa.concat_tables(pieces).take(np.argsort(np.argsort(part_of, kind="stable")))
+
+    def first_row(self, name: str, column: str, value: str) -> int | None:
+        """The first row that has this value in a column."""
+        for path, start in zip(self.paths(name), self._starts_of(name).tolist(), strict=False):
+            if (row := pc.index(self._read(path, [column])[0], value).as_py()) >= 0:
+                return start + row
+        return None
 
     def spilled(self, name: str, columns: Sequence[str]) -> Spread:
         """Some columns, in a form from which rows can be taken again and again at little cost."""
@@ -77,6 +99,24 @@ class StoredTables:
         db.read_parquet([glob.escape(str(path)) for path in self.paths(name)], hive_partitioning=False).create_view(
             view
         )
+
+    def _starts_of(self, name: str) -> np.ndarray:
+        """Each part's first row, and then the table's length."""
+        if name not in self._starts:
+            self._starts[name] = np.cumsum([0, *(_length(path) for path in self.paths(name))])
+        return self._starts[name]
+
+    def _read(self, path: Path, columns: Sequence[str] | None) -> pa.Table:
+        return (_recent_part if self.keeps_recent_parts else read_part)(path, columns)
+
+
+@cached(
+    LRUCache(_RECENT_PART_BYTES, lambda table: max(table.nbytes, _LEAST_CHARGE_BYTES)),
+    key=lambda path, columns: (path, columns and tuple(columns)),
+    lock=Lock(),
+)
+def _recent_part(path: Path, columns: Sequence[str] | None) -> pa.Table:
+    return read_part(path, columns)
 
 
 def _length(path: Path) -> int:
