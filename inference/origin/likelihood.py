@@ -13,6 +13,8 @@ _GATHER_UP_TO = 1500
 _VALUES_IN_CACHE = 1 << 16
 # Below this many samples, building a cell's features costs more than it saves.
 _FEATURES_FROM = 4
+# From this many cells, one sample's map is slow enough to repay laying the surface out for the next.
+_LAID_OUT_FROM, _CELLS_IN_CACHE = 20_000, 2048
 # From this many samples with the same blanks, a field on their analytes alone pays for itself.
 _NARROWED_FROM = 128
 _BLANKS_AT_ONCE, _CELLS_AT_ONCE, _VALUES_WITH_BLANKS = 4096, 1024, 1 << 16
@@ -36,6 +38,20 @@ class Surface:
     def uncertainty(self) -> np.ndarray:
         """Each cell's log of the product of the variances."""
         return 2 * np.log(self.sd).sum(axis=1)
+
+    @cached_property
+    def by_zone(self) -> "_ByZone":
+        return _ByZone(self)
+
+
+class _ByZone:
+    """A surface laid out for one sample after another: sorted by zone, with a row for each analyte."""
+
+    def __init__(self, surface: Surface) -> None:
+        self.order, self.counts = np.argsort(surface.zone, kind="stable"), np.bincount(surface.zone)
+        self.inverse_sd = np.ascontiguousarray(1 / surface.sd[self.order].T)
+        self.centre = self.inverse_sd * surface.mean[self.order].T
+        self.volume = -np.log(self.inverse_sd).sum(axis=0)
 
 
 class Likelihood:
@@ -91,6 +107,28 @@ class Likelihood:
             return self.peak(surface) - self.fall(residuals, surface.zone)
         blank_volume = (np.log(sd) * np.isnan(values)) @ np.ones(len(self.columns), np.float32)
         return self.peak(surface) + self.sharpness * blank_volume - self.fall(residuals, surface.zone)
+
+    def at_every_cell(self, values: np.ndarray, surface: Surface) -> np.ndarray:
+        """As `paired` for one sample, but several times as fast on a large surface that is asked again and again."""
+        if np.isnan(values).any():
+            measured = ~np.isnan(values)
+            narrow = Likelihood(self.scatter, self.dof, self.columns[measured], self.sharpness, rounded=False)
+            return narrow.at_every_cell(values[measured], surface)
+        cells, squared = surface.by_zone, np.empty(len(surface), np.float32)
+        unused = np.setdiff1d(np.arange(len(cells.centre)), self.columns)
+        own = self.columns if len(unused) else slice(None)
+        for precision, stop, count in zip(self.precision, np.cumsum(cells.counts), cells.counts, strict=False):
+            for start in range(stop - count, stop, _CELLS_IN_CACHE):
+                some = slice(start, min(start + _CELLS_IN_CACHE, stop))
+                residuals = cells.inverse_sd[own, some] * values[:, None].astype(np.float32)
+                residuals -= cells.centre[own, some]
+                np.einsum("ij,ij->j", residuals, precision @ residuals, out=squared[some])
+        volume = cells.volume + np.log(cells.inverse_sd[unused]).sum(axis=0)
+        peak = self.sharpness * (np.repeat(self._constant[: len(cells.counts)], cells.counts) - volume)
+        fall = self.sharpness / 2 * squared if self.is_normal else self.exponent * np.log1p(squared / self.dof)
+        density = np.empty_like(squared)
+        density[cells.order] = peak - fall
+        return density
 
     def fall(self, residuals: np.ndarray, zone: np.ndarray) -> np.ndarray:
         """How far the log density of standardised residuals lies below that of a complete row of zeros."""
@@ -167,7 +205,8 @@ class Field:
     def costs(self, values: np.ndarray) -> np.ndarray:
         """`Likelihood.cost` over (sample, cell)."""
         if len(values) < _FEATURES_FROM:
-            return self.likelihood.cost(np.stack([self.likelihood.paired(row, self.surface) for row in values]))
+            of_one = self.likelihood.at_every_cell if len(self.surface) >= _LAID_OUT_FROM else self.likelihood.paired
+            return self.likelihood.cost(np.stack([of_one(row, self.surface) for row in values]))
         missing = np.isnan(values)
         if not missing.any():
             return _sample_features(values).T @ self._features

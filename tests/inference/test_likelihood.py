@@ -55,3 +55,12 @@ def test_blanks_are_integrated_out_as_scipy_does_on_the_other_analytes(seed, siz
         shape = scatter[surface.zone[cell]][np.ix_(columns[has], columns[has])] * np.outer(sd, sd)
         expected = stats.multivariate_t(surface.mean[cell, columns[has]], shape, df=dof).logpdf(values[row, has])
         assert found[row, cell] == pytest.approx(expected * likelihood.sharpness, rel=1e-4, abs=2e-3)
+
+
+@given(st.integers(0, 999), st.integers(1, 12), st.sampled_from([4, 60, np.inf]), st.sampled_from([1, 0.7]))
+def test_one_samples_map_is_the_same_on_a_surface_laid_out_by_zone(seed, size, dof, sharpness):
+    scatter, surface, columns, (values,) = problem(seed, size, 1)
+    values[1:][np.random.default_rng(seed).random(len(columns) - 1) < 0.2] = np.nan
+    likelihood = Likelihood(scatter, dof, columns, sharpness)
+    expected = likelihood.paired(values, surface)
+    np.testing.assert_allclose(likelihood.at_every_cell(values, surface), expected, rtol=1e-4, atol=2e-3)

@@ -67,9 +67,10 @@ def test_a_preview_says_what_is_read_and_columns_corrects_it_in_every_form(clien
         assert (first["shipment_id"], first["analytes_used"]) == ("K-1", 8)
 
 
-def test_locate_compare_and_plan_answer_as_the_api_page_says_and_are_kept(client, batch):
+def test_locate_compare_and_plan_answer_as_the_api_page_says_and_are_kept(client, study, batch):
+    apart = study.trees([19, 19, 38, 38], [49, 49, 64, 64], supplier="Holz AG")
     manifest = [{"shipment_id": name, "genus": "Betula", "claim": "Latvia"} for name in ("LOT-1", "LOT-2", "LOT-3")]
-    located = client.post("/locate", files=batch[:1], data={"by": "supplier"}).json()
+    located = client.post("/locate", json={"samples": apart.to_dict("records"), "by": "supplier"}).json()
     compared = client.post("/compare", files=batch[:1], data={"a": "Latvia", "b": "RU"}).json()
     planned = client.post("/plan", json={"manifest": manifest, "budget": 2, "name": "May"}).json()
     (place,) = answers.LocateAnswer.model_validate(located).locations

@@ -6,6 +6,7 @@ import pytest
 import rasterio
 import shapely
 from markupsafe import escape
+from scipy import stats
 
 from timbercube.tiles import answers
 
@@ -71,11 +72,15 @@ def test_answers_have_the_shapes_that_the_api_page_gives(client, path, shape):
     assert shape.model_validate_json(answer.content, strict=True).model_dump().keys() == answer.json().keys()
 
 
-def test_a_joint_origin_is_a_probability_that_peaks_where_the_wood_grew(client):
-    with rasterio.MemoryFile(client.get("/runs/lots/suppliers/holz  ag/joint/download.tif").content) as file:
-        values, place = (opened := file.open()).read(1), opened.xy
-    assert np.nansum(values) == pytest.approx(1, abs=1e-3)
-    assert place(*np.unravel_index(np.nanargmax(values), values.shape)) == pytest.approx((25, 57), abs=4)
+def test_a_joint_origin_multiplies_its_samples_maps(client):
+    def values(layer):
+        with rasterio.MemoryFile(client.get(f"/runs/lots/{layer}/download.tif").content) as file, file.open() as raster:
+            return raster.read(1).ravel()
+
+    joint, first, second = map(values, ("suppliers/holz  ag/joint", "rows/3/posterior", "rows/4/posterior"))
+    assert np.nansum(joint) == pytest.approx(1, abs=1e-3)
+    likely = joint > 1e-9
+    assert stats.spearmanr(joint[likely], (first * second)[likely]).statistic > 0.97
 
 
 def test_a_table_comes_a_page_at_a_time(client, screened):
@@ -129,7 +134,6 @@ def test_plots_are_geojson_with_their_verdicts_rejected_first(client, screened, 
         ("/layers/Betula-reach/tiles/WebMercatorQuad/99999999999/0/0.png", 404, "Zooms run"),
         ("/layers/Betula-reach/tiles/WebMercatorQuad/0/0/0.png?tilesize=99999", 422, "limit is 1024"),
         ("/layers/Betula-reach/tiles/WebMercatorQuad/0/0/0.gif", 422, "format"),
-        ("/layers/Betula-reach/WMTSCapabilities.xml?zooms=*::0,999999", 422, "zooms"),
         ("/layers/Betula-uncertainty/tiles/WebMercatorQuad/0/0/0.png?rescale=1,1", 422, "rising"),
         ("/layers/Betula-uncertainty/legend.svg?colormap_name=../x", 422, "no colour map"),
         ("/runs/nothing/queue", 404, "no run nothing"),

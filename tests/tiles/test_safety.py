@@ -103,7 +103,7 @@ def test_the_api_is_documented_and_no_parameter_is_a_url_a_crs_or_an_expression(
     assert set(paths["/screen"]["post"]["requestBody"]["content"]) == {"multipart/form-data", "application/json"}
     parameters = [each for path in paths.values() for route in path.values() for each in route.get("parameters", [])]
     assert {each["name"] for each in parameters if each["in"] == "query"} == {
-        *("format", "tilesize", "rescale", "colormap_name", "tile_format", "use_epsg", "zooms"),
+        *("format", "tilesize", "rescale", "colormap_name", "tile_format", "use_epsg"),
         *("search", "offset", "limit", "verdict", "action", "decision", "supplier", "plot"),
         *("shipment", "sample", "row", "tables"),
     }
