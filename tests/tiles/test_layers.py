@@ -223,6 +223,14 @@ def test_owslib_loads_a_layer(live, client):
     assert tile.read() == client.get(f"{ODD}/rows/1/posterior/tiles/WebMercatorQuad/5/18/9.png").content
 
 
+def test_one_wmts_connection_lists_every_layer_by_its_title(live, client):
+    service = WebMapTileService(f"{live}/WMTSCapabilities.xml?token=s3cret")
+    by_title = {layer.title: name for name, layer in service.contents.items()}
+    assert list(by_title) == [layer["title"] for layer in client.get("/layers").json()]
+    tile = service.gettile(layer=by_title["Betula: expected Sr"], tilematrix="5", row=9, column=18)
+    assert tile.read() == client.get("/layers/Betula-Sr-expected/tiles/WebMercatorQuad/5/18/9.png").content
+
+
 def test_gdal_loads_a_layer_in_the_right_place(live, pixel):
     layer = "/layers/Betula-Sr-expected"
     with (
