@@ -11,7 +11,7 @@ packages() { "$1/bin/python" -c "import sysconfig; print(sysconfig.get_path('pur
 uv venv --quiet --allow-existing --python "$usual/bin/python" "$lowest"
 printf '%s; sys_platform == "never"\n' torch torchvision >"$lowest/borrowed.txt"
 uv pip compile --quiet --python "$lowest/bin/python" --resolution lowest-direct --only-binary :all: \
-    --override "$lowest/borrowed.txt" "${PROJECT:-pyproject.toml}" >"$lowest/versions.txt"
+    --override "$lowest/borrowed.txt" pyproject.toml >"$lowest/versions.txt"
 uv pip sync --quiet --python "$lowest/bin/python" "$lowest/versions.txt"
 packages "$usual" >"$(packages "$lowest")/borrowed.pth"
 # Plugins would be found in .venv too, for versions that are not the ones in use.
