@@ -21,6 +21,9 @@ JOINT_SHARE = 0.4
 # The two tests often reject the same honest lot, so ranking usually lowers the p-value. A few hundred overlapping
 # groups place a 5% tail only to within about this much, in natural logs, so this much of any fall is not taken.
 MARGIN = 0.2
+# The groups show joint p-values down to about here. Rarer honest lots are stands on odd soil, where all trees err
+# together, so below this a joint p-value falls only as fast as one sample's would.
+RAREST_SEEN = 0.01
 # Samples whose p-values have a geometric mean above this fit too well for the joint test to reject them.
 FITS_WELL = 0.35
 # Enough groups to place a 5% tail in every band. It bounds the time that a large reference takes.
@@ -42,6 +45,9 @@ class LotTests:
     count: np.ndarray
     independent: np.ndarray
     band: np.ndarray
+
+    def take(self, lots: np.ndarray) -> "LotTests":
+        return LotTests(*(array[lots] for array in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class LotScales:
                 break
             by_independence = (log_independent[mine] - below) / (scale.log_independent - below)
             by_count = (log_count[mine] - np.log(smaller)) / np.log(size / smaller)
-            statistic = _worse(scale.joint, lots.evidence[mine], lots.alone[mine], lots.band[mine])
+            statistic = _worse(scale.joint, lots.take(mine))
             ranked = np.log(scale.either.p_value(statistic) + _TINY)
             step = np.clip(statistic, ranked, ranked + scale.margin) - log_p[mine]
             log_p[mine] += np.minimum(np.minimum(by_independence, by_count), 1) * step
@@ -108,7 +114,8 @@ class LotScales:
         evidence[tested] = scores
         distance_km = self._distance_km[members].mean(axis=1)
         joint = calibration.ranks_by_band(self._model, evidence, site[:, 0], distance_km)
-        statistic = _worse(joint, evidence, simes(lots, self._own_p_values), self._model.band(distance_km))
+        alone, band = simes(lots, self._own_p_values), self._model.band(distance_km)
+        statistic = _worse(joint, LotTests(evidence, alone, lots.counts, independent, band))
         either = calibration.Ranks.of(statistic, site[:, 0], float(self._model.ranking.most_per_site))
         return _GroupScale(float(np.log(independent).mean()), joint, either)
 
@@ -186,10 +193,11 @@ def lot_scales(panels: Panels, panel: Panel) -> LotScales:
     return LotScales(panels, panel)
 
 
-def _worse(joint: list[calibration.Scale], evidence: np.ndarray, alone: np.ndarray, band: np.ndarray) -> np.ndarray:
+def _worse(joint: list[calibration.Scale], lots: LotTests) -> np.ndarray:
     """The log of the smaller of the two tests' p-values, each over its share of the false alarms."""
-    together = _p_values(joint, evidence, band)
-    return np.log(np.minimum(together / JOINT_SHARE, alone / (1 - JOINT_SHARE)) + _TINY)
+    together = _p_values(joint, lots.evidence, lots.band)
+    together = np.maximum(together, np.minimum(together / RAREST_SEEN, 1) ** (1 / lots.independent) * RAREST_SEEN)
+    return np.log(np.minimum(together / JOINT_SHARE, lots.alone / (1 - JOINT_SHARE)) + _TINY)
 
 
 def _p_values(by_band: list[calibration.Scale], scores: np.ndarray, band: np.ndarray) -> np.ndarray:
