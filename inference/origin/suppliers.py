@@ -7,6 +7,9 @@ from timbercube.inference.origin.independence import effective_count
 # Nothing in the paperwork shows that a supplier cuts more than one stand, and a stand's trees share errors that a
 # reference of scattered trees cannot reveal. So however many its shipments, they count as at most four.
 LEAST_STAND_CORRELATION = 0.25
+# Among hundreds of honest shipments one holds a freak sample, whose extrapolated p-value is far too small. So below
+# this, a shipment's p-value counts for its supplier only as the geometric mean of the two.
+TRUSTED_DOWN_TO = 0.01
 
 
 def supplier_p_values(

@@ -14,8 +14,9 @@ from timbercube.inference.origin.stand_ins import StandIns
 
 # About a hundred of these fail narrowly at any one cell, which places its share to within about 0.05.
 STAND_INS = 1024
-# The share is measured at this p-value. It changes little with the level.
-LEVEL = 0.05
+# The share is measured at this p-value, about where each sample stands in a lot that narrowly fails the joint test.
+# Worse failures are saved more often, and by farther cells, so measuring at alpha would claim too much.
+LEVEL = 0.15
 # Some honest wood fits no mapped ground, and no width of claim saves it.
 NEVER_SAVED = 0.1
 _CELLS_AT_ONCE = 2048

@@ -44,8 +44,9 @@ def demo(folder: Location, say: Callable[[str], None]) -> Run:
     say(f"Simulated {len(reference)} reference trees and {SHIPMENTS:,} shipments in {url}. Building the cube...")
     ranges = {genus: f"{url}/ranges/{genus}.geojson" for genus in GENERA}
     cube = build(f"{url}/reference.csv", f"{url}/cube.zarr", bounds=BOUNDS, ranges=ranges)
-    for genus, about in cube.attributes["summary"].items():
-        say(f"  {genus}, {about['sites']} sites. {held_out_rates(about)}")
+    for genus in cube.genera:
+        about = cube.about(genus)
+        say(f"  {genus}, {about.sites} sites. {held_out_rates(about)}")
     run = screen(cube, f"{url}/samples.csv", f"{url}/run", plots=f"{url}/plots.geojson", watch=simulated.WATCHED)
     queue = run.shipments.merge(trade.truth, on="shipment_id")
     say(_outcome(queue))

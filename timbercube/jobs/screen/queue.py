@@ -1,6 +1,5 @@
 """Roll a block's samples up into rows of the review queue, one for each shipment."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,13 +11,9 @@ from timbercube.inference.origin.actions import ACTIONS, INSPECT, NO_ACTION, Shi
 from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, VERDICTS
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.jobs.screen.block import Block
-from timbercube.jobs.screen.passes import blind_spots
 from timbercube.jobs.screen.pooled import pool
-from timbercube.jobs.screen.suppliers import SUPPLIER_COLUMNS, supplier_rows
 from timbercube.reports import shipment_reasons as words
 from timbercube.reports.phrases import either, filled, named, text
-
-__all__ = ["QUEUE_ORDER", "SHIPMENT_COLUMNS", "SUPPLIER_COLUMNS", "shipment_rows", "supplier_rows"]
 
 SHIPMENT_COLUMNS = [
     *("shipment_id", "verdict", "p_value", "q_value", "action", "supplier", "samples", "rejected_samples"),
@@ -39,11 +34,6 @@ def shipment_rows(block: Block, samples: pa.Table) -> pa.Table:
 
     `samples` is the block's table of decisions. `worst_row` and those of `QUEUE_ORDER` are inner columns.
     """
-    if "blind_spot" not in samples.column_names:
-        values = np.column_stack([samples[f"value:{name}"].to_numpy() for name in block.test.atlas.cube.analytes])
-        measured = replace(block.samples.measured, values=values)
-        tested = replace(block.samples, measured=measured, genus=samples["genus_index"].to_numpy())
-        samples = samples.append_column("blind_spot", [blind_spots(block, tested)])
     return _RollUp(block, samples).table()
 
 

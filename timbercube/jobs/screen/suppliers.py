@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from timbercube.cube.ragged import Ragged, groups
 from timbercube.inference.origin.independence import likeness_of
-from timbercube.inference.origin.suppliers import supplier_p_values
+from timbercube.inference.origin.suppliers import TRUSTED_DOWN_TO, supplier_p_values
 from timbercube.inference.origin.verdicts import NOT_ASSESSED, REGION_COVER, benjamini_hochberg
 from timbercube.reports import shipment_reasons as words
 from timbercube.reports.phrases import either, text
@@ -76,7 +76,8 @@ now AS (
     SELECT supplier, count(*) AS earlier_shipments, count(*) FILTER (rejected) AS earlier_rejected
     FROM shipped WHERE run < $last GROUP BY supplier
 ), tested AS (
-    SELECT supplier, count(*) AS tested_shipments, avg(surprise) AS surprise, count(*) * min(p_value / place) AS alone,
+    SELECT supplier, count(*) AS tested_shipments, avg(surprise) AS surprise,
+           count(*) * min(greatest(p_value, sqrt(p_value * $trusted)) / place) AS alone,
            arg_min(run_and_row, shipment, $compared) AS compared
     FROM (SELECT *, row_number() OVER (PARTITION BY supplier ORDER BY p_value) AS place FROM shipped WHERE p_value >= 0)
     GROUP BY supplier
@@ -101,7 +102,7 @@ def supplier_rows(run: Run, history: Sequence[Run]) -> pa.Table:
         if history:
             db.execute(_KEEP_THE_LATEST)
         db.execute(_SHIPPED)
-        table = sql.fetch(db, _SUPPLIERS, {"last": len(history), "compared": MOST_COMPARED})
+        table = sql.fetch(db, _SUPPLIERS, {"last": len(history), "compared": MOST_COMPARED, "trusted": TRUSTED_DOWN_TO})
 
     count, surprise, alone = (table[name].to_numpy() for name in ("tested_shipments", "surprise", "alone"))
     tested, (p_value, q_value) = np.flatnonzero(count), np.full((2, len(table)), np.nan)

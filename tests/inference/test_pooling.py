@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from scipy import optimize, special
+
+from tests.fixtures.study import KEPT
+from timbercube.cube.ragged import Ragged
+from timbercube.inference.origin.claimed_cells import ClaimedCells
+from timbercube.inference.origin.independence import independent_samples
+from timbercube.inference.origin.joint_fit import Densities, as_claimed, best_mixture, in_one_place
+from timbercube.inference.origin.likelihood import Field
+from timbercube.inference.origin.simes import simes
+from timbercube.inference.origin.suppliers import mean_surprise_tail, supplier_p_values
+from timbercube.inference.origin.width import LEVEL, false_alarms_kept
+from timbercube.runs.atlas import Atlas
+
+LATVIA = 25.1, 57.1
+
+
+@pytest.fixture(scope="module")
+def birch(cube):
+    return Atlas.open(cube)[0]
+
+
+@pytest.fixture(scope="module")
+def panel(birch):
+    return birch.panels.for_measured(np.ones(len(KEPT), bool))
+
+
+def in_turn(*counts):
+    return Ragged.from_counts(np.array(counts), np.arange(sum(counts)))
+
+
+def test_simes_matches_its_definition():
+    p_value = np.array([0.04, 0.03, 0.045, 0.001, 0.9, 0.5, 0.2])
+    np.testing.assert_allclose(simes(in_turn(3, 0, 3, 1), p_value), [0.045, np.nan, 0.003, 0.2])
+
+
+def test_the_best_mixture_matches_an_optimiser():
+    density = np.random.default_rng(0).normal(0, 2, (6, 5, 3)).astype(np.float32)
+
+    def loss(odds, of_set):
+        return -special.logsumexp(of_set + special.log_softmax(odds), axis=1).sum()
+
+    expected = [-optimize.minimize(loss, np.zeros(3), (of_set,)).fun for of_set in density]
+    np.testing.assert_allclose(best_mixture(density), expected, atol=0.05)
+
+
+def test_one_sample_has_the_single_tests_baseline(study, birch, panel):
+    values = panel.modelled(study.trees(*LATVIA, count=6)[birch.analytes].to_numpy())
+    found = in_one_place(
+        Densities.of(panel.evidence, values), in_turn(*[1] * 6), np.ones(6), birch.model.anchors.weight
+    )
+    np.testing.assert_allclose(found, panel.evidence.baseline(values).level, atol=1e-3)
+
+
+def test_narrowing_a_wide_claim_keeps_its_best_cell_and_nearly_its_best_mixture(study, birch, panel):
+    cells = birch.cells(np.flatnonzero(birch.prior)[::5])
+    densities = Densities.of(panel.evidence, panel.modelled(study.trees(*LATVIA, count=20)[birch.analytes].to_numpy()))
+    found = as_claimed(densities, in_turn(5, 5, 5, 5), ClaimedCells(np.zeros(20, int), in_turn(len(cells.id)), cells))
+    every = densities.at(np.arange(20), cells.surface).reshape(4, 5, -1)
+    assert (found >= every.mean(axis=1).max(axis=1) - 1e-3).all()
+    np.testing.assert_allclose(found, best_mixture(every) / 5, atol=0.15)
+
+
+def test_boards_of_one_log_count_as_one_and_trees_as_more(study, birch):
+    trees = study.trees(*LATVIA, count=5)[birch.analytes].to_numpy()
+    disjoint = np.where(np.eye(5, len(KEPT), dtype=bool), trees, np.nan)
+    values = np.vstack([trees[[0] * 5] * np.linspace(1, 1.002, 5)[:, None], trees[[0, 0, 0, 1, 1]], trees, disjoint])
+    one_log, two_logs, five_trees, not_comparable = independent_samples(birch.panels, values, in_turn(5, 5, 5, 5))
+    assert one_log == pytest.approx(1, abs=0.01) == not_comparable
+    assert 1.1 < two_logs < five_trees < 5
+
+
+def test_a_claim_keeps_the_false_alarms_that_honest_trees_at_its_worst_cell_really_raise(study, birch, panel):
+    lon, lat = np.array([24.25, 25.25, 26.25, 25.25]), np.array([56.25, 56.25, 56.25, 54.25])
+    cells = birch.cells(birch.cube.grid.cell_at(lon, lat))
+    values = panel.modelled(study.trees(np.repeat(lon, 2000), np.repeat(lat, 2000))[birch.analytes].to_numpy())
+    evidence = Field(panel.likelihood, cells.surface)(values) - panel.evidence.baseline(values).level[:, None]
+    fails = (evidence <= panel.thresholds(LEVEL, cells.distance_km)).reshape(4, 2000, 4)
+    kept = max(fails[cell].all(axis=1).sum() / fails[cell, :, cell].sum() for cell in range(4))
+    one_cell, four_cells = false_alarms_kept(panel, Ragged.from_counts(np.array([1, 4]), np.r_[0, :4]), cells)
+    assert kept - 0.05 < four_cells < min(kept + 0.2, one_cell)
+    assert one_cell == 1
+
+
+def test_the_tail_of_the_mean_surprise_is_a_gammas():
+    surprise, independent = np.meshgrid([0.2, 1, 2, 4], [1, 1.4, 2, 2.7, 4])
+    expected = special.gammaincc(independent, independent * surprise).ravel()
+    np.testing.assert_allclose(mean_surprise_tail(surprise.ravel(), independent.ravel()), expected, rtol=0.04)
+
+
+@pytest.mark.parametrize(("shipments", "shared"), [(3, 0.3), (200, 0.25), (200, 0.6)])
+def test_a_single_stand_is_flagged_at_most_alpha_of_the_time_however_much_it_ships(shipments, shared):
+    rng, stands = np.random.default_rng(0), 2000
+    errors = shared**0.5 * rng.normal(size=(stands, 1)) + (1 - shared) ** 0.5 * rng.normal(size=(stands, shipments))
+    p_value = special.ndtr(errors)
+    alone = simes(in_turn(*[shipments] * stands), p_value.ravel())
+    found = supplier_p_values(np.full(stands, shipments), -np.log(p_value).mean(axis=1), alone, np.full(stands, shared))
+    assert 0.01 < (found <= 0.05).mean() <= 0.05

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import timbercube
+from tests.fixtures.study import KEPT, plots_at
+
+RUSSIA, POLAND, NEAR_POLAND = (37.6, 62.1), (19.1, 51.1), (23.1, 52.1)
+PLOTS = plots_at(plot=POLAND)
+
+
+def shipped(study, supplier, grown, count, seed):
+    trees = study.trees(*grown, count=count, seed=seed, supplier=supplier, claim="plot")
+    return trees.assign(shipment_id="S" + trees["sample_id"])
+
+
+@pytest.fixture(scope="module")
+def months(study, cube, tmp_path_factory):
+    """The suppliers of March, and of April with March as history."""
+    mistyped, misfiled = shipped(study, "Corrected", RUSSIA, 1, 1), shipped(study, "Wrong name", RUSSIA, 1, 2)
+    thin = shipped(study, "Thin", POLAND, 1, 3).assign(**dict.fromkeys(KEPT[2:], np.nan))
+    again, numbered = shipped(study, "Again", NEAR_POLAND, 4, 4), shipped(study, "Numbered", POLAND, 1, 5)
+    march = [shipped(study, "Liar", RUSSIA, 2, 6), shipped(study, "Liar", POLAND, 2, 7), mistyped, misfiled, again]
+    march += [shipped(study, "Large", POLAND, 150, 8), shipped(study, "Gone", POLAND, 2, 9), numbered, thin]
+    april = [shipped(study, " LIAR", RUSSIA, 1, 10), shipped(study, " LIAR", POLAND, 3, 11), again]
+    april += [shipped(study, "Large", POLAND, 150, 12), shipped(study, "", POLAND, 2, 13)]
+    april += [mistyped.assign(**shipped(study, "", POLAND, 1, 14)[KEPT]), misfiled.assign(supplier="Right name")]
+    april += [shipped(study, "Numbered", POLAND, 1, 15).assign(sample_id=numbered["sample_id"])]
+    april += [thin.assign(shipment_id="another", d2H=thin["d2H"] + 3)]
+    folder = tmp_path_factory.mktemp("months")
+    runs = [timbercube.screen(cube, pd.concat(march), folder / "march", plots=PLOTS)]
+    runs += [timbercube.screen(cube, pd.concat(april), folder / "april", plots=PLOTS, history=folder)]
+    return [run.suppliers.set_index("supplier") for run in runs]
+
+
+def test_a_small_repeated_liar_leads_a_large_honest_supplier_with_more_rejections(months):
+    liar, large = months[1].loc["LIAR"], months[1].loc["Large"]
+    assert liar["q_value"] < 0.05 < large["p_value"]
+    assert liar[["shipments", "earlier_shipments", "tested_shipments"]].tolist() == [4, 4, 8]
+    assert liar["rejected"] + liar["earlier_rejected"] < large["rejected"] + large["earlier_rejected"]
+    assert (liar["reason"][:32], large["reason"]) == ("Its 8 tested shipments fit worse", "")
+
+
+def test_a_sample_that_is_screened_again_counts_once_as_its_latest_version(months):
+    march, april = months
+    assert april.loc["Again", "p_value"] == pytest.approx(march.loc["Again", "p_value"], rel=1e-3)
+    assert april.loc[["Again", "Corrected"], "tested_shipments"].tolist() == [4, 1]
+    assert march.loc["Corrected", "p_value"] < 0.05 < april.loc["Corrected", "p_value"]
+    assert "Wrong name" not in april.index
+    assert april.loc["Right name", "p_value"] < 0.05
+
+
+def test_a_lab_that_reuses_its_sample_numbers_loses_no_history(months):
+    assert months[1].loc[["Numbered", "Thin"], "tested_shipments"].tolist() == [2, 2]
+
+
+def test_suppliers_of_earlier_runs_stay_listed_and_unnamed_ones_are_only_counted(months):
+    march, april = months
+    assert (april.loc["Gone", "shipments"], april.loc["Gone", "p_value"]) == (0, march.loc["Gone", "p_value"])
+    assert (april.index[-1], april.loc["", "shipments"]) == ("", 2)
+    tested = april.drop("")
+    assert april["p_value"].count() == len(tested)
+    assert tested["p_value"].is_monotonic_increasing
+    np.testing.assert_allclose(tested["q_value"], stats.false_discovery_control(tested["p_value"]))
+
+
+def test_honest_suppliers_who_cut_one_stand_or_one_log_are_flagged_at_most_alpha_of_the_time(study, cube):
+    (lon, lat), stand = study.anywhere(80, seed=5), np.repeat(range(80), 20)
+    trees = study.trees(lon[stand], lat[stand], supplier=[f"stand {n}" for n in stand], claim=[f"P{n}" for n in stand])
+    boards = trees.iloc[stand * 20].assign(supplier=[f"log {n}" for n in stand], sample_id=range(len(stand)))
+    boards[KEPT] *= np.random.default_rng(0).normal(1, 0.002, (len(stand), len(KEPT)))
+    plots = plots_at(**{f"P{n}": place for n, place in enumerate(zip(lon, lat, strict=True))})
+    suppliers = timbercube.screen(cube, pd.concat([trees, boards]), plots=plots).suppliers
+    assert ((suppliers["p_value"] <= 0.05).groupby(suppliers["supplier"].str[:3]).mean() <= 0.075).all()
