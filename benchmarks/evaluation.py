@@ -1,4 +1,4 @@
-"""Run `timbercube evaluate` on the real surveys in ../shared, and print the tables of docs/evaluation.md.
+"""Run `timbercube evaluate` on the real surveys in ../shared, and print the tables of docs/accuracy.md.
 
 python -m benchmarks.evaluation [SURVEY ...] [--out DIR]
 """
@@ -61,14 +61,15 @@ def tables(name: str, folder: Path, method: str, mapped_countries: list[str]) ->
         claim: f"{row.specificity:.0%} / {row.sensitivity:.0%}"
         if row.notna()[["specificity", "sensitivity"]].all()
         else ""
-        for claim, row in claims.reindex(list(CLAIMS)).rename(CLAIMS).iterrows()
+        for claim, row in claims.reindex(list(CLAIMS)).drop(["country", "plot"]).rename(CLAIMS).iterrows()
     }
-    return [about | plots, about | places, about | levels]
+    # The scorecard gives the first table's figures for the calibrated method.
+    return [{"Survey": about["Survey"]} | plots if method == "published" else {}, about | places, about | levels]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("surveys", nargs="*", default=list(surveys()))
+    parser.add_argument("surveys", nargs="*", default=["baltic_soil", "gemas_east", "kola_moss"])
     parser.add_argument("--out", type=Path, help="keep the results here")
     options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
@@ -78,7 +79,7 @@ def main() -> None:
             took = timing.timbercube("evaluate", SHARED / f"chemistry/{name}.csv", "--out", folder, *given)
             print(f"{name}: {took}", flush=True)
             rows += [tables(name, folder, method, survey["countries"]) for method in ("published", "calibrated")]
-    print("", *(markdown(list(table)) for table in zip(*rows, strict=True)), sep="\n")
+    print("", *(markdown(list(filter(None, table))) for table in zip(*rows, strict=True)), sep="\n")
 
 
 if __name__ == "__main__":

@@ -180,7 +180,7 @@ class TestBridges:
             screen(wood_cube, pieces, bridge=pd.concat([pieces.assign(lab=lab) for lab in labs]))
 
     def test_real_bridged_cellulose_is_rejected_no_more_often_than_whole_wood(self, shared):
-        rejected = false_alarms(folds=[0])
+        rejected = false_alarms(folds=[0])["pieces"]
         assert rejected["cellulose, bridged"] <= rejected["whole wood"] + 0.02 < rejected["cellulose, as if wood"]
 
 
