@@ -71,9 +71,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--folder", type=Path, default=inputs.FOLDER, help="where the cubes are kept")
     options = parser.parse_args(arguments)
     folds = {name: held_out(name, options.folder) for name in options.surveys}
-    print(
-        "| Survey | Error of one sample | Of five | Region holds the truth | Neighbours told apart | Mixtures told apart |"
-    )
+    print("| Survey | Error, one | Error, five | Region holds truth | Neighbours told apart | Mixtures told apart |")
     print("|---" * 6 + "|")
     for name, fold in folds.items():
         print(f"| `{name}` |", " | ".join(joint_origins(*fold)), "|", flush=True)

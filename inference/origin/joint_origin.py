@@ -98,12 +98,14 @@ def _sources(samples: GenusSamples, common: MappedCells, alpha: float) -> Iterat
 
 def _locate(groups: np.ndarray, sources: Sequence[_Source], mapped: MappedCells, alpha: float) -> JointOrigins:
     shape = len(groups), len(mapped.area_km2)
-    joint, off_map = np.zeros(shape, np.float32), np.zeros(len(groups))
+    # `joint` counts each sample by its weight, and `in_full` as if all were independent.
+    (joint, in_full), (off_map, off_map_in_full) = np.zeros((2, *shape), np.float32), np.zeros((2, len(groups)))
     worst, thresholds = np.full((2, *shape), np.inf, np.float32)
     for source in sources:
         rows = source.rows_of(groups)
         owner = np.searchsorted(groups, source.group[rows])
         off_map += np.bincount(owner, source.weight[rows] * source.baseline.off_map_evidence[rows], len(groups))
+        off_map_in_full += np.bincount(owner, source.baseline.off_map_evidence[rows], len(groups))
         thresholds[owner] = np.minimum(thresholds[owner], source.thresholds)
         step = max(16, _VALUES_AT_ONCE // shape[1])
         for start in range(0, len(rows), step):
@@ -111,25 +113,33 @@ def _locate(groups: np.ndarray, sources: Sequence[_Source], mapped: MappedCells,
             evidence = source.field(source.values[some]) - source.baseline.level[some, None]
             for row, group, weight in zip(evidence, owner[start : start + step], source.weight[some], strict=True):
                 joint[group] += weight * row
+                in_full[group] += row
                 np.minimum(worst[group], row, out=worst[group])
 
     panel, mode = sources[0].panel, joint.argmax(axis=1)
-    peak = joint[np.arange(len(groups)), mode]
-    likelihood = np.exp(joint - peak[:, None])
-    level, off_prior = peak + np.log(likelihood @ mapped.cells.prior), panel.evidence.off_map_prior
-    if off_prior:
-        level = np.logaddexp(level + math.log(1 - off_prior), off_map + math.log(off_prior))
+    likelihood, off_prior = np.exp(joint - joint.max(axis=1, keepdims=True)), panel.evidence.off_map_prior
+    level = _log_average(joint, off_map, mapped, off_prior)
     region = densest(likelihood, 1 - alpha) if panel.model.published else joint - level[:, None] > thresholds
     off_map = off_prior * np.exp(off_map - level) if off_prior else np.zeros(len(groups))
     moments = mapped.median.summarise(likelihood)
     found = Located(mapped, panel.model.published, likelihood, region, mode, off_map.astype(np.float32), moments)
     count = min(_CANDIDATES, shape[1])
     candidates = np.hstack([np.argpartition(score, -count, axis=1)[:, -count:] for score in (joint, worst)])
-    return JointOrigins(groups, found, _share_p_values(groups, sources, candidates))
+    # The likelihood of one shared place, over that of a place for each sample, is seldom small if they do share one.
+    against_apart = np.exp(np.minimum(_log_average(in_full, off_map_in_full, mapped, off_prior), 0))
+    share_p_value = 2 * np.minimum(against_apart, _share_p_values(groups, sources, candidates))
+    return JointOrigins(groups, found, np.minimum(share_p_value, 1))
+
+
+def _log_average(on_map: np.ndarray, off_map: np.ndarray, mapped: MappedCells, off_prior: float) -> np.ndarray:
+    """The log of each group's likelihood, averaged over the map and the ground off it. Both are given as logs."""
+    peak = on_map.max(axis=1)
+    average = peak + np.log(np.exp(on_map - peak[:, None]) @ mapped.cells.prior)
+    return np.logaddexp(average + math.log(1 - off_prior), off_map + math.log(off_prior)) if off_prior else average
 
 
 def _share_p_values(groups: np.ndarray, sources: Sequence[_Source], candidates: np.ndarray) -> np.ndarray:
-    """Simes's p-value of a group's samples at the candidate cell where it is largest."""
+    """Simes's p-value of a group's samples at the candidate cell where it is largest. It finds one stray sample."""
     owners, p_values = [], []
     for source in sources:
         if len(rows := source.rows_of(groups)):
