@@ -12,6 +12,8 @@ from timbercube.reports.plain_words import figure
 
 # Entry 0 of every palette is transparent and means "no data", which no value is ever drawn as.
 _STEPS = 255
+# Below this a label takes an exponent, or a posterior's labels would run into each other.
+_TINY = 0.001
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class Ramp:
     def label(self, value: float) -> str:
         """With the digits that tell this scale's values apart: six for a ratio such as 87Sr/86Sr."""
         hidden = np.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))
-        return figure(value, 3 + max(0, round(hidden)))
+        digits = 3 + max(0, round(hidden))
+        return f"{value:.{digits - 1}e}" if 0 < abs(value) < _TINY else figure(value, digits)
 
 
 @dataclass(frozen=True)
