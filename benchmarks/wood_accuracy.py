@@ -1,4 +1,4 @@
-"""Accuracy on real photographs: python -m benchmarks.wood_accuracy OUT [field] [frozen] [held-out] [published]
+"""Accuracy on real photographs: python -m benchmarks.wood_accuracy OUT [field] [ten] [frozen] [held-out] [published]
 
 Each step is an ordinary run in OUT, so the benchmark resumes, and repeats at once.
 """
@@ -53,7 +53,7 @@ def split(out: Path, name: str, chosen: str, size: Callable[[int], int]) -> tupl
     table = pd.read_csv(SWFU / "images.csv").query("split == @name")
     table = table.assign(path=f"{SWFU}/" + table["path"])[["path", "label"]]
     part = pd.concat(rows.sample(size(len(rows)), random_state=0) for _, rows in table.groupby("label"))
-    paths = out / f"{chosen}.csv", out / f"rest-of-{name}.csv"
+    paths = out / f"{chosen}.csv", out / f"rest-after-{chosen}.csv"
     part.to_csv(paths[0], index=False)
     table.drop(part.index).to_csv(paths[1], index=False)
     return paths
@@ -73,6 +73,9 @@ def main(out: Path, steps: list[str]) -> None:
             test(adapted, rest)
             declare(model, SWFU / "test")
             declare(adapted, rest)
+    if "ten" in steps:
+        ten, rest = split(out, "test", "ten", lambda count: min(10, count))
+        test(train(out / "field-adapted-with-ten", ten, "--from", out / "field"), rest)
     if "held-out" in steps:
         fifth, rest = split(out, "train", "fifth", lambda count: round(count / 5))
         test(train(out / "four-fifths", rest), fifth)
@@ -80,4 +83,4 @@ def main(out: Path, steps: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["field", "frozen", "held-out", "published"])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["field", "ten", "frozen", "held-out", "published"])
