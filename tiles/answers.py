@@ -114,7 +114,6 @@ class PlanAnswer(JobAnswer):
 class RunDetail(RunSummary):
     key: str = Field(description="A hash of all that decided the results.")
     has_queue: bool
-    by: str = Field(description="What a row of a locate run is: a sample, a shipment or a supplier.")
     has_maps: bool = Field(description="False if the cube that the run was made on is gone.")
     actions: list[str] = Field(description="Those that the queue holds.")
     tables: list[str]
@@ -169,8 +168,8 @@ class ShownFindings(BaseModel):
 
 
 class ShownSupplier(SupplierRow):
-    verdict: Verdict = Field(description="Of the test that pools its shipments.")
-    p_text: str = Field(description=_P_TEXT)
+    verdict: Verdict = Field(description="Of the test that pools its shipments, by its q-value.")
+    q_text: str = Field(description="The q-value as pages print it, or empty.")
 
 
 class PastShipment(BaseModel):

@@ -35,15 +35,21 @@ def plot_collection(run: Run, shipment: str, supplier: str, limit: int | None) -
     """A FeatureCollection in pieces, rejected plots first: all, or those that a shipment or a supplier claims."""
     claimants = {column: name for column, name in (("shipment_id", shipment), ("supplier", supplier)) if name}
     theirs = " AND ".join(map(is_named, claimants))
-    where = f"WHERE ground IN (SELECT ground FROM checks JOIN samples USING (sample_row) WHERE {theirs})" * bool(theirs)
-    query = f"""SELECT ground, {", ".join(_OF_VERDICTS)}, count(*) OVER () AS total FROM ({PLOT_VERDICTS}) {where}
+    narrowed = ""
+    if theirs:
+        # In place of the whole table of checks, so that a large run's other plots cost nothing.
+        claimed = f"SELECT ground FROM checks JOIN samples USING (sample_row) WHERE {theirs}"
+        narrowed = f"WITH checks AS (SELECT * FROM checks WHERE ground IN ({claimed}))"
+    query = f"""{narrowed} SELECT ground, {", ".join(_OF_VERDICTS)} FROM ({PLOT_VERDICTS})
         ORDER BY list_position(['rejected', 'not_assessed', 'not_rejected'], verdict), ground LIMIT $limit"""
     # Asked now and not while streaming, so that a failure can still be answered as one.
-    return _pieces(run, run.query(query, claimants | {"limit": limit}))
+    verdicts = run.query(query, claimants | {"limit": limit})
+    if (total := len(verdicts)) == limit:
+        total = run.query(f"{narrowed} SELECT count(DISTINCT ground) FROM checks", claimants)[0][0].as_py()
+    return _pieces(run, verdicts, total)
 
 
-def _pieces(run: Run, verdicts: pa.Table) -> Iterator[bytes]:
-    total = verdicts["total"][0].as_py() if len(verdicts) else 0
+def _pieces(run: Run, verdicts: pa.Table, total: int) -> Iterator[bytes]:
     yield b'{"type":"FeatureCollection","numberMatched":%d,"features":[' % total
     for start in range(0, len(verdicts), _PLOTS_AT_ONCE):
         some = verdicts.slice(start, _PLOTS_AT_ONCE)

@@ -40,6 +40,7 @@ def summarise(run: Run, name: str, title: str, created: datetime, user: str = ""
         created=created,
         user=user,
         samples=run.record.samples,
+        by="shipment" if run.job == "plan" else run.record.options.get("by") or "sample",
         alpha=run.alpha,
         shipments=counts,
         stored=bool(user),
@@ -57,7 +58,7 @@ class Review:
         self.has_queue = run.job in ("screen", "locate")
         # Each tile of a sample's map asks for its row.
         self.row_of = lru_cache(_MOST_ROWS_REMEMBERED)(self._row_of)
-        run.stored.keeps_recent_parts = True
+        run.stored.is_served = True
         self._watch = run.record.options.get("watch", [])
 
     @property

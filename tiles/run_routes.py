@@ -48,7 +48,6 @@ def run_detail(review: Reviewed) -> answers.RunDetail:
         **review.summary.model_dump(),
         key=record.key,
         has_queue=review.has_queue,
-        by=record.options.get("by") or "sample",
         has_maps=review.has_maps,
         actions=review.actions,
         tables=sorted(record.tables, key=lambda name: name != "shipments"),

@@ -37,6 +37,7 @@ class RunSummary(BaseModel):
     created: datetime
     user: str = Field("", description="Who uploaded it. Empty for a run given with --run.")
     samples: int
+    by: str = Field(description="What `samples` counts: sample, or for some jobs shipment or supplier.")
     alpha: float
     shipments: dict[str, int] = Field({}, description="A screening's shipments, counted by verdict.")
     stored: bool = Field(False, description="Whether it is a batch in the store, which its organisation may delete.")

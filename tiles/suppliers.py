@@ -50,7 +50,7 @@ def supplier_page(workspace: Workspace, review: Review, name: str) -> dict[str, 
 
 def _shown(review: Review, supplier: TableRow) -> TableRow:
     verdict = plain_words.supplier_verdict(supplier, review.run.alpha)
-    return supplier | {"verdict": verdict, "p_text": review.p_text(supplier.get("p_value"))}
+    return supplier | {"verdict": verdict, "q_text": review.p_text(supplier.get("q_value"))}
 
 
 def _shipments_in(workspace: Workspace, summary: RunSummary, supplier: str) -> list[PastShipment]:

@@ -104,6 +104,7 @@ def test_the_batch_report_leads_with_what_to_do_and_links_to_the_tables(mixed):
     assert "sample" not in text[text.index("Verdicts on") : text.index("Expect up to")]
     assert all(Path(mixed.url, name).exists() for name in re.findall(r'href="(\w+\.csv)"', html))
     assert 'href="shipments.csv"' in html
+    assert "The 5 samples behind" in text
 
 
 def test_locates_report_names_the_samples_that_it_could_not_place(cube, study):

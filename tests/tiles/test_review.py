@@ -111,6 +111,15 @@ def test_a_sample_without_a_map_still_has_its_reason(client):
     assert "no map for the genus Tectona" in found["sample"]["reason"]
 
 
+def test_a_suppliers_plots_are_those_that_it_claims_with_the_same_verdicts(client, screened):
+    name = screened.suppliers.sort_values("shipments").supplier.iloc[-1]
+    claims = set(screened.samples.query("supplier == @name").claim)
+    whole = client.get("/runs/screened/plots.geojson").json()["features"]
+    theirs = client.get("/runs/screened/plots.geojson", params={"supplier": name, "limit": 2}).json()
+    assert theirs["numberMatched"] == len(claims) > 2
+    assert theirs["features"] == [each for each in whole if each["properties"]["plot_id"] in claims][:2]
+
+
 def test_plots_are_geojson_with_their_verdicts_rejected_first(client, screened, study, tmp_path):
     (tmp_path / "plots.geojson").write_bytes(client.get("/runs/screened/plots.geojson").content)
     plots = geopandas.read_file(tmp_path / "plots.geojson").set_index("plot_id")

@@ -5,7 +5,7 @@ import { html } from "./lit-html.js";
 import { choice, count, moment, pager, paragraph, problem, verdict, VERDICTS, when } from "./parts.js";
 import { go, link, linkAfresh, redraw } from "./state.js";
 
-export const JOBS = { screen: "Screening", locate: "Locating", compare: "Comparison", plan: "Sampling plan" };
+const JOBS = { screen: "Screening", locate: "Locating", compare: "Comparison", plan: "Sampling plan" };
 const FILES = { "report.html": "Report", "results.xlsx": "Workbook" };
 let refusal = null;
 
@@ -18,12 +18,12 @@ export const batchesView = (runs) => html`
     <span>${outcome(run)}</span>
   </a>`)}</div>`;
 
-const origin = (run) => `${JOBS[run.job]}, ${moment(run.created)}${run.user ? `, by ${run.user}` : ""}`;
+export const origin = (run) => `${JOBS[run.job]}, ${moment(run.created)}${run.user ? `, by ${run.user}` : ""}`;
 
-const outcome = ({ shipments, samples }) =>
+const outcome = ({ shipments, samples, by }) =>
   "rejected" in shipments
     ? html`Shipments: ${VERDICTS.map((name, index) => html`${index ? ", " : ""}${shipments[name].toLocaleString("en")} ${verdict(name)}`)}`
-    : samples ? count(samples, "sample") : null;
+    : count(samples, by);
 
 export function batchView(state, run) {
   const file = (name) => path`runs/${run.name}/files/${name}`;

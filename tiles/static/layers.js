@@ -5,6 +5,8 @@ import { html } from "./lit-html.js";
 import { choice, count, entry, failure, paragraph, spaced, VERDICTS, when } from "./parts.js";
 import { go, link, redraw } from "./state.js";
 
+// The bar says this already.
+const SIMULATED = "Simulated data.";
 const COPIED_MS = 6000;
 const roomy = matchMedia("(min-width: 1100px) and (min-height: 600px)");
 roomy.onchange = redraw;
@@ -32,7 +34,7 @@ export function layersView(state) {
         ${when(listed, () => entries.map(({ opens, current, layer }) => entry(link(opens), current, layer.title.slice(genus.length + 2))))}
       </div>`,
     details: html`
-      ${layer ? when(about(layer), ({ name, description }) => html`<h2>${name}</h2><p>${description}</p>`) : null}
+      ${layer ? when(about(layer), ({ title, meaning }) => html`<h2>${title}</h2><p>${meaning}</p>`) : null}
       <p class="quiet">Click the map for a cell's value.</p>
       <p class="buttons">${copyButton("Copy WMTS of all layers", "WMTSCapabilities.xml")}</p>`,
     maps: [],
@@ -40,7 +42,7 @@ export function layersView(state) {
   };
 }
 
-const about = (layer) => load(`${layer}/WebMercatorQuad/tilejson.json`);
+const about = (layer) => load(`${layer}/legend.json`);
 
 /** The key to plots that are coloured by verdict, from an answer of plots.geojson. */
 export const plotKey = (claimed) => claimed && when(claimed, ({ features, numberMatched }) => html`<p id="plot-key">
@@ -51,10 +53,11 @@ export const plotKey = (claimed) => claimed && when(claimed, ({ features, number
 export function legend(layer) {
   const { data, error } = layer ? about(layer) : {};
   if (!data) return failure(error);
-  return html`<details ?open=${roomy.matches}>
+  return html`${data.notes.filter((note) => note !== SIMULATED).map((note) => paragraph("notice", note))}
+  <details ?open=${roomy.matches}>
     <summary>Legend and links</summary>
     <div>
-      <img id="legend" src="${layer}/legend.svg" alt="${data.name}. ${data.description}">
+      <img id="legend" src="${layer}/legend.svg" alt=${[`${data.title}.`, data.meaning, ...data.notes].join(" ")}>
       <p class="buttons">
         ${copyButton("Copy XYZ", `${layer}/tiles/WebMercatorQuad/{z}/{x}/{y}.png`)}
         ${copyButton("Copy WMTS", `${layer}/WMTSCapabilities.xml`)}

@@ -12,21 +12,31 @@ const MOST_PLOTS_LABELLED = 3;
 
 const [west, south, east, north] = server.bounds;
 const extent = L.latLngBounds([south, west], [north, east]);
-const map = L.map("map", { zoomSnap: 0.25, minZoom: 1, maxZoom: 18, preferCanvas: true }).fitBounds(extent);
+const map = L.map("map", { zoomSnap: 0.25, minZoom: 1, maxZoom: 18, preferCanvas: true, trackResize: false }).fitBounds(extent);
 map.attributionControl.setPrefix("Leaflet").addAttribution("Natural Earth");
 L.control.scale({ imperial: false, position: "bottomright" }).addTo(map);
 map.createPane("land").style.zIndex = 150;
 map.createPane("names").style.zIndex = 390;
 const baseMap = L.tileLayer("https://tile.openstreetmap.org/{z}/{x}/{y}.png", { attribution: "© OpenStreetMap contributors", zIndex: 0 });
 const outlines = L.layerGroup().addTo(map), marks = L.layerGroup().addTo(map);
-let tiles, shown = {}, zoomedToPlot = false;
+let tiles, shown = {}, zoomedToPlot = false, wholeView;
 
 // A cube across the antimeridian runs on past 180°, and what lies beyond it is drawn there.
 const spot = ([lon, lat]) => L.latLng(lat, east > 180 && lon < (west + east) / 2 - 180 ? lon + 360 : lon);
 const shape = (geojson, style) => L.geoJSON(geojson, { interactive: false, coordsToLatLng: spot, style });
 
-const showAll = () => map.fitBounds(extent, { animate: false });
-new ResizeObserver(([{ contentRect }]) => contentRect.width && map.invalidateSize() && showAll()).observe(map.getContainer());
+function showAll() {
+  map.fitBounds(extent, { animate: false });
+  wholeView = map.getBounds();
+}
+
+// The map follows the size of its box, unless its user has chosen a view.
+new ResizeObserver(([{ contentRect }]) => {
+  if (!contentRect.width) return;
+  const untouched = !wholeView || wholeView.equals(map.getBounds());
+  map.invalidateSize();
+  if (untouched) showAll();
+}).observe(map.getContainer());
 
 export function zoomTo(plot) {
   zoomedToPlot = true;

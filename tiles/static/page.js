@@ -5,11 +5,11 @@
 // state that would `close` it.
 
 import { forgetUnused, load, path, refresh, request, serverIsDown } from "./api.js";
-import { batchesView, batchView } from "./batches.js";
+import { batchesView, batchView, origin } from "./batches.js";
 import { layersView, legend, plotKey } from "./layers.js";
 import { html, render } from "./lit-html.js";
 import { drawMap } from "./map.js";
-import { choice, day, PAGE_ROWS, server, when, wide } from "./parts.js";
+import { choice, PAGE_ROWS, server, when, wide } from "./parts.js";
 import { queueView } from "./queue.js";
 import { drawWith, go, link, linkAfresh, redraw, state } from "./state.js";
 import { suppliersView } from "./suppliers.js";
@@ -74,7 +74,7 @@ function reveal(tab, state) {
 }
 
 function header(tab, state, runs, run) {
-  const names = runs.map((each) => [each.name, `${each.title} (${day(each.created)})`]);
+  const names = runs.map((each) => [each.name, `${each.title} (${origin(each)})`]);
   const chosen = runs.some((each) => each.name === state.run) ? state.run : "";
   const changeRun = (name) => go(linkAfresh({ view: ON_A_RUN.includes(tab) && tab, run: name }));
   const signOut = () => request("sign-in", { method: "DELETE" }).then(() => location.reload());

@@ -4,6 +4,7 @@ import { serverIsDown } from "./api.js";
 import { html } from "./lit-html.js";
 import { go, link, NOTHING_OPEN } from "./state.js";
 
+const TYPING_PAUSE_MS = 200;
 export const PAGE_ROWS = 100;
 export const MOST_PLOTS_DRAWN = 10000;
 export const VERDICTS = ["rejected", "not_assessed", "not_rejected"];
@@ -26,7 +27,7 @@ export const place = (lon, lat) =>
   `${Math.abs(lat).toFixed(2)}°${lat < 0 ? "S" : "N"} ${Math.abs(lon).toFixed(2)}°${lon < 0 ? "W" : "E"}`;
 
 /** The server words p-values, so that every page prints them alike. */
-export const pValue = (text) => (text ? `p ${text.startsWith("under") ? "" : "= "}${text}` : "");
+export const pValue = (text, name = "p") => (text ? `${name} ${text.startsWith("under") ? "" : "= "}${text}` : "");
 
 export const verdict = (name) => html`<span class="verdict ${name}">${spaced(name)}</span>`;
 export const decided = (choice) => (choice ? html`<span class="badge ${choice}">${DECIDED[choice]}</span>` : null);
@@ -57,10 +58,22 @@ export const choice = (label, options, chosen, choose) => html`
     ${options.map(([value, text]) => html`<option value=${value} .selected=${value === (chosen ?? "")}>${text}</option>`)}
   </select>`;
 
-export const searchBox = ({ search }, placeholder) => html`
-  <input id="search" type="search" maxlength="200" aria-label="Search" placeholder=${placeholder} .value=${search ?? ""}
-    @input=${(event) => go(link({ search: event.target.value, offset: null, pick: null }), { replace: true })}
-    @keydown=${(event) => event.key === "Enter" && go(link({ ...NOTHING_OPEN, offset: null, pick: "first" }))}>`;
+let typing;
+
+/** Typing searches after a pause. Enter searches at once, and opens the first entry of that very search. */
+export function searchBox({ search }, placeholder) {
+  function onInput({ target }) {
+    clearTimeout(typing);
+    typing = setTimeout(() => target.isConnected && go(link({ search: target.value, offset: null }), { replace: true }), TYPING_PAUSE_MS);
+  }
+  function onKey({ key, target }) {
+    if (key !== "Enter") return;
+    clearTimeout(typing);
+    go(link({ ...NOTHING_OPEN, search: target.value, offset: null, pick: "first" }));
+  }
+  return html`<input id="search" type="search" maxlength="200" aria-label="Search" placeholder=${placeholder}
+    .value=${search ?? ""} @input=${onInput} @keydown=${onKey}>`;
+}
 
 export function pager(state, total) {
   const offset = Number(state.offset) || 0, last = Math.min(offset + PAGE_ROWS, total);

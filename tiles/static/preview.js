@@ -3,7 +3,9 @@
 import { html } from "./lit-html.js";
 import { choice, count, failure, paragraph, when } from "./parts.js";
 
-export function describePreview(preview, corrections, correct) {
+const PLOT_MEANINGS = ["plot_id", "shipment_id", "country", "area", "lon", "lat", "outline", "ignore"];
+
+export function describePreview(preview, hasPlots, corrections, correct) {
   if (preview.empty) return paragraph("quiet", "Once you choose a file, this shows what is read from it.");
   return html`<h3>What was read</h3>${when(preview, (read) => html`
     ${failure(read.error)}
@@ -11,6 +13,7 @@ export function describePreview(preview, corrections, correct) {
     ${read.problems.map((problem) => paragraph("notice", problem))}
     ${read.notes.map((note) => paragraph("quiet", note))}
     ${read.tables.map((table) => columns(table, read.meanings, corrections, correct))}
+    ${hasPlots ? plotColumns(read.tables, corrections, correct) : null}
     ${Object.keys(corrections).length ? html`<p><a href=${saved(corrections)} download="columns.csv">Save these corrections</a>
       <span class="quiet">to give next time as "Column meanings".</span></p>` : null}`)}`;
 }
@@ -31,6 +34,24 @@ function columns({ file, columns }, meanings, corrections, correct) {
   return html`<h3>${file}</h3>
     ${paragraph("notice", unused.length && `Not used: ${unused.map(({ header }) => header).join(", ")}. If one of them matters, say what it means.`)}
     <table class="columns"><tr><th>Column</th><th>Read as</th></tr>${columns.map(line)}</table>`;
+}
+
+/** Plot files come in too many shapes to list their columns, so their headers are typed. */
+function plotColumns(tables, corrections, correct) {
+  const listed = tables.flatMap(({ columns }) => columns.map(({ header }) => header));
+  const line = ([header, meaning]) => html`<li><span>${header} means ${meaning}</span>
+    <button type="button" class="link" @click=${() => correct(header, "")}>Undo</button></li>`;
+  function add({ target }) {
+    const header = target.previousElementSibling;
+    if (header.value.trim()) correct(header.value.trim(), target.value);
+    header.value = target.value = "";
+  }
+  return html`<h3>Columns of the plot files</h3>
+    <ul class="files">${Object.entries(corrections).filter(([header]) => !listed.includes(header)).map(line)}</ul>
+    <p class="buttons">
+      <input aria-label="A plot file's header" placeholder="If one is misread: its header" @keydown=${(event) => event.key === "Enter" && event.preventDefault()}>
+      <select aria-label="What that header means" @change=${add}><option value="">means…</option>${PLOT_MEANINGS.map((name) => html`<option>${name}</option>`)}</select>
+    </p>`;
 }
 
 function saved(corrections) {

@@ -23,7 +23,7 @@ export function suppliersView(state, run) {
       html`<b>${each.supplier}</b>`,
       verdict(each.verdict),
       html`<span class="quiet">${each.shipments ? `${each.rejected} of ${each.shipments} rejected` : "Only in earlier batches"}</span>`,
-      html`<span class="quiet">${pValue(each.p_text)}</span>`,
+      html`<span class="quiet">${pValue(each.q_text, "q")}</span>`,
     ],
   }));
   return {
@@ -56,7 +56,7 @@ function describeSupplier({ supplier, finding, history, history_total }, run) {
   ];
   return html`<section id="supplier">
     <h2>${supplier.supplier}</h2>
-    <p class="headline">${verdict(supplier.verdict)} <span class="quiet">${pValue(supplier.p_text)}</span></p>
+    <p class="headline">${verdict(supplier.verdict)} <span class="quiet">${pValue(supplier.q_text, "q")}</span></p>
     <p>${finding}</p>
     <h3>In this batch</h3>
     ${facts([

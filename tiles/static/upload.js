@@ -55,7 +55,7 @@ export function uploadView(state) {
         ${form.main.map((name) => field(name, form.needs.includes(name)))}
         <details><summary>More options</summary>${form.more.map((name) => field(name, false))}</details>
       </fieldset>
-      <section id="preview">${describePreview(draft.preview, draft.meanings, correct)}</section>
+      <section id="preview">${describePreview(draft.preview, form.main.includes("plots") && isGiven("plots"), draft.meanings, correct)}</section>
       <div id="submit">
         ${problem(draft.error)}
         <p class="buttons">

@@ -144,7 +144,6 @@ def supplier_finding(supplier: Mapping[str, Any], alpha: float) -> str:
         )
     fit = supplier["reason"] or "Its shipments fit their declared origins as an honest supplier's might."
     return (
-        f"{fit} The p-value weighs {counted(supplier['tested_shipments'], 'shipment')} of this batch and earlier ones. "
-        f"The verdict goes by the q-value ({probability(supplier['q_value'], alpha)}), which allows for the number of "
-        "suppliers tested."
+        f"{fit} Over {counted(supplier['tested_shipments'], 'shipment')} of this batch and its history, the p-value is "
+        f"{probability(supplier['p_value'], alpha)}. The verdict goes by q, which allows for the number of suppliers."
     )

@@ -53,7 +53,7 @@ def _draw(drawn: OutlineMap, spots: pa.Table, kind: object, style: str, label: s
 def _located(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     off_map = f"coalesce(off_map > {OFF_MAP_DOMINATES}, false)"
     spots = _spots(run, "samples", off_map)
-    _draw(drawn, spots, False, "dot_not_rejected", "estimate")
+    _draw(drawn, spots, False, "best", "estimate")
     _draw(drawn, spots, True, "dot_not_assessed", "probably off the map")
     counts = run.query(f"""
         SELECT count(*) FILTER (lon IS NOT NULL AND NOT {off_map}) AS located,
@@ -73,7 +73,9 @@ def _located(run: Run, drawn: OutlineMap) -> dict[str, Any]:
 
 def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     verdicts = ", ".join(f"count(*) FILTER (verdict = '{name}') AS {name}" for name in VERDICTS)
-    counts = {"samples": run.query(f"SELECT {verdicts} FROM samples").to_pylist()[0]}
+    counts = {"samples": run.query(f"SELECT {verdicts}, count_if(unsampled) AS unsampled FROM samples").to_pylist()[0]}
+    # A manifest's row with no sample stands in samples.csv, but is no sample.
+    unsampled = int(counts["samples"].pop("unsampled") or 0)
     actions = run.query(f"""
         SELECT action, count(*) AS shipments, count(*) FILTER (q_value <= {DISCOVERY_RATE}) AS discoveries, {verdicts}
         FROM shipments GROUP BY action ORDER BY action = 'none', min(rank)
@@ -82,10 +84,11 @@ def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     ranks = run.query(f"SELECT rank FROM shipments WHERE action <> 'none' ORDER BY rank LIMIT {QUEUE_ROWS}")
     queue = run.stored.rows("shipments", ranks[0].to_numpy()).to_pylist()
     _draw_plots(run, drawn)
-    _draw_best_fits(run, drawn, [row["worst_row"] for row in queue[:LINKED_ROWS]])
+    _draw_best_fits(run, drawn, [row["worst_row"] for row in queue if row["verdict"] == "rejected"][:LINKED_ROWS])
     notes = "SELECT DISTINCT genus || ': ' || watch_note FROM samples WHERE watch_note <> '' ORDER BY 1"
     return {
         "counts": counts,
+        "unsampled": unsampled,
         "actions": actions,
         "expected_false_alarms": run.alpha * (counts["shipments"]["rejected"] + counts["shipments"]["not_rejected"]),
         "discoveries": sum(row["discoveries"] for row in actions),
@@ -117,4 +120,4 @@ def _draw_best_fits(run: Run, drawn: OutlineMap, rows: list[int]) -> None:
     )
     ends = np.column_stack([column.to_numpy() for column in links.columns])
     drawn.lines("link", ends[:, :2], ends[:, 2:])
-    drawn.points("best", ends[:, 2], ends[:, 3], f"best fit of the queue's first {len(rows)}")
+    drawn.points("best", ends[:, 2], ends[:, 3], f"best fit of the first {len(rows)} rejected")

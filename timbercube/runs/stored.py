@@ -4,8 +4,9 @@ import glob
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from threading import Lock
+from threading import Lock, Semaphore
 
 import duckdb
 import numpy as np
@@ -24,17 +25,21 @@ from timbercube.storage import Download, filesystem, localise
 _RECENT_PART_BYTES = 64 * 2**20
 # A table with few rows takes more memory than its buffers do.
 _LEAST_CHARGE_BYTES = 2**15
+# A query of this many rows can take hundreds of megabytes, and uses several cores already.
+_LARGE_ROWS = 100_000
+_LARGE_QUERIES = Semaphore(2)
 
 
 class StoredTables:
     """The tables in the folder `url`. `parts` says how many parts each has. Safe to use from several threads.
 
-    A server asks for a few rows again and again, and sets `keeps_recent_parts` so that it need not read them each time.
+    A server asks for a few rows again and again, from many threads. With `is_served`, recent parts stay in memory,
+    and queries of a large run take turns.
     """
 
     def __init__(self, url: str, parts: dict[str, int], format_version: int) -> None:
         self._url, self._parts, self._format_version = url, parts, format_version
-        self.keeps_recent_parts = False
+        self.is_served = False
         self._on_disk: dict[str, tuple[list[Path], Download | None]] = {}
         self._starts: dict[str, np.ndarray] = {}
         self._locks = {name: Lock() for name in parts}
@@ -85,7 +90,8 @@ class StoredTables:
         return {0: Chunks([Spilled.of(part) for part in self.parts(name, columns)])}
 
     def query(self, query: str, parameters: object = None, rows: int = 0) -> pa.Table:
-        with sql.database(rows) as db:
+        turn = _LARGE_QUERIES if self.is_served and rows > _LARGE_ROWS else nullcontext()
+        with turn, sql.database(rows) as db:
             try:
                 for name in self._parts.keys() & set(re.findall(r"\w+", query)):
                     self.view(db, name, name)
@@ -107,7 +113,7 @@ class StoredTables:
         return self._starts[name]
 
     def _read(self, path: Path, columns: Sequence[str] | None) -> pa.Table:
-        return (_recent_part if self.keeps_recent_parts else read_part)(path, columns)
+        return (_recent_part if self.is_served else read_part)(path, columns)
 
 
 @cached(
