@@ -43,7 +43,7 @@ def first_tile(folder: Path) -> None:
 @main.command()
 @click.argument("run")
 def large_run(run: str) -> None:
-    """The server's CPU and memory as a reviewer works in a screen run, such as benchmarks.scale leaves."""
+    """The server's CPU and memory as a reviewer works in a large screen run."""
     opened = timbercube.Run(run)
     print(f"{opened.record.samples:,} samples")
     with (

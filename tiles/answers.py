@@ -122,7 +122,7 @@ class RunDetail(RunSummary):
     notes: list[str]
 
 
-class Listing(BaseModel, Generic[Entry]):
+class Entries(BaseModel, Generic[Entry]):
     total: int
     entries: list[Entry]
 

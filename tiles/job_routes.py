@@ -22,7 +22,7 @@ from timbercube.tiles.dependencies import Json, Own
 from timbercube.tiles.preview import preview
 from timbercube.tiles.review import summarise
 from timbercube.tiles.store import StoredBatch
-from timbercube.tiles.uploads import JobForm, JobOptions, Upload, check_rows, file_name, read_upload
+from timbercube.tiles.uploads import JobForm, JobFields, Upload, check_rows, file_name, read_upload
 
 MAX_CHECKS = 500_000
 MAX_FILES = 200
@@ -30,25 +30,25 @@ MAX_WAITING = 32
 _MAX_FOLDER_CHARACTERS = 50
 
 
-class ScreenOptions(JobOptions, kw_only=True):
+class ScreenFields(JobFields, kw_only=True):
     alpha: float = 0.05
     watch: str | list[str] = []  # noqa: RUF012
     comparable_labs: bool = False
     without_history: bool = False
 
 
-class LocateOptions(JobOptions, kw_only=True):
+class LocateFields(JobFields, kw_only=True):
     by: Literal["shipment", "supplier"] | None = None
     comparable_labs: bool = False
 
 
-class CompareOptions(JobOptions, kw_only=True):
+class CompareFields(JobFields, kw_only=True):
     a: str | list[str]
     b: str | list[str]
     comparable_labs: bool = False
 
 
-class PlanOptions(JobOptions, kw_only=True):
+class PlanFields(JobFields, kw_only=True):
     budget: int
     alpha: float = 0.05
     seed: int = 0
@@ -57,12 +57,12 @@ class PlanOptions(JobOptions, kw_only=True):
 
 
 FORMS = {
-    "screen": JobForm(ScreenOptions, ("samples", "plots", "manifest", "regions", "columns", "bridge")),
-    "locate": JobForm(LocateOptions, ("samples", "manifest", "regions", "columns", "bridge")),
-    "compare": JobForm(CompareOptions, ("samples", "manifest", "regions", "columns", "bridge")),
-    "plan": JobForm(PlanOptions, ("manifest", "plots", "regions", "columns")),
+    "screen": JobForm(ScreenFields, ("samples", "plots", "manifest", "regions", "columns", "bridge")),
+    "locate": JobForm(LocateFields, ("samples", "manifest", "regions", "columns", "bridge")),
+    "compare": JobForm(CompareFields, ("samples", "manifest", "regions", "columns", "bridge")),
+    "plan": JobForm(PlanFields, ("manifest", "plots", "regions", "columns")),
 }
-_PREVIEW = JobForm(JobOptions, FORMS["screen"].inputs)
+_PREVIEW = JobForm(JobFields, FORMS["screen"].inputs)
 Tables = Annotated[bool, Query(description="Whether the answer holds the tables. They can be downloaded later.")]
 router = APIRouter(tags=["Jobs"])
 

@@ -63,7 +63,7 @@ def delete(review: Reviewed, workspace: Own) -> None:
     workspace.delete(review)
 
 
-@router.get("/{run}/queue", response_model=answers.Listing[answers.QueueEntry | answers.ShownSample])
+@router.get("/{run}/queue", response_model=answers.Entries[answers.QueueEntry | answers.ShownSample])
 def queue(review: Reviewed, workspace: Own, wanted: Annotated[QueueFilter, Query()]) -> Json:
     """A screen run's shipments, most suspect first, or a locate run's samples."""
     return Json(queue_page(review, wanted, workspace.standing_decisions(review)))
@@ -108,7 +108,7 @@ def decide(review: Reviewed, shipment: NamedShipment, workspace: Own, new: NewDe
     return workspace.decide(review, shipment, new.decision, new.note)
 
 
-@router.get("/{run}/suppliers", response_model=answers.Listing[answers.ShownSupplier])
+@router.get("/{run}/suppliers", response_model=answers.Entries[answers.ShownSupplier])
 def suppliers(review: Reviewed, wanted: Annotated[Search, Query()]) -> Json:
     """A screen run's suppliers, most suspect first."""
     return Json(suppliers_page(review, wanted))

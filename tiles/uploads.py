@@ -29,7 +29,7 @@ _Rows = list[dict[str, str | int | float | bool | None]]
 _Meanings = dict[str, str | None]
 
 
-class JobOptions(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class JobFields(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     name: Annotated[str, msgspec.Meta(max_length=100, description="What to call the batch.")] = ""
 
 
@@ -37,7 +37,7 @@ class JobOptions(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class JobForm:
     """What a job's route takes: its options, and `inputs` as files or as JSON. The first input is required."""
 
-    options: type[JobOptions]
+    options: type[JobFields]
     inputs: tuple[str, ...]
 
     @cached_property

@@ -60,10 +60,10 @@ def test_awkward_ids_have_their_evidence_and_decisions(client, odd_ids):
 @pytest.mark.parametrize(
     ("path", "shape"),
     [
-        ("lots/queue", answers.Listing[answers.QueueEntry]),
-        ("served-locations/queue", answers.Listing[answers.ShownSample]),
+        ("lots/queue", answers.Entries[answers.QueueEntry]),
+        ("served-locations/queue", answers.Entries[answers.ShownSample]),
         ("lots/findings?shipment=LOT-12", answers.ShownFindings),
-        ("lots/suppliers", answers.Listing[answers.ShownSupplier]),
+        ("lots/suppliers", answers.Entries[answers.ShownSupplier]),
         ("lots/suppliers/Holz AG", answers.SupplierPage),
     ],
 )

@@ -77,11 +77,22 @@ class AnalyteRow:
 def report(run: Location, id: str, out: Location | None = None, *, cube: Location | None = None) -> str:
     """The evidence on a shipment or a sample, as one HTML page that needs no other file.
 
-    `run` is a screening run, and `id` names one of its shipments or, failing that, a sample. The page is returned, and
-    also written to `out` if that is given. Pass `cube` if the cube has moved. It refuses if the cube or an input file
-    no longer matches the run's record.
+    It refuses if the cube or an input file no longer matches the run's record.
 
-        timbercube.report("demo/run", "SIM-00001", "evidence.html")
+    Parameters
+    ----------
+    run : A run of `screen`, or its path or URL.
+    id : One of its shipments or, failing that, a sample.
+    out : Where to write the page too.
+    cube : Where the run's cube is now, if it has moved.
+
+    Returns
+    -------
+    The page's HTML.
+
+    Examples
+    --------
+    >>> html = timbercube.report("demo/run", "SIM-00001", "evidence.html")
     """
     if out is not None:
         check_output_file(out, "an evidence page", [".html", ".htm"], b"<title>Origin evidence")

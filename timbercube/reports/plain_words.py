@@ -68,10 +68,14 @@ def claimed_place(ground: Mapping[str, Any]) -> str:
     name = ground["plot_id"] or ground["file"]
     if ground["lon"] is None or math.isnan(ground["lon"]):
         return f"{name}, which could not be placed. {ground['reason']}".strip()
-    if ground["kind"] != "plot":
-        return f"Anywhere in {origin_name(name)}, around {coordinates(ground['lon'], ground['lat'], 1)}."
     world = countries()
     country = "" if (index := int(world.at(ground["lon"], ground["lat"]))) < 0 else world.names[index]
+    if ground["kind"] != "plot":
+        # A statement that withholds its plots stands for its country.
+        name = origin_name(ground["country"] or name)
+        within = f" ({country})" if country and not world.find(name) else ""
+        centre = coordinates(ground["lon"], ground["lat"], 1)
+        return f"Anywhere in {name}{within}, around {centre}. {ground['reason']}".strip()
     declared = origin_name(ground["country"]) if ground["country"] else country
     where = f"in {country}" if country else "off the coast"
     where += f" (declared as {declared})" if declared != country else ""
