@@ -22,7 +22,7 @@ from timbercube.tiles.dependencies import Json, Own
 from timbercube.tiles.preview import preview
 from timbercube.tiles.review import summarise
 from timbercube.tiles.store import StoredBatch
-from timbercube.tiles.uploads import JobForm, JobFields, Upload, check_rows, file_name, read_upload
+from timbercube.tiles.uploads import JobFields, JobForm, Upload, check_rows, file_name, read_upload
 
 MAX_CHECKS = 500_000
 MAX_FILES = 200

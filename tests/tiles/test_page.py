@@ -227,6 +227,20 @@ def test_an_upload_is_shown_corrected_and_screened_and_leaves_nothing_in_the_for
     expect(page.locator(".files li")).to_have_count(0)
 
 
+def test_another_job_is_run_from_the_same_form(page, visit):
+    manifest = b"shipment_id,genus,claim\nLOT-1,Betula,Latvia\nLOT-2,Betula,Poland\n"
+    visit(view="new")
+    page.get_by_role("link", name="Plan").click()
+    page.set_input_files("[name=manifest]", {"name": "may.csv", "mimeType": "text/csv", "buffer": manifest})
+    page.fill("[name=budget]", "1")
+    page.get_by_role("button", name="Plan").click()
+    expect(page.locator("#table td:nth-child(2)")).to_have_text(["yes", "no"])
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete this batch").click()
+    expect(page.locator("#batches")).to_contain_text("lots")
+    expect(page.locator("#batches")).not_to_contain_text("may")
+
+
 def test_the_page_says_when_the_server_is_down_and_goes_on_when_it_is_back(page, visit):
     visit(run="lots")
     shows_layer(page, "posterior")
