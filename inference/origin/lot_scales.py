@@ -17,7 +17,7 @@ from timbercube.inference.origin.simes import simes
 # Groups of these sizes are calibrated, and a lot is placed between two of them by how many of its samples count.
 GROUP_SIZES = (2, 4, 8)
 # The joint test's share of the false alarms. The rest goes to the search for a single false sample.
-JOINT_SHARE = 0.4
+JOINT_SHARE = 0.45
 # The two tests often reject the same honest lot, so ranking usually lowers the p-value. A few hundred overlapping
 # groups place a 5% tail only to within about this much, in natural logs, so this much of any fall is not taken.
 MARGIN = 0.2

@@ -16,7 +16,7 @@ from timbercube.inference.origin.stand_ins import StandIns
 STAND_INS = 1024
 # The share is measured at this p-value, about where each sample stands in a lot that narrowly fails the joint test.
 # Worse failures are saved more often, and by farther cells, so measuring at alpha would claim too much.
-LEVEL = 0.15
+LEVEL = 0.1
 # Some honest wood fits no mapped ground, and no width of claim saves it.
 NEVER_SAVED = 0.1
 _CELLS_AT_ONCE = 2048

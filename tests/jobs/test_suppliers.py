@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,3 +76,11 @@ def test_honest_suppliers_who_cut_one_stand_or_one_log_are_flagged_at_most_alpha
     plots = plots_at(**{f"P{n}": place for n, place in enumerate(zip(lon, lat, strict=True))})
     suppliers = timbercube.screen(cube, pd.concat([trees, boards]), plots=plots).suppliers
     assert ((suppliers["p_value"] <= 0.05).groupby(suppliers["supplier"].str[:3]).mean() <= 0.075).all()
+
+
+def test_a_run_of_format_1_serves_as_history(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/format-1.tar.xz", tmp_path, filter="data")
+    first = pd.read_csv(tmp_path / "samples.csv")[:1]
+    suppliers = timbercube.screen(tmp_path / "cube.zarr", first, history=tmp_path / "screened").suppliers
+    # One of the four stored claims is partly beyond reach, so it may not accuse.
+    assert suppliers[["shipments", "earlier_shipments", "tested_shipments"]].values.tolist() == [[1, 3, 3]]
