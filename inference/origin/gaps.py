@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from timbercube.cube.ragged import groups
+# Up to this many matrices, a few large steps that update both triangles cost less than many small ones on the lower.
+_FEW_MATRICES = 4096
 
 
 def by_blank_count(missing: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -17,35 +18,39 @@ def by_blank_count(missing: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray
 
     `missing` is over (sample, analyte). Samples without a blank are left out.
     """
-    for rows in groups(missing.sum(axis=1)):
-        if missing[rows[0]].any():
-            yield rows, np.nonzero(missing[rows])[1].reshape(len(rows), -1).T
+    counts = missing.sum(axis=1)
+    for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
+        rows = np.flatnonzero(counts == count)
+        yield rows, np.nonzero(missing[rows])[1].reshape(len(rows), count).T
 
 
-def eliminate(
-    block: Sequence[Sequence[np.ndarray]], weighed: Sequence[np.ndarray] = ()
-) -> tuple[np.ndarray, np.ndarray]:
-    """Work on many small matrices at once, entry by entry. The arrays given are overwritten.
+def eliminate(block: np.ndarray, weighed: Sequence[np.ndarray] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """Work on many small matrices at once. The arrays given are overwritten.
 
-    `block[i][j]`, for j up to i, is the precision between a sample's blanks i and j. `weighed[i]` is the precision
+    `block[i, j]`, for j up to i, is the precision between a sample's blanks i and j. `weighed[i]` is the precision
     times the residuals, at blank i. Returns what to take off the squared distance, and the block's log determinant,
     which is what the scatter's gains when the blanks leave it.
     """
-    squares, volume = np.zeros_like(weighed[0] if weighed else block[0][0]), np.zeros_like(block[0][0])
-    for first, (*_, pivot) in enumerate(block):
+    size, few = len(block), block[0, 0].size <= _FEW_MATRICES
+    squares, volume = np.zeros_like(weighed[0] if weighed else block[0, 0]), np.zeros_like(block[0, 0])
+    for first in range(size):
+        pivot, rest = block[first, first], first + 1
+        column = block[rest:, first]
+        factors = column / pivot
         volume += np.log(pivot)
+        if few:
+            block[rest:, rest:] -= factors[:, None] * column
+        else:
+            for later, factor in enumerate(factors, rest):
+                block[later, rest : later + 1] -= factor * column[: later - first]
         if weighed:
-            step = weighed[first] / pivot
-            for later in range(first + 1, len(block)):
-                np.subtract(weighed[later], block[later][first] * step, out=weighed[later])
-            squares += np.multiply(step, weighed[first], out=step)
-        for later in range(first + 1, len(block)):
-            factor = block[later][first] / pivot
-            for other in range(first + 1, later + 1):
-                np.subtract(block[later][other], factor * block[other][first], out=block[later][other])
+            for factor, of_later in zip(factors, weighed[rest:], strict=True):
+                of_later -= factor * weighed[first]
+            square = np.square(weighed[first], out=weighed[first])
+            squares += np.divide(square, pivot, out=square)
     return squares, volume
 
 
-def block_of(precision: np.ndarray, blanks: np.ndarray, *rest: np.ndarray) -> list[list[np.ndarray]]:
+def block_of(precision: np.ndarray, blanks: np.ndarray, *rest: np.ndarray) -> np.ndarray:
     """The `block` of `eliminate`, from a precision whose first two axes are analytes. `rest` index its other axes."""
-    return [[precision[one, other, *rest] for other in blanks[: index + 1]] for index, one in enumerate(blanks)]
+    return precision[blanks[:, None], blanks, *rest]

@@ -8,7 +8,7 @@ from timbercube.inference.origin.gaps import block_of, by_blank_count, eliminate
 from timbercube.inference.origin.model import GenusModel
 
 # Sets of analytes are graded by the share of the information that they keep, in this many equal steps.
-GRADES = 10
+GRADES = 5
 # Place must explain this share of an analyte's variance at held-out sites for it to say anything.
 LEAST_EXPLAINED = 0.05
 # By luck alone, place seems to explain up to about this number over the number of sites.
