@@ -38,8 +38,7 @@ def grid(cube: Cube) -> str:
     return f"{cells.width} × {cells.height} cells of {cells.resolution:g}°, bounds {bounds}, reach {cube.reach_km:g} km"
 
 
-def held_out_rates(about: GenusSummary | dict[str, Any]) -> str:
-    about = GenusSummary.from_json(about) if isinstance(about, dict) else about
+def held_out_rates(about: GenusSummary) -> str:
     if not about.held_out_samples:
         return "No held-out sample lies within reach of the others, so there are no error rates."
     rates = (
