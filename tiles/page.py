@@ -13,6 +13,7 @@ from timbercube.cube.footprints import unwrapped_shapes
 from timbercube.cube.grid import Bounds
 from timbercube.inputs.regions import countries
 from timbercube.inputs.sheets import TABLE_SUFFIXES
+from timbercube.reports.outline_map import label_spot
 from timbercube.tiles.dependencies import Offered
 from timbercube.tiles.factory import carried_query
 from timbercube.tiles.geojson import geometry
@@ -78,7 +79,7 @@ def _outlines(bounds: Bounds) -> bytes:
         shape = shapely.multipolygons(parts[owners[kept] == owner])
         seen, label = shapely.clip_by_rect(geometries[owner], *bounds), None
         if seen.area > box.area / 250:
-            label = shapely.maximum_inscribed_circle(shapely.make_valid(seen), span / 100).coords[0]
+            label = label_spot(seen, span / 100)
         properties = {"name": world.names[owner], "label": label}
         features.append({"type": "Feature", "properties": properties, "geometry": msgspec.Raw(geometry(shape))})
     return msgspec.json.encode({"type": "FeatureCollection", "features": features})

@@ -1,3 +1,4 @@
+import json
 from urllib.parse import quote
 
 import geopandas
@@ -9,6 +10,7 @@ from markupsafe import escape
 from scipy import stats
 
 from timbercube.tiles import answers
+from timbercube.tiles.page import _outlines
 
 ODD = "/runs/" + quote("odd run é")
 
@@ -118,6 +120,13 @@ def test_a_suppliers_plots_are_those_that_it_claims_with_the_same_verdicts(clien
     theirs = client.get("/runs/screened/plots.geojson", params={"supplier": name, "limit": 2}).json()
     assert theirs["numberMatched"] == len(claims) > 2
     assert theirs["features"] == [each for each in whole if each["properties"]["plot_id"] in claims][:2]
+
+
+def test_outlines_across_the_antimeridian_keep_a_country_in_one_place():
+    features = json.loads(_outlines((176.5, -19.25, 183, -15.25)))["features"]
+    (fiji,) = (each for each in features if each["properties"]["name"] == "Fiji")
+    west, _, east, _ = shapely.geometry.shape(fiji["geometry"]).bounds
+    assert 174 < west < fiji["properties"]["label"][0] < 180 < east < 183
 
 
 def test_plots_are_geojson_with_their_verdicts_rejected_first(client, screened, study, tmp_path):

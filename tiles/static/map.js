@@ -23,6 +23,8 @@ let tiles, shown = {}, zoomedToPlot = false, wholeView;
 
 // A cube across the antimeridian runs on past 180°, and what lies beyond it is drawn there.
 const spot = ([lon, lat]) => L.latLng(lat, east > 180 && lon < (west + east) / 2 - 180 ? lon + 360 : lon);
+// Leaflet would take the tiles beyond 180° to lie outside any bounds.
+const tileBounds = east > 180 ? undefined : extent;
 const shape = (geojson, style) => L.geoJSON(geojson, { interactive: false, coordsToLatLng: spot, style });
 
 function showAll() {
@@ -52,7 +54,7 @@ export function drawMap(scene) {
   // Tiles that failed during an outage are not asked for again, so the layer is made anew after one.
   if (changed("layer") || (changed("serverIsDown") && !scene.serverIsDown)) {
     tiles?.remove();
-    tiles = scene.layer ? L.tileLayer(`${scene.layer}/tiles/WebMercatorQuad/{z}/{x}/{y}.png`, { bounds: extent, className: "values" }).addTo(map) : null;
+    tiles = scene.layer ? L.tileLayer(`${scene.layer}/tiles/WebMercatorQuad/{z}/{x}/{y}.png`, { bounds: tileBounds, className: "values" }).addTo(map) : null;
   }
   if (changed("plots", "region", "labelled")) {
     if (zoomedToPlot) showAll();

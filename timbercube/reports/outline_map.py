@@ -41,7 +41,7 @@ class OutlineMap:
         self.borders = _path(land)
         self.labels = []
         for index in np.flatnonzero(shapely.area(land) > _LABEL_FROM):
-            x, y = shapely.maximum_inscribed_circle(shapely.make_valid(land[index]), 3).coords[0]
+            x, y = label_spot(land[index], 3)
             if x > self.scale_width + 50 or y < self.height - 45:
                 self.labels.append((countries().names[index], round(min(max(x, 30), WIDTH - 30)), round(y)))
 
@@ -81,6 +81,12 @@ class OutlineMap:
             shapely.clip_by_rect(unwrapped_shapes(geometries, self.bounds), *self.bounds), self._pixels
         )
         return shapely.simplify(near, 0.5, preserve_topology=False)
+
+
+def label_spot(land: shapely.Geometry, tolerance: float) -> tuple[float, ...]:
+    """The point farthest inside a country. Clipping, or a join at the antimeridian, may have left it invalid."""
+    valid = shapely.make_valid(land, method="structure", keep_collapsed=False)
+    return shapely.maximum_inscribed_circle(valid, tolerance).coords[0]
 
 
 def _path(geometries: np.ndarray) -> str:
