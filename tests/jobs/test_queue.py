@@ -79,7 +79,7 @@ def test_paperwork_that_games_the_test_is_flagged(cube, study):
     samples = pd.concat([samples, samples[5:6].assign(sample_id="copy")], ignore_index=True)
     run = timbercube.screen(cube, samples, plots=plots, watch="RU")
     expected = [
-        "watched origin RU",
+        "watched origin Russia",
         "implausibly large",
         "scattered",
         "at sea",

@@ -24,7 +24,7 @@ def screened_by_kind(cube, kinds, **options):
     table = pd.concat(kinds, names=["kind", None]).reset_index("kind").reset_index(drop=True)
     table["shipment_id"] = table["kind"] + "/" + table["shipment_id"].astype(str)
     # Copies of a sample would be flagged as a reused certificate.
-    table["d2H"] += table.index * 1e-5
+    table["d2H"] += table["kind"].factorize()[0] * 1e-4
     run = timbercube.screen(cube, table.drop(columns="kind").assign(sample_id=table.index), **options)
     return (each.assign(kind=each["shipment_id"].str.split("/").str[0]) for each in (run.shipments, run.samples))
 
