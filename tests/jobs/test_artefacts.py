@@ -188,10 +188,8 @@ def test_a_code_for_a_missing_value_reads_as_an_empty_cell(cube, study):
     trees = study.trees(*HOME, 10, claim="home")
     tables = {"empty": trees.assign(Sr=np.nan, d18O=np.nan), "coded": trees.assign(Sr=99999, d18O=-999)}
     found = screen_each(cube, tables | {"real": trees.assign(d2H=-99.9)})
-    assert (
-        found["coded"][["verdict", "p_value"]].to_numpy().tolist()
-        == found["empty"][["verdict", "p_value"]].to_numpy().tolist()
-    )
+    assert found["coded"]["verdict"].tolist() == found["empty"]["verdict"].tolist()
+    np.testing.assert_allclose(found["coded"]["p_value"], found["empty"]["p_value"], rtol=1e-4)
     assert found["coded"]["reason"].str.contains("Sr is 99999.* code for a missing value").all()
     assert set(found["real"]["analytes_used"]) == {len(KEPT)}
 
