@@ -12,6 +12,8 @@ _NO_ORDER = (
 )
 # An unbroken list of numbers is taken as pairs only if they stay this close, which a height among them would not.
 _MAX_SPAN_DEGREES = 5
+# A comma may also part two whole degrees. But those have few digits, and an outline has at least three such pairs.
+_DECIMAL_COMMAS = r"\d,\d{3}|^\D*\d+,\d+\D+\d+,\d+\D*$"
 
 
 def stated_order(header: str) -> str:
@@ -59,7 +61,8 @@ def _groups(text: str) -> tuple[list[tuple[float, float]], str]:
     if re.search("['′’]", text):
         number = r"[-+]?\d+\s*[°º]\s*[\d.,]+\s*['′’](?:\s*[\d.,]+\s*(?:[\"″”]|''))?"
     else:
-        number = r"[-+]?\d+(?:\.\d+)?" if "." in text else r"[-+]?\d+,\d{3,}|[-+]?\d+"
+        mark = "," if "." not in text and re.search(_DECIMAL_COMMAS, text) else r"\."
+        number = rf"[-+]?\d+(?:{mark}\d+)?"
     parts = [part for part in re.split(r"[;|\n)\]]", text) if re.search(r"\d", part)]
     is_kml = re.fullmatch(r"([-\d.]+,[-\d.]+,[-\d.]+\s+){3,}", text + " ") is not None
     if is_kml or (

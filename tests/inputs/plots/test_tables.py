@@ -40,6 +40,9 @@ def row_of(cells, columns=None):
         {"plot lat": -12.51, "plot lon": -55.25, "mill lat": 1.5, "mill lon": 2.5},
         {"Lat/Long": "-12.51, -55.25"},
         {"Coordinates (lon, lat)": "(-55,250; -12,510)"},
+        {"Lat/Long": "-12,51; -55,25"},
+        {"Long/Lat": "-55,250 -12,51"},
+        {"lat": 12.51, "lat hemisphere": "South", "lon": 55.25, "lon hemisphere": "West"},
         {"GPS": "12°30'36\"S 55°15'00\"W"},
         {"Location": "W55.25 S12.51"},
         {"gps": "-12.51 -55.25 310.0 4.5"},
@@ -205,3 +208,28 @@ def test_a_worksheet_with_coordinates_that_is_not_read_is_an_error_row(tmp_path)
     table = read(tmp_path).table
     assert table.outcome.tolist() == ["ok", "error"]
     assert "[two] has no geometry" in table.reason[1]
+
+
+def test_wkt_under_a_header_that_puts_the_latitude_first_is_an_error():
+    cells = {"Polygon (lat lon)": OUTLINE.wkt}
+    assert "longitude first" in row_of(cells).reason
+    assert row_of(cells, {"Polygon (lat lon)": "outline"}).outcome == "ok"
+
+
+def test_named_corners_out_of_order_lose_no_ground():
+    corners = {"corner": ["NW", "NE", "SW", "SE"], "lon": [25.5, 25.51] * 2, "lat": [57.01, 57.01, 57, 57]}
+    (area,) = table_of({"plot_id": "A", **corners}).area_ha
+    assert area == pytest.approx(geodesic_ha(shapely.box(25.5, 57, 25.51, 57.01)), rel=1e-3)
+
+
+def test_a_column_may_give_the_unit_of_the_area():
+    table = table_of({"lon": 25.5, "lat": 57.0, "Area": [25_000, 2, 3], "Unit": ["m²", "ha", ""]})
+    assert table.area_ha.tolist() == pytest.approx([2.5, 2, 3])
+
+
+def test_a_radius_or_a_second_place_is_not_dropped_quietly():
+    assert "radius_km" in row_of({"lon": 25.5, "lat": 57.0, "radius_km": 25}).remark
+    both = {"Longitude": 21.0, "Latitude": 52.0, "Harvest longitude": 25.5, "Harvest latitude": 57.0}
+    assert "Harvest latitude" in row_of(both).remark
+    row = row_of(both, {"Harvest longitude": "longitude", "Harvest latitude": "latitude"})
+    assert (row.lon, row.remark) == (25.5, "")

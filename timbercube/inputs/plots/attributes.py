@@ -36,6 +36,7 @@ _FIELDS = {
         "countryof(origin|production|harvest)|(origin|production|harvest)country",
     ),
     "area": ("area", "area(in)?(ha|hectares)|hectares", f"{_SURFACE} ({'|'.join(_HECTARES_IN)})|ha|acres"),
+    "area_unit": ("area(units?|uom)", "units?|uom"),
     "region_name": ("name", "region", "province", "concession", "name2", "name1", "namelatn", "nameen", "shapename"),
     "region_code": ("iso31662", "shapeiso", "nutsid", "code"),
 }
@@ -131,8 +132,14 @@ class Attributes:
         for name, headers in self._ranked(given).items():
             for header in headers:
                 batch.text[name] = _first_filled(batch.text.get(name), given[header])
+        row_units = batch.text.pop("area_unit", None)
         for header, column in (pair for header in areas for pair in columns if pair[0] == header):
-            hectares = _hectares(column, _area_unit(self.meaning(header)), comma)
+            unit = _area_unit(self.meaning(header))
+            hectares = _hectares(column, unit, comma)
+            if row_units is not None and not unit and _key(header) == "area":
+                units = row_units.dictionary_encode()
+                scales = np.array([_hectares_in(words(each)) for each in units.dictionary.to_pylist()])
+                hectares = hectares * scales[units.indices.to_numpy()]
             batch.area_ha = np.where(np.isnan(batch.area_ha), hectares, batch.area_ha)
         remarks = [batch.remark, self._settle_ids(batch, given, repeats), *self._unused(batch, given)]
         batch.remark = " ".join(filter(None, remarks))
@@ -175,12 +182,18 @@ class Attributes:
         outlines = [header for header in unused if _resemblance(header) == "outline"]
         if outlines := [header for header in outlines if cells.matches(given[header], r"(\d[.,]\d.*){6}").any()]:
             yield f"{self.name}: {_listed(outlines)} looks like an outline, but was not used. Make it the geometry."
+        if (radii := [header for header in unused if _resemblance(header) == "radius"]) and np.isnan(
+            batch.area_ha
+        ).any():
+            yield f"{self.name}: {_listed(radii)} was not used. Give a point's extent as its area."
 
 
 @lru_cache(4096)
 def _resemblance(header: str) -> str:
-    """What a header looks like: "shipment", "id", "outline" or nothing."""
+    """What a header looks like: "shipment", "id", "outline", "radius" or nothing."""
     spaced = words(header)
+    if "radius" in spaced.split():
+        return "radius"
     if _LIKE_A_SHIPMENT.search(spaced):
         return "shipment"
     if _LIKE_AN_ID.fullmatch(spaced) and not _OF_SOMETHING_ELSE.search(spaced) and _key(header) not in _COUNTERS:
@@ -223,8 +236,12 @@ def _area_unit(header: str) -> str:
     return found[0] if found else ""
 
 
+def _hectares_in(unit: str) -> float:
+    return next((scale for pattern, scale in _HECTARES_IN.items() if re.fullmatch(pattern, unit)), 1)
+
+
 def _hectares(column: Column, unit: str, comma: bool) -> np.ndarray:
-    scale = next((scale for pattern, scale in _HECTARES_IN.items() if re.fullmatch(pattern, unit)), 1)
+    scale = _hectares_in(unit)
     if not isinstance(column, pa.Array) and all(type(cell) in (float, int) and abs(cell) < 1e300 for cell in column):
         return np.array(column, float) * scale
     blank = r"(?i)^(n/?a|nan|null|none|-)$" + (r"|\s*(ha|hectares?)$" if scale == 1 else "")

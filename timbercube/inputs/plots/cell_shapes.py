@@ -16,8 +16,14 @@ from timbercube.inputs.plots.attributes import words
 from timbercube.inputs.plots.features import Features
 from timbercube.inputs.plots.mappings import Unusable, from_geometries
 from timbercube.inputs.plots.repair import CLOSED
-from timbercube.inputs.positions import LON_FIRST, read_positions, stated_order
+from timbercube.inputs.positions import LAT_FIRST, LON_FIRST, read_positions, stated_order
 from timbercube.inputs.sheets import Sheet
+
+_HEMISPHERE = r"(?i)^([nsew])(orth|outh|ast|est)$"
+_WKT_ORDER = (
+    "The header puts the latitude first, but WKT puts the longitude first. "
+    "Swap the numbers if the header is right, and say with --columns that the column is the outline."
+)
 
 
 def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray) -> Features:
@@ -29,8 +35,10 @@ def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray) ->
     wanted = wanted & cells.filled(text)
     is_wkt = wanted & cells.matches(text, "^[A-Za-z]{4}")
     batch = _from_wkt(name, pc.if_else(is_wkt, text, ""))
+    order = stated_order(header)
+    if order == LAT_FIRST and re.search("(?i)lat.*(lon|lng)", header):
+        batch.faults |= dict.fromkeys(np.flatnonzero(is_wkt).tolist(), _WKT_ORDER)
     if (rows := np.flatnonzero(wanted & ~is_wkt)).size:
-        order = stated_order(header)
         nested_order = order or LON_FIRST * (layout.is_geometry(header) or "json" in words(header))
         shapes = [_shape(cell, nested_order if cell[0] == "[" else order) for cell in text.take(rows).to_pylist()]
         found = from_geometries(shapes)
@@ -125,7 +133,6 @@ def _whole_coordinate(sheet: Sheet, axis: layout.Axis) -> pa.Array:
     pieces = [pc.replace_substring_regex(degrees, r"^(-?\d+)$", r"\1°")]
     for part, mark in (("minutes", "'"), ("seconds", '"'), ("hemisphere", "")):
         if part in axis.parts:
-            pieces.append(
-                pc.replace_substring_regex(cells.text(sheet.columns[axis.parts[part]]), r"(\d)$", rf"\1{mark}")
-            )
+            text = pc.replace_substring_regex(cells.text(sheet.columns[axis.parts[part]]), _HEMISPHERE, r"\1")
+            pieces.append(pc.replace_substring_regex(text, r"(\d)$", rf"\1{mark}"))
     return pc.if_else(cells.filled(degrees), pc.binary_join_element_wise(*pieces, ""), "")

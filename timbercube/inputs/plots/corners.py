@@ -10,6 +10,7 @@ from timbercube.inputs.plots import wkb
 from timbercube.inputs.plots.features import Features
 
 _JOINED = "Its rows were read as the corners of its outline."
+_UNORDERED = "Its rows were read as corners in no known order, and all the ground between them was kept."
 _BAD_CORNER = "One of its corners has no coordinates. Give them all."
 UNNUMBERED = "Several points share an id. If they are the corners of one outline, number them in a column named corner."
 
@@ -62,8 +63,11 @@ def join_corners(batch: Features, xy: np.ndarray, labels: pa.Array | None) -> Fe
                     (batch.faults[at] for at in members.tolist() if at in batch.faults), _BAD_CORNER
                 )
             else:
-                shapes[first] = shapely.MultiPolygon([shapely.Polygon(xy[:, ring].T) for ring in parts]).wkb
-                batch.notes[first] = _JOINED
+                outline = shapely.MultiPolygon([shapely.Polygon(xy[:, ring].T) for ring in parts])
+                # Corners that are only named, as NW, NE, SW and SE are, need not be listed in their order.
+                unordered = labels is not None and np.isnan(numbers[members]).any() and not outline.is_valid
+                shapes[first] = (outline.convex_hull if unordered and outline.convex_hull.area else outline).wkb
+                batch.notes[first] = _UNORDERED if unordered else _JOINED
     batch.wkb = pa.array(shapes, pa.large_binary())
     return batch.take(np.sort(kept))
 

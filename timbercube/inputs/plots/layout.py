@@ -21,6 +21,7 @@ HEX_WKB = r"^(\\x)?0[01][0-9A-Fa-f]{40,}$"
 _ONLY_NUMBERS = r"^[\PLNSEWº]+$"
 # Six numbers as precise as coordinates are the least that an outline has.
 _SIX_NUMBERS = r"(?s)(\d([.,]\d{3}|\s*[°º]).*){6}"
+_GEOMETRY_AS_HEADER = rf"{WKT}[\s(]*-?\d|{GEOJSON}|{_SIX_NUMBERS}"
 _TWO_NUMBERS = r"\d([.,]\d|\s*°).*\d([.,]\d|\s*°)"
 _GEOMETRY = re.compile("wkt|wktgeom(etry)?|geom(etry)?(wkt)?|thegeom|wkbgeometry|wkb|polygon|outline")
 _POSITION = re.compile(r"\b(coord\w*|koord\w*|gps|location|position|geo|geo ?json|geolocation|boundary)\b")
@@ -92,7 +93,7 @@ def find_layout(sheet: Sheet, attributes: Attributes) -> Layout | None:
     for at, header in enumerate(headers):
         is_place = bool(stated_order(header) or _POSITION.search(words(header)))
         content = _content(sheet.columns[at], is_place) if header and (is_geometry(header) or not _axis(header)) else ""
-        if content and cells.matches(pa.array([sheet.headers[at]]), f"{WKT}|{GEOJSON}|{_SIX_NUMBERS}").any():
+        if content and cells.matches(pa.array([sheet.headers[at]]), _GEOMETRY_AS_HEADER).any():
             raise InputError(f"{sheet.name} has no header row. Add one, such as plot_id,geometry.")
         if content == "outline":
             areas.append(at)
@@ -173,6 +174,13 @@ def _pairs(sheet: Sheet, headers: list[str], said: set[int], needed: bool) -> tu
             "Use --columns to say which are the plots' longitude and latitude."
         )
     remark = f"{sheet.name}: the plots' places were taken from {' and '.join(names)}." if best and not own else ""
+    # A plain "Latitude" beside "Harvest latitude" may be the supplier's office.
+    rivals = [found["lat", rest][0] for x, _, rest in pairs if x == "lon" and rest and not _is_part(rest)]
+    if needed and rivals and best and not best[0][2] and not said.intersection(found[best[0][0], ""]):
+        remark = (
+            f"{sheet.name}: the plots' places were taken from {' and '.join(names)}, but could be in "
+            f"{sheet.headers[rivals[0]]!r} and its longitude. Use --columns to say which."
+        )
     return [(axis(x, rest), axis(y, rest)) for x, y, rest in best if len(best) == 1], remark
 
 
@@ -188,6 +196,10 @@ def _axis(header: str) -> tuple[str, str] | None:
     for _, match in found:
         spaced = re.sub(rf"\b{match[0]}\b", " ", spaced, count=1)
     return names[0], " ".join(_UNITS.sub(" ", spaced).split())
+
+
+def _is_part(rest: str) -> bool:
+    return any(re.fullmatch(pattern, rest) for pattern in _PARTS.values())
 
 
 def _other(header: str) -> str:
