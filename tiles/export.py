@@ -1,5 +1,6 @@
 """Write a cube's layers, and chosen samples' maps, as Cloud-Optimized GeoTIFFs that a GIS opens in colour."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -52,7 +53,8 @@ def export(
     --------
     >>> timbercube.export("demo/cube.zarr", "maps", run="demo/run")  # doctest: +SKIP
     """
-    samples = [samples] if isinstance(samples, str) else samples
+    # A run stores accented letters composed, and a Mac's file names give them decomposed.
+    samples = [unicodedata.normalize("NFC", name) for name in ([samples] if isinstance(samples, str) else samples)]
     if samples and run is None:
         raise InputError(f"The sample {samples[0]} belongs to a run. Give that run's folder with --run.")
     atlas = Atlas.open(cube)

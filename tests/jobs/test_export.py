@@ -59,7 +59,7 @@ def test_a_repeat_changes_nothing_and_another_export_needs_overwrite(cli, export
 
 def test_a_chosen_id_gets_a_safely_named_map_for_each_of_its_rows(cube, study, tmp_path):
     run = timbercube.locate(cube, study.trees([25, 33, 20], [57, 64, 50]).assign(sample_id=["../é 1", "../é 1", "B"]))
-    files = timbercube.export(cube, tmp_path, run=run, samples="../é 1").file
+    files = timbercube.export(cube, tmp_path, run=run, samples="../e\u0301 1").file
     assert [name for name in files if name.startswith("row")] == [
         f"row{row}-_e_1-{kind}.tif" for row in (1, 2) for kind in ("posterior", "region")
     ]
