@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from timbercube.inputs.analytes import Heading, kind, label, recognise
+from timbercube.inputs.analytes import Heading, kind, label, mentioned, recognise
 from timbercube.inputs.units import conversion
 
 
@@ -41,6 +41,8 @@ from timbercube.inputs.units import conversion
         ("NA", "Na", ""),
         ("Dy", "Dy", ""),
         ("88Sr (KED)", "Sr", ""),
+        ("Strontium (Sr)", "Sr", ""),
+        ("Sr - Strontium, mg/kg", "Sr", "mg/kg"),
         ("88Sr (STD)", "Sr", ""),
         ("27  Al  [ No Gas ] Conc. [ ppb ]", "Al", "ppb"),
         ("31 -> 47 P [ O2 ]", "P", ""),
@@ -124,3 +126,7 @@ def test_units_are_converted_or_refused(unit, to, factor):
 def test_analytes_import_without_the_table_libraries():
     code = "import sys, timbercube.inputs.analytes; print({'pandas', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_an_isotope_is_mentioned_by_its_element_s_name():
+    assert mentioned("Oxygen-18") == {"d18O"}

@@ -99,6 +99,8 @@ def mentioned(header: str) -> set[str]:
     (['Sr'], ['d18O'])
     """
     text = unicodedata.normalize("NFKC", header)
+    # "Oxygen-18" is O-18.
+    text = re.sub(r"(?i)[a-z]{6,}(?=[ -]?\d)", lambda name: _SYMBOLS.get(name[0].lower(), name[0]), text)
     found = set()
     for mass, symbol in (re.findall(r"\d+|\D+", isotope) for isotope in _LIGHT_ISOTOPES.split()):
         if re.search(rf"(?<!\d){mass} ?{symbol}|(?<![a-ce-z]){symbol}[ -]?{mass}(?!\d)", text.lower()):
@@ -163,6 +165,10 @@ def _element(text: str) -> Heading | None:
 
 def _element_readings(text: str) -> Iterator[tuple[str, str, bool]]:
     """Each substance that the text could start with, the text after it, and whether a mass came with it."""
+    # A certificate gives both the name and the symbol: "Strontium (Sr)" or "Sr - Strontium".
+    both = re.match(r"([a-z]+)[ (\[,-]+([a-z]+)\b[)\]]?", text)
+    if both and both[1] != both[2] and _SYMBOLS.get(both[1], "") == _SYMBOLS.get(both[2]):
+        yield _SYMBOLS[both[1]], text[both.end() :], False
     if (match := re.match(r"[a-z][a-z\d]*", text)) and match[0] in _SUBSTANCES:
         yield _SUBSTANCES[match[0]], text[match.end() :], False
     # A mass spectrometer's export names the isotope by which it measured an element: 88Sr, Sr88 or 31 -> 47 P.

@@ -45,3 +45,11 @@ def test_a_statement_without_samples_is_a_shipment_of_its_own(samples, files):
     assert alone.select(["shipment_id", "claim", "volume"]).to_pylist() == [
         {"shipment_id": "26LV1", "claim": "26LV1", "volume": 24.5}
     ]
+
+
+def test_a_shipment_names_its_statement_in_any_case_and_with_composed_accents(samples):
+    rows = samples("id,shipment,Sr\na,envío-1,5\n", {"ENVI\u0301O-1.xml": STATEMENT}).rows
+    assert rows.shipment_id.tolist() == ["envío-1"]
+    assert "Pinus" in rows.genus[0]
+    rows = samples({"sh-1.csv": "id,Sr\na,5\n"}, {"SH-1.xml": STATEMENT}).rows
+    assert rows.shipment_id.tolist() == ["sh-1"]

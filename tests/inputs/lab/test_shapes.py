@@ -27,6 +27,7 @@ FORMS = {
     "a file for each instrument": {"1.csv": "id,claim,d18O\na,SE,24.5\nb,CA,22\n", "2.csv": "id,Sr\nb,12\na,<5\n"},
     "standards by type": "id,Type,claim,d18O,Sr\nx,Standard,SE,1,1\na,Unknown,SE,24.5,<5\ny,CalBlk,,0,0\nb,,CA,22,12\n",
     "standards by name": "id,claim,d18O,Sr\nUSGS54,SE,1,1\na,SE,24.5,<5\nBlank 2,,0,0\nb,CA,22,12\nQC 1,,3,3\n",
+    "standards by substance": "id,claim,d18O,Sr\nAcetanilide,,1,\na,SE,24.5,<5\nCal 10ppb,,,1\nb,CA,22,12\nLCS,,3,3\n",
     "peaks of reference gas": "Identifier 1,claim,Is Ref _,d 18O/16O,Sr\na,SE,1,0,\na,SE,0,24.5,<5\nb,CA,0,22,12\n",
     "transposed, with remarks": "id,a,b,Remarks\nclaim,SE,CA,\nd18O,２４．５,22,checked\nSr,<5,12,checked\n",
     "long, with a units row": "id,claim,analyte,result\n,,,-\na,SE,d18O,24.5\na,SE,Sr,<5\nb,CA,d18O,22\nb,CA,Sr,12\n",

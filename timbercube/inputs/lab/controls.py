@@ -21,6 +21,7 @@ _CONTROL_ID = (
     r"(?:(?:method|procedural|reagent|acid|cal\w*|lab|check|working)[ _.-]*)?"
     r"(?:blank|blk|rinse|wash|qc|ccv|ccb|icv|icb|std|standard|crm|drift)"
     r"(?:$|[ _-]*\d{1,2}[a-z]?$|[ _-]+[a-z]|.*pp[bm])"
+    r"|cal\w*[ _.-]*[\d.,]+ ?pp[bm]|lcs[ _-]*\d{0,2}$|acetanilide|sul(?:f|ph)anilamide|benzoic acid"
 )
 
 

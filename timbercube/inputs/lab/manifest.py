@@ -92,14 +92,18 @@ class Manifest:
         if _given(shipments).all():
             return shipments
         files = rows["file"].combine_chunks().dictionary_encode()
-        listed = pa.chunked_array([*self._rows["shipment_id"].chunks, self._statement_names])
+        listed = self._rows["shipment_id"]
         for name_of in (_stem, _folder):
             names = cells.text(cells.each_distinct(files.dictionary, name_of)).cast(pa.large_string())
-            names = pc.if_else(pc.is_in(names, listed.filter(pc.is_in(listed, names))), names, "")
+            is_listed = np.asarray(pc.is_in(names, listed.filter(pc.is_in(listed, names))))
+            names = pc.if_else(is_listed | self._names_a_statement(names), names, "")
             shipments = pc.if_else(_given(shipments), shipments, names.take(files.indices))
         # A sample that claims a statement, and has no shipment, is part of that statement's.
         claims = rows["claim"].combine_chunks()
-        return pc.if_else(np.asarray(pc.is_in(claims, self._statement_names)) & ~_given(shipments), claims, shipments)
+        return pc.if_else(self._names_a_statement(claims) & ~_given(shipments), claims, shipments)
+
+    def _names_a_statement(self, names: pa.Array) -> np.ndarray:
+        return np.asarray(pc.is_in(pc.utf8_lower(names), pc.utf8_lower(self._statement_names)))
 
     def _prepare(self, samples: pa.Table) -> None:
         self._rows = by_shipment(link_statements(self._rows, samples))

@@ -23,8 +23,8 @@ _NAMES = {
     "country": "country countrycode countryname",
     "lon": "lon longitude long lng decimallongitude x",
     "lat": "lat latitude decimallatitude",
-    "reference": "ddsreference ddsreferencenumber ddsref ddsnumber dds tracesreference statementreference "
-    "referencenumber reference statement",
+    "reference": "ddsreference ddsreferencenumber ddsref ddsnumber ddsno dds tracesreference statementreference "
+    "referencenumber referenceno reference statement",
     "date": "date shipmentdate arrivaldate importdate deliverydate statementdate ddsdate invoicedate",
     "volume": "volumem3 volumeinm3 netvolumem3 quantitym3 volumecbm volumecubicmetres volumecubicmeters m3 cbm volume",
     "analyte": "analyte analytename parameter parametername determinand element characteristicname variable component",

@@ -31,7 +31,7 @@ def statement_part(file: InputFile) -> Part:
         "shipment_id": pc.if_else(pc.equal(rows["reference"], ""), stem, rows["reference"]).combine_chunks(),
         "genus": rows["species"].combine_chunks(),
         "statement_claim": rows["claim"].combine_chunks(),
-        "statement_names": pa.array(names),
+        "statement_names": cells.text(pa.array(names, pa.string())),
     }
     text |= {name: rows[name].combine_chunks() for name in ("reference", "date")}
     volumes = cells.numbers(rows["volume_m3"].combine_chunks())
@@ -42,7 +42,7 @@ def link_statements(manifest: pa.Table, samples: pa.Table | None = None) -> pa.T
     """The manifest, with each statement's row given to the shipments that name it.
 
     A shipment names a statement by its own id, or in a claim or reference on its rows of the manifest or of `samples`.
-    A statement that none names is a shipment of its own, called by its reference.
+    Letter case does not matter. A statement that none names is a shipment of its own, called by its reference.
     """
     is_statement = np.asarray(pc.not_equal(manifest["statement_names"], ""))
     if not is_statement.any():
@@ -51,7 +51,8 @@ def link_statements(manifest: pa.Table, samples: pa.Table | None = None) -> pa.T
     naming = manifest.filter(~is_statement).select(columns)
     naming = naming if samples is None else pa.concat_tables([naming, samples.select(columns)])
     naming = naming.filter(pc.not_equal(naming["shipment_id"], "")).group_by(columns, use_threads=False).aggregate([])
-    names = [each.split(_BREAK) for each in manifest["statement_names"].filter(is_statement).to_pylist()]
+    written = pc.utf8_lower(manifest["statement_names"].filter(is_statement))
+    names = [each.split(_BREAK) for each in written.to_pylist()]
     shipments = _shipments_by_name(naming, {name for each in names for name in each})
 
     found = [list(dict.fromkeys(shipment for name in each for shipment in shipments.get(name, ()))) for each in names]
@@ -83,7 +84,7 @@ def _shipments_by_name(naming: pa.Table, names: set[str]) -> dict[str, list[str]
     shipments: dict[str, list[str]] = {}
     for column in naming.columns:
         pieces = pc.split_pattern(column.combine_chunks(), ";")
-        given = pc.utf8_trim_whitespace(pieces.flatten())
+        given = pc.utf8_lower(pc.utf8_trim_whitespace(pieces.flatten()))
         hits = pc.is_in(given, wanted)
         owners = naming["shipment_id"].take(pieces.value_parent_indices().filter(hits))
         for name, shipment in zip(given.filter(hits).to_pylist(), owners.to_pylist(), strict=True):
