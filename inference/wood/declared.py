@@ -27,6 +27,7 @@ class Ground(Enum):
     UNFAMILIAR_IMAGES = auto()
     UNFAMILIAR_SHOOT = auto()
     SMALL_CALIBRATION = auto()
+    UNCONFIRMED_CAMERA = auto()
     FEW_OF_THE_WOOD = auto()
 
 
@@ -112,6 +113,8 @@ class DeclaredEvidence:
         best_fit = p_value > 1 - 1e-9 and self.lowest_p[rows].max() < 1
         if self.lowest_p[rows].max() > alpha and not best_fit:
             return finding(Ground.SMALL_CALIBRATION)
+        if not self.cameras.confirmed[rows].all() and not best_fit:
+            return finding(Ground.UNCONFIRMED_CAMERA)
         if p_value > alpha:
             return finding(Ground.PLAUSIBLE)
         if not testable[classes].all():

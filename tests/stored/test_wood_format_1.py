@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from timbercube import wood
+from timbercube.inference.wood import shoots
 
 
 @pytest.fixture(scope="module")
@@ -17,13 +18,23 @@ def stored(tmp_path_factory):
     return folder
 
 
-def test_the_stored_model_gives_the_answers_that_it_gave(stored, tmp_path):
+def test_the_stored_model_gives_the_answers_that_it_gave(stored, tmp_path, monkeypatch):
+    # Only two of the stored specimens are identified. Let them confirm the camera, so that rejections are compared too.
+    monkeypatch.setattr(shoots, "CONFIRMING_SPECIMENS", 2)
+    monkeypatch.setattr(shoots, "CONFIRMING_WOODS", 2)
     wood.identify(
         stored / "model", stored / "photos", tmp_path, declared=stored / "declared.csv", specimen_folders=True
     )
     for table in ("images.csv", "specimens.csv", "declared.csv"):
         then = pd.read_csv(stored / "identified" / table).drop(columns="reason")
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / table)[then.columns], then, atol=0.011)
+
+
+def test_a_name_cannot_confirm_a_camera_to_a_model_that_recorded_none(stored, tmp_path):
+    options = {"declared": stored / "declared.csv", "specimen_folders": True, "camera": "Any"}
+    now = wood.identify(stored / "model", stored / "photos", tmp_path, **options).declared
+    then = pd.read_csv(stored / "identified/declared.csv")
+    assert list(now["verdict"]) == list(then["verdict"].replace("rejected", "not_assessed"))
 
 
 def test_the_stored_model_can_be_adapted(stored, tmp_path):

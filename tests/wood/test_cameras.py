@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from timbercube import wood
-from timbercube.inference.wood.classifier import Calibration
-from timbercube.inference.wood.shoots import in_familiar_shoots
+from timbercube.inference.wood.classifier import Calibration, Judged
+from timbercube.inference.wood.shoots import in_confirming_shoots, in_familiar_shoots
 from timbercube.training.wood.wanted import more_specimens
 
 SPECIMENS = ["30", "31", "32"]  # of Simulia porosa
@@ -36,9 +36,29 @@ def checked(model, photos, **options):
     return wood.identify(model, photos, photos.parent / "run", declared=FALSE, specimen_folders=True, **options)
 
 
-@pytest.mark.parametrize("camera", [None, "bench  1"])
-def test_a_false_declaration_is_rejected_through_a_calibrated_camera(named, photos, camera):
-    assert "rejected" in set(checked(named, photos, camera=camera).declared["verdict"])
+def test_a_false_declaration_is_rejected_through_a_calibrated_camera(named, photos):
+    assert "rejected" in set(checked(named, photos, camera="bench  1").declared["verdict"])
+
+
+@pytest.mark.parametrize("trained", ["named", "model"])
+def test_a_few_familiar_photographs_of_an_unnamed_camera_reject_nothing(request, trained, photos):
+    run = checked(request.getfixturevalue(trained), photos)
+    assert "identified" in set(run.specimens["verdict"])
+    assert set(run.declared["verdict"]) == {"not_assessed"}
+    assert run.declared["reason"].str.startswith("Nothing confirms").any()
+
+
+@pytest.mark.parametrize(
+    ("specimens", "woods", "probability", "confirmed"),
+    [(10, 3, 0.97, True), (9, 3, 0.97, False), (30, 2, 0.97, False), (30, 3, 0.7, False)],
+    ids=["varied", "few specimens", "few woods", "familiar but unsure"],
+)
+def test_only_a_varied_identified_shoot_confirms_a_camera_and_only_its_own(specimens, woods, probability, confirmed):
+    owners = np.r_[np.arange(specimens).repeat(2), specimens]
+    shoots = (owners == specimens).astype(int)
+    probabilities = np.where(np.eye(4)[owners % woods], probability, (1 - probability) / 3)
+    judged = Judged(np.log(probabilities), np.zeros(len(owners)), np.zeros(len(owners), int))
+    assert in_confirming_shoots(judged, owners, shoots).tolist() == [confirmed] * (2 * specimens) + [False]
 
 
 @pytest.mark.parametrize(("camera", "reason"), [("Bench 2", "not calibrated for the camera Bench 2"), ("Phone", "few")])
@@ -60,6 +80,12 @@ def test_exif_names_the_camera_and_the_run_says_how_to_add_it(model, photos):
     assert "identified" in set(run.images["verdict"])
     assert set(run.declared["verdict"]) == {"not_assessed"}
     assert "photograph 7 specimens of each of the model's 4 woods" in " ".join(run.notes)
+    assert "--from MODEL --camera NAME" in " ".join(run.notes)
+
+
+def test_a_note_from_training_does_not_seem_to_speak_of_the_run(named, photos):
+    notes = checked(named, photos).notes
+    assert any(note.startswith("From the model's training: The camera Phone still needs") for note in notes)
 
 
 def test_the_few_familiar_images_of_an_unfamiliar_shoot_are_no_evidence(model, photos):

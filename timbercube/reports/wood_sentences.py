@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from timbercube.inference.wood.declared import Ground
+from timbercube.inference.wood.shoots import CONFIRMING_SPECIMENS, CONFIRMING_WOODS
 
 LISTED = 8  # names in one sentence
 INCOMPLETE_ROW = "The row lacks a sample id or a declared wood. Fill it in."
@@ -19,6 +20,11 @@ _REASONS = {
         f"Most images taken with these are unfamiliar, so the camera may be one that the model has not seen. {_ADAPT}"
     ),
     Ground.SMALL_CALIBRATION: "The model was calibrated on too few specimens of this camera to reject at {alpha:g}.",
+    Ground.UNCONFIRMED_CAMERA: (
+        "Nothing confirms that the model knows this camera. Give the same --camera name when training and identifying, "
+        f"or add its photographs of learned woods until {CONFIRMING_SPECIMENS} specimens of {CONFIRMING_WOODS} woods "
+        "are identified."
+    ),
     Ground.FEW_OF_THE_WOOD: "The model has too few specimens of this wood from a camera like this.",
 }
 
@@ -46,8 +52,15 @@ def unfamiliar_shoots(images: int) -> str:
 def how_to_adapt(woods: int, each: int) -> str:
     return (
         f"To add a camera, photograph {each} specimens of each of the model's {woods:,} woods through it "
-        f"({woods * each:,} photographs), and run `timbercube wood train PHOTOS --from MODEL --out NEW`."
+        f"({woods * each:,} photographs), and run "
+        "`timbercube wood train PHOTOS --from MODEL --camera NAME --out NEW`. "
+        "Give the same --camera when identifying."
     )
+
+
+def from_training(note: str) -> str:
+    """A model's own note, which would otherwise seem to speak of the photographs being identified."""
+    return f"From the model's training: {note}"
 
 
 def still_wanted(camera: str, more: Mapping[str, int], untestable: Sequence[str], adapted: bool) -> str:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from timbercube.inference.wood.classifier import camera_key
 from timbercube.inference.wood.model import Model
-from timbercube.inference.wood.shoots import CameraSigns, in_familiar_shoots
+from timbercube.inference.wood.shoots import CameraSigns, in_confirming_shoots, in_familiar_shoots
 from timbercube.jobs.wood.judging import ImageFindings
 from timbercube.reports import wood_sentences
 from timbercube.training.wood.wanted import specimens_a_wood
@@ -18,13 +18,17 @@ def camera_signs(findings: ImageFindings, model: Model) -> CameraSigns:
     known = {name: any(each.calibration_for(name) for each in collections) for name in set(names)}
     # A name can hide a change of lens, or be missing. Folders and pixel sizes may then still tell shoots apart.
     keys = [camera_key(name) for name in names]
-    shoots = [
-        _numbered(keys),
-        _numbered([(key, photo.folder) for key, photo in zip(keys, photos, strict=True)]),
-        _numbered([(key, photo.pixels) for key, photo in zip(keys, photos, strict=True)]),
-    ]
-    familiar = in_familiar_shoots(findings.judged.familiar, _numbered([photo.group for photo in photos]), shoots)
-    return CameraSigns(names, np.array([known[name] for name in names], bool), familiar)
+    by_folder = _numbered([(key, photo.folder) for key, photo in zip(keys, photos, strict=True)])
+    by_size = _numbered([(key, photo.pixels) for key, photo in zip(keys, photos, strict=True)])
+    judged, specimens = findings.judged, _numbered([photo.group for photo in photos])
+    trained = [{camera_key(name) for name in each.cameras or ()} for each in collections]
+    by_name = np.array([key in trained[number] for key, number in zip(keys, judged.collection, strict=True)], bool)
+    return CameraSigns(
+        names,
+        known=np.array([known[name] for name in names], bool),
+        shoot_familiar=in_familiar_shoots(judged.familiar, specimens, [_numbered(keys), by_folder, by_size]),
+        confirmed=by_name | in_confirming_shoots(judged, specimens, by_size),
+    )
 
 
 def camera_notes(signs: CameraSigns, model: Model) -> list[str]:

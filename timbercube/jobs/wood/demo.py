@@ -4,6 +4,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from timbercube.storage import write_bytes
 from timbercube.training.wood.drawing import WOODS, draw_specimen
 
 SIDE = 256
+CAMERA = "Simulated camera"
 *LEARNED, UNLEARNED = WOODS
 # Each sample's true wood and its declared one.
 SHIPMENT = {
@@ -68,9 +70,10 @@ def _demo(run: RunFolder) -> Demo:
         write_bytes(f"{shipment}/S-1/broken.jpg", b"A simulated file that is not a photograph.")
         declared = [(sample_id, wood) for sample_id, (_, wood) in SHIPMENT.items()]
         write_csv(manifest, pd.DataFrame(declared, columns=["sample_id", "species"]))
-    model = train(reference, run.file("model"), backbone="tiny", simulated=True, specimen_folders=True, overwrite=True)
-    evaluation = evaluate(test, run.file("evaluation"), model=model, specimen_folders=True, overwrite=True)
-    identified = identify(model, shipment, run.file("run"), declared=manifest, specimen_folders=True, overwrite=True)
+    common: dict[str, Any] = {"specimen_folders": True, "camera": CAMERA, "overwrite": True}
+    model = train(reference, run.file("model"), backbone="tiny", simulated=True, **common)
+    evaluation = evaluate(test, run.file("evaluation"), model=model, **common)
+    identified = identify(model, shipment, run.file("run"), declared=manifest, **common)
     if not run.finished:
         run.finish(simulated=True)
     return Demo(model, evaluation, identified)

@@ -13,7 +13,7 @@ from timbercube.jobs.wood.judging import ImageFindings, cached_model, judge_phot
 from timbercube.jobs.wood.models import StoredModel
 from timbercube.jobs.wood.runs import Identification
 from timbercube.locations import Location
-from timbercube.reports import wood_identified
+from timbercube.reports import wood_identified, wood_sentences
 from timbercube.reports.tables import write_csv
 from timbercube.runs.folder import RunFolder, key_of
 from timbercube.storage import write_bytes
@@ -95,7 +95,7 @@ def _identify(
     if manifest is not None:
         checked = check_declared(manifest, findings, model, cameras, alpha)
         write_csv(run.file("declared.csv"), checked)
-        notes += stored.notes
+        notes += map(wood_sentences.from_training, stored.notes)
     about = wood_identified.AboutModel(stored.id, stored.classes, stored.description.simulated)
     results = wood_identified.IdentifiedTables(findings.images, findings.specimens, checked, about, notes)
     shown = wood_identified.most_doubtful(results)
