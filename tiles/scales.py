@@ -12,7 +12,7 @@ from timbercube.reports.plain_words import figure
 
 # Entry 0 of every palette is transparent and means "no data", which no value is ever drawn as.
 _STEPS = 255
-# Below this a label takes an exponent, or a posterior's labels would run into each other.
+# A posterior falls far below its scale. Under this, such a value is not spelt out with all its zeros.
 _TINY = 0.001
 
 
@@ -51,10 +51,15 @@ class Ramp:
         return (np.geomspace if self.log else np.linspace)(self.low, self.high, 25)
 
     def label(self, value: float) -> str:
-        """With the digits that tell this scale's values apart: six for a ratio such as 87Sr/86Sr."""
+        """With the digits that tell this scale's values apart: six for a ratio such as 87Sr/86Sr. No exponent."""
         hidden = np.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))
         digits = 3 + max(0, round(hidden))
-        return f"{value:.{digits - 1}e}" if 0 < abs(value) < _TINY else figure(value, digits)
+        if not self.log:
+            # Rounding errors around zero are no part of the figure.
+            value = round(value, digits + 2 - int(np.log10(self.high - self.low))) + 0.0
+        elif 0 < value < min(self.low, _TINY):
+            return f"under {figure(min(self.low, _TINY), digits)}"
+        return figure(value, digits)
 
 
 @dataclass(frozen=True)
