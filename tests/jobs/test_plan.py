@@ -64,3 +64,12 @@ def test_the_chance_of_a_lie_follows_bayes_rule():
     expected = (0.5 * liar + 0.02 * honest) / (liar + honest)
     assert chance_of_a_lie(np.array([8, 0]), np.array([3, 0]), 0.05) == pytest.approx([expected, 0.068])
     assert volume_weight(np.array([1, 100, 400, np.nan])).tolist() == pytest.approx([1 / 3, 1, 2, 1])
+
+
+def test_the_draw_repeats_for_one_manifest_and_falls_on_other_rows_of_the_next(cube):
+    def drawn(month):
+        rows = {"shipment_id": [f"{month}-{row:03}" for row in range(100)], "volume": np.arange(100.0) + 1}
+        found = timbercube.plan(cube, pd.DataFrame(rows).assign(genus="Betula", claim="EE"), 20).plan
+        return set(found.query("chosen_by == 'chance'")["volume"])
+
+    assert drawn("may") == drawn("may") != drawn("june")

@@ -1,5 +1,6 @@
 """Choose which shipments to send to the lab, from their paperwork alone."""
 
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -69,7 +70,7 @@ def plan(
     manifest : The shipments, with their genus and claim, and if known their supplier and volume; or TRACES statements.
     budget : How many shipments can be tested.
     history : Earlier runs of `screen`, or folders of them, which give each supplier's record.
-    seed : Fixes the random share.
+    seed : Fixes the random share, together with the shipments' ids.
 
     The others are those of `screen`.
 
@@ -127,7 +128,9 @@ def _chosen(weighed: pa.Table, history: Sequence[Run], budget: int, alpha: float
         weighed[name].to_numpy() for name in ("blind_spot", "can_fail", "has_map", "volume")
     )
     worth = np.where(can_fail, 1 - blind_spot, 0) * chance_of_a_lie(tested, rejected, alpha) * volume_weight(volume)
-    choice = choose(worth, supplier, has_map, budget, seed)
+    # On the seed alone, each month's draw would fall on the same rows, and so often on the same suppliers.
+    of_manifest = zlib.crc32("\n".join(weighed["shipment_id"].to_pylist()).encode())
+    choice = choose(worth, supplier, has_map, budget, seed + of_manifest)
     return with_columns(
         weighed,
         chosen=choice.ranked | choice.drawn,
