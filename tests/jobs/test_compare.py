@@ -76,3 +76,12 @@ def test_it_says_when_wood_fits_neither_or_ground_is_unmapped(study, cube, tmp_p
 def test_sides_must_be_known_and_apart(study, cube, b, message):
     with pytest.raises(InputError, match=message):
         timbercube.compare(cube, study.trees(25, 57), "Finland", b)
+
+
+def test_a_manifests_shipment_with_no_sample_says_so_and_counts_as_none(study, cube):
+    manifest = pd.DataFrame({"shipment_id": ["sent", "kept"], "genus": "Betula"})
+    run = timbercube.compare(cube, study.trees(25, 57, count=2, shipment_id="sent"), "LV", "FI", manifest=manifest)
+    found = run.shipments.set_index("shipment_id")
+    assert found["samples"].to_dict() == {"sent": 2, "kept": 0}
+    assert "no lab sheet has a sample" in found["reason"]["kept"]
+    assert sum(run.record.counts["samples"].values()) == 2

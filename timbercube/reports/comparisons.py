@@ -75,6 +75,10 @@ def of_mixtures(remarks: Remarks, most_for_a: np.ndarray, most_for_b: np.ndarray
     )
 
 
+def of_unsampled(remarks: Remarks, samples: np.ndarray) -> None:
+    remarks.add(np.flatnonzero(samples == 0), "The manifest lists it, but no lab sheet has a sample of it.")
+
+
 def of_data(rows: pa.Table, used: np.ndarray, measured: np.ndarray, doubted: np.ndarray) -> pa.Array:
     """What was wrong with each sample or was left out of it."""
     remarks, some = Remarks(), np.flatnonzero(doubted)

@@ -103,10 +103,9 @@ def _overview(run: Run) -> dict[str, Any]:
     a, b = run.record.options["a"], run.record.options["b"]
     labels = {a: f"for {a}", b: f"for {b}", "neither": "for neither", "": "without a ratio"}
     counts = {}
-    for table in TABLES:
-        found = dict(
-            zip(*run.query(f"SELECT favours, count(*) FROM {table} GROUP BY 1").to_pydict().values(), strict=True)
-        )
+    for table, counted in {"samples": "NOT unsampled", "shipments": "true"}.items():
+        sizes = run.query(f"SELECT favours, count(*) FROM {table} WHERE {counted} GROUP BY 1")
+        found = dict(zip(*sizes.to_pydict().values(), strict=True))
         counts[table] = {label: found.get(name, 0) for name, label in labels.items()}
-    shipments = run.query(f"SELECT * FROM shipments ORDER BY rank LIMIT {_LISTED}").to_pylist()
+    shipments = run.query(f"SELECT * FROM shipments ORDER BY samples = 0, rank LIMIT {_LISTED}").to_pylist()
     return {"counts": counts, "shipments": shipments, "record": run.record, "cube": run.atlas.cube}
