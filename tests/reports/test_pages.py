@@ -45,6 +45,7 @@ def test_the_batch_report_stands_alone_and_shows_markup_as_text(hostile, page):
     shown = opened(page, hostile / "run/report.html")
     for words in (MARKUP, "<script>x()</script>", "The claim <i>lost</i>", "simulated", "about 0.2 false alarms"):
         assert words in shown
+    assert "The 5 shipments to act on" in shown
     assert page.locator("#queue tr").count() == 1 + 5
     assert page.locator("svg.map path.dot_rejected").count() == 1
 
@@ -153,3 +154,12 @@ def test_the_geopackage_has_each_plot_and_a_default_style_by_verdict(hostile):
     renderer = ElementTree.fromstring(style).find("renderer-v2")
     assert renderer.get("attr") == "verdict"
     assert {each.get("value") for each in renderer.iter("category")} == {"rejected", "not_rejected", "not_assessed"}
+
+
+def test_the_evidence_page_says_which_values_were_shifted_and_how_many_were_tested(cube, study):
+    home = study.trees(25, 57, count=5)
+    bridge = pd.concat([home.assign(material="whole wood"), home.assign(material="cellulose", d18O=home["d18O"] + 4)])
+    sample = home[:1].assign(material="cellulose", claim="LV", d18O=home["d18O"] + 4).drop(columns="Sr")
+    shown = text_of(timbercube.report(timbercube.screen(cube, sample, bridge=bridge), sample["sample_id"][0]))
+    assert "may differ from the lab's certificate" in shown
+    assert "tested on 7 of the 8 analytes" in shown

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from timbercube.reports.plain_words import figure, probability, supplier_verdict
+from timbercube.reports.plain_words import among_batch, figure, probability, supplier_verdict, watched
 
 
 @pytest.mark.parametrize(
@@ -28,3 +28,17 @@ def test_a_figure_has_no_exponent():
 def test_a_supplier_is_not_called_rejected_for_what_many_suppliers_give_by_chance():
     verdicts = [supplier_verdict({"p_value": 0.01, "q_value": q_value}, 0.05) for q_value in (0.02, 0.4, None)]
     assert verdicts == ["rejected", "not_rejected", "not_assessed"]
+
+
+@pytest.mark.parametrize(
+    ("q_value", "share", "printed"), [(0.3737, 37, 0.37), (0.07, 7, 0.07), (0.1004, 10.04, 0.1004)]
+)
+def test_the_share_of_honest_shipments_is_the_printed_q_value(q_value, share, printed):
+    said = among_batch({"verdict": "rejected", "q_value": q_value})
+    assert f" {share}% are expected to be honest (the q-value, {printed})" in said
+
+
+def test_wood_from_off_the_map_is_not_cleared_of_a_watched_origin():
+    sample = {"watch_probability": 0.002, "p_value": 0.001, "watch_note": ""}
+    assert "does not exclude Russia" in watched(sample | {"off_map": 0.99}, ["RU"])
+    assert "does not exclude" not in watched(sample | {"off_map": 0.02}, ["RU"])

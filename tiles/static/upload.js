@@ -19,7 +19,7 @@ const FIELDS = {
   b: { kind: "text", label: "Origin B", hint: "One or several, such as RU,BY" },
   budget: { kind: "number", label: "Budget", hint: "How many shipments you can have tested" },
   by: { kind: "select", label: "One origin for each", options: [["", "sample"], ["shipment", "shipment"], ["supplier", "supplier"]] },
-  comparable_labs: { kind: "checkbox", label: "This lab's elements are comparable with the reference's", hint: "Otherwise another lab's elements are left out." },
+  comparable_labs: { kind: "checkbox", label: "This lab's figures are comparable with the reference's", hint: "Otherwise another lab's elements are left out, and its isotopes may not be enough to reject." },
   without_history: { kind: "checkbox", label: "Leave earlier batches out of the tests", hint: "They count in suppliers' tests and in finding reused certificates." },
   alpha: { kind: "number", label: "Alpha", hint: "The share of honest shipments that may be rejected. Left empty, it is 0.05." },
   regions: { kind: "file", label: "Regions", hint: "Provinces or concessions that claims name, in any plot format.", adds: true },

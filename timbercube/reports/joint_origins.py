@@ -36,7 +36,8 @@ def of_groups(members: pa.Table, groups: Ragged, used: np.ndarray, unplaced: np.
         "locate them one by one.",
     )
     lost = np.flatnonzero(unplaced)
-    why = either(used[lost] > 0, "Their genera's maps have no ground in common.", "None of its samples can be located.")
+    none = "It has no sample that can be located."
+    why = either(used[lost] > 0, "Their genera's maps have no ground in common.", none)
     remarks.add(lost, why)
     remarks.extend(of_members(members, groups), 0)
     return remarks

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from timbercube.inputs.regions import countries
+from timbercube.reports.reasons import OFF_MAP_DOMINATES
 
 # No reference is large enough to measure a smaller probability, so further digits would only look exact.
 SMALLEST_PRINTED = 0.0001
@@ -106,7 +107,8 @@ def among_batch(shipment: Mapping[str, Any]) -> str:
     q_value = shipment["q_value"]
     if q_value is None or shipment["verdict"] != "rejected":
         return ""
-    share = "fewer than 1%" if q_value < 0.01 else f"up to {math.ceil(100 * q_value)}%"
+    printed = probability(q_value, DISCOVERY_RATE)
+    share = "fewer than 1%" if q_value < 0.01 else f"up to about {figure(100 * float(printed), 6)}%"
     lead = (
         "The shipment stands out from its batch"
         if q_value <= DISCOVERY_RATE
@@ -114,7 +116,7 @@ def among_batch(shipment: Mapping[str, Any]) -> str:
     )
     return (
         f"{lead}: of the shipments that fit at least this poorly, {share} are expected to be honest "
-        f"(the q-value, {probability(q_value, DISCOVERY_RATE)})."
+        f"(the q-value, {printed})."
     )
 
 
@@ -130,6 +132,10 @@ def watched(sample: Mapping[str, Any], watch: Sequence[str]) -> str:
             f"If the declaration is set aside and all mapped ground is compared by its chemistry, the chance that the "
             f"sample grew in {names} comes out at {size}. That rough figure plays no part in the verdict."
         )
+        if sample["off_map"] > OFF_MAP_DOMINATES:
+            sentences.append(
+                f"The sample probably grew off the mapped ground, so that figure does not exclude {names}."
+            )
         if sample["p_value"] is None:
             sentences.append("The declared place was not among those compared, and might fit as well or better.")
     return " ".join([*sentences, sample["watch_note"]]).strip()
@@ -148,6 +154,7 @@ def supplier_finding(supplier: Mapping[str, Any], alpha: float) -> str:
         )
     fit = supplier["reason"] or "Its shipments fit their declared origins as an honest supplier's might."
     return (
-        f"{fit} Over {counted(supplier['tested_shipments'], 'shipment')} of this batch and its history, the p-value is "
-        f"{probability(supplier['p_value'], alpha)}. The verdict goes by q, which allows for the number of suppliers."
+        f"{fit} The p-value is {probability(supplier['p_value'], alpha)}, from "
+        f"{counted(supplier['tested_shipments'], 'shipment')} of this batch and its history. "
+        "The verdict goes by q, which allows for the number of suppliers."
     )

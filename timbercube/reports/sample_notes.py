@@ -106,7 +106,8 @@ class SampleNotes:
             return rows[some], listed(labels, uses[some] == use)
 
         some, names = having(Use.BRIDGED)
-        self._notes.add(some, phrase("Bridged to the reference's scale: ", names, "."))
+        shifted = ". The values given here for those are the shifted ones, and may differ from the lab's certificate."
+        self._notes.add(some, phrase("Bridged to the reference's scale: ", names, shifted))
 
         some, names = having(Use.LEFT_OUT_FOR_LAB)
         lab = text(self._table["lab"].take(some))
