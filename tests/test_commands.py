@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -104,3 +105,10 @@ def test_a_wheel_holds_every_source_file_under_one_package_and_runs(cube, study,
 def test_the_scorecard_misses_no_limit_on_real_wood(shared):
     done = python(shared / "scorecard.py", "amazon_wood", "--command", f"{sys.executable} -m timbercube")
     assert done.stdout.endswith("no limit missed\n"), done.stdout + done.stderr
+
+
+def test_one_class_name_means_one_thing():
+    folders = (ROOT / name for name in ("timbercube", "cube", "inference", "tiles", "training"))
+    sources = {path.resolve() for folder in folders for path in folder.rglob("*.py")}
+    names = Counter(name for path in sources for name in re.findall(r"^class (\w+)", path.read_text("utf-8"), re.M))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import RADIUS_KM, compact_order, to_lon_lat, to_xyz
-from timbercube.inference.origin.likelihood import Field
+from timbercube.inference.origin.likelihood import Field, Likelihood
 from timbercube.inference.origin.panel import Cells, Panel
 
 REGION_LEVEL = 0.95
 _PATCHES = 64
+# A field takes about a kilobyte a cell, so only small ones are kept from one block of samples to the next.
+_KEPT_UP_TO_CELLS = 15_000
 _MEDIAN_STEPS = 10
 _VALUES_IN_CACHE = 1 << 17
 _VALUES_AT_ONCE = 1 << 22
@@ -132,7 +135,7 @@ class Located:
 
 def locate(panel: Panel, ground: MappedCells, values: np.ndarray, alpha: float) -> Iterator[tuple[slice, Located]]:
     """Locate samples, given in the lab's units, a few at a time. Regions have the level `1 - alpha`."""
-    field = Field(panel.likelihood, ground.cells.surface)
+    field = (_kept_field if len(ground.area_km2) <= _KEPT_UP_TO_CELLS else _field)(panel.likelihood, ground)
     thresholds = panel.thresholds(alpha, ground.cells.distance_km)
     modelled, step = panel.modelled(values), max(64, _VALUES_AT_ONCE // len(thresholds))
     for start in range(0, len(values), step):
@@ -148,6 +151,13 @@ def locate(panel: Panel, ground: MappedCells, values: np.ndarray, alpha: float) 
             region = densest(likelihood, 1 - alpha)
         off_map, moments = panel.evidence.off_map(baseline), ground.median.summarise(likelihood)
         yield some, Located(ground, panel.model.published, likelihood, region, mode, off_map, moments)
+
+
+def _field(likelihood: Likelihood, mapped: MappedCells) -> Field:
+    return Field(likelihood, mapped.cells.surface)
+
+
+_kept_field = lru_cache(8)(_field)
 
 
 def densest(likelihood: np.ndarray, level: float) -> np.ndarray:

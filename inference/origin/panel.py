@@ -34,7 +34,7 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class RankedAmong:
     """The held-out `rows` that a panel's p-values are ranks among, with their `values` and `scores`."""
 
     columns: np.ndarray
@@ -47,7 +47,7 @@ class Panel:
     """Gives p-values on the analytes `columns`. Its samples may lack some of them, if its calibration's rows do."""
 
     def __init__(
-        self, model: GenusModel, evidence: Evidence, calibrated: Calibration, scales: list[calibration.Scale]
+        self, model: GenusModel, evidence: Evidence, calibrated: RankedAmong, scales: list[calibration.Scale]
     ) -> None:
         self.model, self.evidence, self.scales = model, evidence, scales
         self.columns, self.likelihood = calibrated.columns, evidence.likelihood
@@ -173,20 +173,20 @@ class Panels:
     def _evidence(self, columns: np.ndarray) -> Evidence:
         return Evidence(self.model.fit, self.model.anchors.weight, columns, float(self.model.sharpness))
 
-    def _calibrate(self, key: int | tuple[int, ...]) -> Calibration:
+    def _calibrate(self, key: int | tuple[int, ...]) -> RankedAmong:
         """`key` is a grade, or the analytes that were measured."""
         model, held_out = self.model, self.model.held_out
         columns = self._everything if isinstance(key, int) else np.array(key, int)
         if model.published or not len(columns):
             rows = np.arange(len(held_out.site))
-            return Calibration(columns, rows, held_out.values[:, columns], np.zeros(0))
+            return RankedAmong(columns, rows, held_out.values[:, columns], np.zeros(0))
         columns, rows = calibration.calibratable(held_out, columns)
         values = held_out.values[rows][:, columns]
         if isinstance(key, int):
             values[~np.random.default_rng(key).choice(self._blanks[key], len(rows))] = np.nan
         on_all = len(columns) == len(self._everything)
         by_fold = self._fold_evidence_on_all if on_all else calibration.fold_evidence(model, columns)
-        return Calibration(columns, rows, values, calibration.scores_of(held_out, by_fold, rows, values))
+        return RankedAmong(columns, rows, values, calibration.scores_of(held_out, by_fold, rows, values))
 
     def _make_panel(self, key: int | tuple[int, ...]) -> Panel | None:
         model, found = self.model, self._calibration(key)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from timbercube.inference.wood.classifier import Calibration, Judged, TrainingCollection
-from timbercube.inference.wood.names import Meaning
+from timbercube.inference.wood.names import DeclaredWood
 from timbercube.inference.wood.shoots import CameraSigns
 
 MIN_SPECIMENS = 2  # of a class, before its spread between specimens is known at all
@@ -91,7 +91,7 @@ class DeclaredEvidence:
                 lowest_p[rows] = 1 / (1 + calibration.weights.sum())
         return cls(p, testable, lowest_p, familiar, cameras)
 
-    def assess(self, meaning: Meaning, rows: np.ndarray, alpha: float) -> Finding:
+    def assess(self, meaning: DeclaredWood, rows: np.ndarray, alpha: float) -> Finding:
         """The verdict on the specimen with these images. A wood is rejected only if every image rejects it."""
         if not len(rows):
             return Finding(Ground.NO_IMAGE)

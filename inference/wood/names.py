@@ -8,7 +8,7 @@ _ANY_SPECIES = {"sp", "spp", "spec", "species"}
 
 
 @dataclass(frozen=True)
-class Meaning:
+class DeclaredWood:
     classes: tuple[int, ...]  # none, if the model never learned this wood
     level: str  # what testing those classes tests: "species" or "genus"
     genus_classes: tuple[int, ...]
@@ -27,7 +27,7 @@ class Names:
         merged = [{words(taxon)[:2] for taxon, target in merges.items() if target == name} for name in classes]
         self._one_species = [len(words(name)) > 1 and len(merged[number]) < 2 for number, name in enumerate(classes)]
 
-    def meaning(self, name: str) -> Meaning:
+    def meaning(self, name: str) -> DeclaredWood:
         given = words(name)
 
         def classes(*keys: tuple[str, ...], length: int | None = None) -> tuple[int, ...]:
@@ -35,8 +35,8 @@ class Names:
 
         genus = classes(given[:1], length=1)
         if len(given) < 2:
-            return Meaning(genus, "genus", genus)
+            return DeclaredWood(genus, "genus", genus)
         # The whole name first, then without its author or variety, then a class that is the whole genus.
         species = classes(given) or classes(given[:2], length=2)
         level = "species" if species and all(self._one_species[number] for number in species) else "genus"
-        return Meaning(species or classes(given[:1]), level, genus)
+        return DeclaredWood(species or classes(given[:1]), level, genus)

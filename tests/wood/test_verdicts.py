@@ -4,7 +4,7 @@ from scipy.stats import binomtest
 
 from timbercube.inference.wood.classifier import Judged, TrainingCollection, clues, log_softmax
 from timbercube.inference.wood.declared import DeclaredEvidence
-from timbercube.inference.wood.names import Meaning, Names
+from timbercube.inference.wood.names import DeclaredWood, Names
 from timbercube.inference.wood.shoots import CameraSigns
 from timbercube.inference.wood.votes import vote
 from timbercube.training.wood.accuracy import share
@@ -46,7 +46,7 @@ def test_true_declarations_are_rarely_rejected_in_any_class_and_false_ones_often
     evidence = evidence_of(judged(np.exp(log_softmax(scores * calibration.at_home[0]))), calibration)
 
     def rejected(shift):
-        meanings = [Meaning(((n + shift) % 4,), "species", ((n + shift) % 4,)) for n in range(2000)]
+        meanings = [DeclaredWood(((n + shift) % 4,), "species", ((n + shift) % 4,)) for n in range(2000)]
         rows = np.arange(2000 * images).reshape(2000, images)
         return np.array(
             [evidence.assess(*pair, 0.05).verdict == "rejected" for pair in zip(meanings, rows, strict=True)]
@@ -71,25 +71,25 @@ def test_true_declarations_are_rarely_rejected_in_any_class_and_false_ones_often
 def test_missing_knowledge_never_rejects(specimens, counts, strangeness, verdict):
     calibration = calibrated(np.random.default_rng(1), specimens, counts, signal=(9, 9, 9, 9))
     evidence = evidence_of(judged([[0.97, 0.01, 0.01, 0.01]], strangeness), calibration)
-    assert evidence.assess(Meaning((1,), "species", (1,)), np.array([0]), 0.05).verdict == verdict
+    assert evidence.assess(DeclaredWood((1,), "species", (1,)), np.array([0]), 0.05).verdict == verdict
 
 
 def test_one_image_that_fits_the_declared_wood_prevents_a_rejection():
     calibration = calibrated(np.random.default_rng(1), 80, signal=(9, 9, 9, 9))
     evidence = evidence_of(judged([[0.97, 0.01, 0.01, 0.01]] * 3 + [[0.01, 0.97, 0.01, 0.01]]), calibration)
-    assert evidence.assess(Meaning((1,), "species", (1,)), np.arange(4), 0.05).verdict == "not_rejected"
+    assert evidence.assess(DeclaredWood((1,), "species", (1,)), np.arange(4), 0.05).verdict == "not_rejected"
 
 
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("dalbergia LATIFOLIA Roxb.", Meaning((0,), "species", (0, 1))),
-        ("Dalbergia spp.", Meaning((0, 1), "genus", (0, 1))),
-        ("Dalbergia nigra", Meaning((), "genus", (0, 1))),
-        ("Intsia bijuga", Meaning((2,), "genus", (2,))),
-        ("Diospyros ebenum", Meaning((3,), "species", (3,))),
-        ("Shorea ovata", Meaning((4,), "genus", (4,))),
-        ("Quercus robur", Meaning((), "genus", ())),
+        ("dalbergia LATIFOLIA Roxb.", DeclaredWood((0,), "species", (0, 1))),
+        ("Dalbergia spp.", DeclaredWood((0, 1), "genus", (0, 1))),
+        ("Dalbergia nigra", DeclaredWood((), "genus", (0, 1))),
+        ("Intsia bijuga", DeclaredWood((2,), "genus", (2,))),
+        ("Diospyros ebenum", DeclaredWood((3,), "species", (3,))),
+        ("Shorea ovata", DeclaredWood((4,), "genus", (4,))),
+        ("Quercus robur", DeclaredWood((), "genus", ())),
     ],
 )
 def test_a_name_means_the_classes_that_hold_it(name, expected):

@@ -1,6 +1,7 @@
 """One printable page of evidence on a sample or a shipment."""
 
 import posixpath
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -146,6 +147,7 @@ def fetch_unchanged(run: Run, recorded: dict[str, str]) -> InputFile | None:
 
 def _subject(run: Run, id: str) -> Subject:
     """A shipment's id comes before a sample's."""
+    id = unicodedata.normalize("NFC", id)
     query = "SELECT * FROM samples WHERE sample_id = $id AND counted ORDER BY coalesce(p_value, $alpha), sample_row"
     samples = run.query(f"{query} LIMIT {MOST_SAMPLES}", {"id": id, "alpha": run.alpha}).to_pylist()
     # A sample with no shipment lends its id to a shipment of its own, and is still reported as a sample.

@@ -31,9 +31,8 @@ def shipments_called(run: Run, shipment_id: str) -> list[TableRow]:
 
 
 def shipment_of(run: Run, sample: TableRow) -> TableRow:
-    return run.query("SELECT * FROM shipments WHERE shipment_key = $key", {"key": sample["shipment_key"]}).to_pylist()[
-        0
-    ]
+    found = run.query("SELECT * FROM shipments WHERE shipment_key = $key", {"key": sample["shipment_key"]})
+    return found.to_pylist()[0]
 
 
 def samples_at(run: Run, rows: list[int]) -> list[TableRow]:

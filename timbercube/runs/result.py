@@ -201,10 +201,6 @@ class Run:
         """These rows' indices among the cube's genera, or -1, and the values that were tested, in the lab's units."""
         return groups.tested_values(self.atlas, self.stored.rows("samples", rows, groups.value_names(self.atlas)))
 
-    @cached_property
-    def measurements(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.tested_values(np.arange(self.record.samples))
-
     def plot_verdicts(self) -> pa.Table:
         """A row for each claimed plot or region, with its geometry as WKB. See `PLOT_VERDICTS`."""
         return self.query(f"SELECT * FROM ({PLOT_VERDICTS}) ORDER BY ground")

@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from timbercube.locations import Location, public_url
 from timbercube.runs.workers import Workers, cores
-from timbercube.runs.workers import progress as progress
 
 T = TypeVar("T")
 
@@ -33,7 +32,6 @@ def run_tasks(
     tasks: Iterable[Callable[[], T]],
     scheduler: str | None,
     label: str,
-    total: int | None = None,
     places: Sequence[Location] = (),
 ) -> list[T]:
     """Call tasks that do not depend on each other, and return the results in order. Tasks must pickle."""

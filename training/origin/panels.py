@@ -15,7 +15,7 @@ MOST_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Step:
+class PanelStep:
     """`columns` are in the order they were added. `power` is the share of false plots rejected."""
 
     columns: list[int]
@@ -23,7 +23,7 @@ class Step:
     false_alarms: float
 
 
-def growing_panels(panels: Panels, grid: Grid, reach_km: float) -> Iterator[Step]:
+def growing_panels(panels: Panels, grid: Grid, reach_km: float) -> Iterator[PanelStep]:
     """Add one analyte at a time: the one that most raises held-out samples' evidence for their true places.
 
     Evidence is smoother than power, so choosing on it picks up less of the folds' luck.
@@ -40,4 +40,4 @@ def growing_panels(panels: Panels, grid: Grid, reach_km: float) -> Iterator[Step
         true = np.concatenate([each.true for each in found])
         false = np.concatenate([each.false[each.is_false] for each in found])
         if len(false) and (assessed := true != NOT_ASSESSED).any():
-            yield Step(chosen.copy(), (false == REJECTED).mean(), (true[assessed] == REJECTED).mean())
+            yield PanelStep(chosen.copy(), (false == REJECTED).mean(), (true[assessed] == REJECTED).mean())

@@ -11,7 +11,7 @@ from timbercube.inputs import cells
 from timbercube.inputs.analytes import kind, label
 from timbercube.inputs.lab.headers import AnalyteColumn, Layout
 from timbercube.inputs.lab.limits import limit_signs
-from timbercube.inputs.lab.scales import Scales
+from timbercube.inputs.lab.scales import WantedScales
 from timbercube.inputs.lab.table import ABOVE_LIMIT, BELOW_LIMIT, Part
 from timbercube.inputs.sheets import Sheet
 
@@ -32,7 +32,7 @@ CHANNELS_AGREE = 0.25
 _COPIES_AGREE = 1e-9
 
 
-def read_measurements(sheet: Sheet, layout: Layout, scales: Scales, part: Part) -> None:
+def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: Part) -> None:
     """Put the sheet's analytes into `part`, converted, with a note or a fault for each cell that is not plain."""
     columns = layout.measured
     names = tuple(column.heading.name for column in columns)
@@ -69,7 +69,7 @@ def _qualify(values: np.ndarray, censored: np.ndarray, signs: np.ndarray, column
 
 
 def _one_column(
-    columns: list[AnalyteColumn], values: np.ndarray, censored: np.ndarray, scales: Scales, part: Part
+    columns: list[AnalyteColumn], values: np.ndarray, censored: np.ndarray, scales: WantedScales, part: Part
 ) -> tuple[np.ndarray, np.ndarray]:
     """One analyte's values and limits. Each row takes the most suitable material that it has."""
     name = columns[0].heading.name

@@ -22,11 +22,11 @@ from timbercube.inputs.lab.headers import Layout, Vocabulary, lay_out
 from timbercube.inputs.lab.margins import take_units_row, without_margins
 from timbercube.inputs.lab.measurements import read_measurements
 from timbercube.inputs.lab.paperwork import iso_date, read_volumes
-from timbercube.inputs.lab.scales import Scales
+from timbercube.inputs.lab.scales import WantedScales
 from timbercube.inputs.lab.shapes import wide_batches
 from timbercube.inputs.lab.side_tables import join_side_tables
 from timbercube.inputs.lab.table import TEXT_COLUMNS, Part
-from timbercube.inputs.lab.unused import Doubt, find_doubts
+from timbercube.inputs.lab.unused import UnusedColumn, find_doubts
 from timbercube.inputs.materials import EXTRACTS, canonical_material
 from timbercube.inputs.sheets import Sheet, by_table, read_batches, stacked
 from timbercube.storage import InputFile
@@ -43,7 +43,7 @@ class Reader:
 
     roles: tuple[str, ...]
     words: Vocabulary
-    scales: Scales = field(default_factory=Scales)
+    scales: WantedScales = field(default_factory=WantedScales)
     required: tuple[str, ...] = ()
     joins_worksheets: bool = True
     each_material: bool = False  # a row with results for several materials gives a row for each
@@ -52,7 +52,7 @@ class Reader:
     used: dict[str, str] = field(default_factory=dict)
     ignored: dict[str, None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    doubts: dict[str | None, Sequence[Doubt]] = field(default_factory=dict)  # by table
+    doubts: dict[str | None, Sequence[UnusedColumn]] = field(default_factory=dict)  # by table
     _joined: dict[str, Sheet | None] = field(default_factory=dict)
 
     @property

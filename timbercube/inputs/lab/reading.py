@@ -17,7 +17,7 @@ from timbercube.inputs.lab.manifest import Manifest
 from timbercube.inputs.lab.paperwork import by_shipment
 from timbercube.inputs.lab.parts import Reader, tidy_text
 from timbercube.inputs.lab.roles import MANIFEST_ROLES, REFERENCE_ROLES, SAMPLE_ROLES
-from timbercube.inputs.lab.scales import Scales
+from timbercube.inputs.lab.scales import WantedScales
 from timbercube.inputs.lab.split_samples import merge_split_samples
 from timbercube.inputs.lab.statement_rows import (
     STATEMENT_COLUMNS,
@@ -55,7 +55,7 @@ def read_reference(source: Source, analytes: Sequence[str] = (), columns: Column
     if taken := [name for name in wanted if name.lower() in REFERENCE_ROLES]:
         raise InputError(f"{taken[0]} cannot be an analyte. Remove it from --analytes.")
     words = Vocabulary(wanted or None, columns or NO_COLUMNS)
-    reader = Reader(REFERENCE_ROLES, words, Scales(is_reference=True), required=("genus", "lon", "lat"))
+    reader = Reader(REFERENCE_ROLES, words, WantedScales(is_reference=True), required=("genus", "lon", "lat"))
     if isinstance(source, Sequence) and len(source) > 1:
         check_rows(source)
         reader.join_files(source)
@@ -128,7 +128,7 @@ def read_bridge(
     """
     words = Vocabulary(tuple(analytes) or None, columns or NO_COLUMNS)
     reader = Reader(
-        ("sample_id", "genus", "lab", "material", "replicate"), words, Scales(dict(units)), each_material=True
+        ("sample_id", "genus", "lab", "material", "replicate"), words, WantedScales(dict(units)), each_material=True
     )
     return _described(_table(_parts(source, reader), analytes), reader)
 
@@ -169,7 +169,7 @@ def _sample_reader(
     analytes: Sequence[str], units: Mapping[str, str], columns: ColumnMap | None, materials: Mapping[str, str] | None
 ) -> Reader:
     words = Vocabulary(tuple(analytes), columns or NO_COLUMNS)
-    return Reader(SAMPLE_ROLES, words, Scales(dict(units), dict(materials or {})))
+    return Reader(SAMPLE_ROLES, words, WantedScales(dict(units), dict(materials or {})))
 
 
 def _each(source: Source) -> Sequence[InputFile | pd.DataFrame]:

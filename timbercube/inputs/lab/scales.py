@@ -17,7 +17,7 @@ _MAX_UNITS = 100
 
 
 @dataclass
-class Scales:
+class WantedScales:
     """By analyte, the unit to convert to, and the material to take where a table has several.
 
     A reference sets its own: the first unit stated for an analyte becomes the one to convert to.

@@ -41,7 +41,7 @@ _NOT_THE_VALUE = (
 
 
 @dataclass(frozen=True)
-class Doubt:
+class UnusedColumn:
     """An unused column, and the role or analyte that it may give, or "" if it may bear on any number."""
 
     header: str
@@ -49,7 +49,7 @@ class Doubt:
     sentence: str
 
 
-def find_doubts(headers: Sequence[str], layout: Layout, roles: Sequence[str], words: Vocabulary) -> list[Doubt]:
+def find_doubts(headers: Sequence[str], layout: Layout, roles: Sequence[str], words: Vocabulary) -> list[UnusedColumn]:
     """The unused columns that look like something that the table lacks. --columns can silence each."""
     doubts, used = [], layout.read_as
     for index, header in enumerate(headers):
@@ -58,22 +58,22 @@ def find_doubts(headers: Sequence[str], layout: Layout, roles: Sequence[str], wo
         if meaning := words.columns.meaning(header):
             if meaning.name != IGNORE and not (words.role(header) or words.analyte(header) or words.companion(header)):
                 sentence = f"The column {header[:60]!r} was not used: --columns calls it {meaning.name[:60]!r}, "
-                doubts.append(Doubt(header, "", sentence + "which is no column of a lab table."))
+                doubts.append(UnusedColumn(header, "", sentence + "which is no column of a lab table."))
         elif found := _may_give(header, layout, roles, words):
             may_give, what = found
             sentence = f"The column {header[:60]!r} was not used, but may give {what}. If so, say so with --columns."
             if may_give.startswith("d") and re.search("[Δ∆]", header):
                 sentence = f"The column {header[:60]!r} was not used: a capital Δ is another quantity than {what}."
-            doubts.append(Doubt(header, may_give, sentence))
+            doubts.append(UnusedColumn(header, may_give, sentence))
     return doubts
 
 
-def with_doubts(table: LabTable, doubts: Mapping[str | None, Sequence[Doubt]]) -> LabTable:
+def with_doubts(table: LabTable, doubts: Mapping[str | None, Sequence[UnusedColumn]]) -> LabTable:
     """The table with each doubt noted on the rows that it could change. They are listed by file, or None for all."""
     if not doubts:
         return table
     notes = Remarks()
-    by_doubt: dict[Doubt, list[str | None]] = {}
+    by_doubt: dict[UnusedColumn, list[str | None]] = {}
     for file, found in doubts.items():
         for doubt in found:
             by_doubt.setdefault(doubt, []).append(file)

@@ -60,7 +60,7 @@ class Axis:
 
 
 @dataclass
-class Layout:
+class PlotColumns:
     """Columns by their position. A row's geometry comes from the first that is filled of those above `others`."""
 
     outlines: list[int]
@@ -85,7 +85,7 @@ def is_geometry(header: str) -> bool:
     return _GEOMETRY.fullmatch(words(header).replace(" ", "")) is not None
 
 
-def find_layout(sheet: Sheet, attributes: Attributes) -> Layout | None:
+def find_layout(sheet: Sheet, attributes: Attributes) -> PlotColumns | None:
     """None if nothing in the sheet gives a geometry. An outline is known by its content, whatever its header."""
     headers = [attributes.meaning(header) if header else " " for header in sheet.headers]
     said = {at for at, header in enumerate(headers) if header.strip() and header != sheet.headers[at]}
@@ -110,7 +110,7 @@ def find_layout(sheet: Sheet, attributes: Attributes) -> Layout | None:
         remark += f" {sheet.name}: the column {unused[0]} looks like an outline, but was not used. Give it as WKT."
     others = {role: at for at in sorted(range(len(headers)), key=said.__contains__) if (role := _other(headers[at]))}
     outlines = chosen[:1] + named
-    return Layout(outlines, pairs, points, others, remark.strip()) if outlines or pairs or points else None
+    return PlotColumns(outlines, pairs, points, others, remark.strip()) if outlines or pairs or points else None
 
 
 def _content(column: pa.Array, is_place: bool) -> str:

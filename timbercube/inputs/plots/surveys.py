@@ -24,7 +24,7 @@ _THREADS = 4
 
 
 @dataclass
-class _Batch:
+class _FeatureRun:
     file: str
     start: int  # how many of the file's features came before
     features: Features
@@ -68,11 +68,11 @@ def surveys(files: Sequence[tuple[str, Iterator[Features]]], alone: bool = True)
     return map(_survey, _pieces(files, alone and len(files) == 1))
 
 
-def _pieces(files: Iterable[tuple[str, Iterator[Features]]], only_file: bool) -> Iterator[list[_Batch]]:
-    finished: list[_Batch] = []
+def _pieces(files: Iterable[tuple[str, Iterator[Features]]], only_file: bool) -> Iterator[list[_FeatureRun]]:
+    finished: list[_FeatureRun] = []
     held, total = 0.0, 0
     for name, reader in files:
-        current: list[_Batch] = []
+        current: list[_FeatureRun] = []
         count, fullness, fault = 0, 0.0, None
         try:
             for features in reader:
@@ -83,7 +83,7 @@ def _pieces(files: Iterable[tuple[str, Iterator[Features]]], only_file: bool) ->
                 if current and fullness + share > 1:
                     yield current
                     current, fullness = [], 0.0
-                current.append(_Batch(name, count, features))
+                current.append(_FeatureRun(name, count, features))
                 count, fullness = count + len(features), fullness + share
         except InputError as error:
             untouched = not current or current[0].start == 0
@@ -91,14 +91,14 @@ def _pieces(files: Iterable[tuple[str, Iterator[Features]]], only_file: bool) ->
                 raise
             current, fault = [] if untouched else current, error
         if fault or not count:
-            current.append(_Batch(name, count, stand_in(name, fault)))
+            current.append(_FeatureRun(name, count, stand_in(name, fault)))
         limits.check_plots("The input", total := total + count)
         finished += current
         held += fullness
     yield finished
 
 
-def _survey(piece: list[_Batch]) -> Survey:
+def _survey(piece: list[_FeatureRun]) -> Survey:
     batches = [batch.features for batch in piece]
     lengths = [len(batch) for batch in batches]
     count, starts = sum(lengths), np.cumsum([0, *lengths[:-1]])

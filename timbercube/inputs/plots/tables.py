@@ -19,7 +19,7 @@ from timbercube.inputs.plots.attributes import Attributes, words
 from timbercube.inputs.plots.cell_shapes import read_points, read_shapes
 from timbercube.inputs.plots.crs import stated_crs
 from timbercube.inputs.plots.features import BATCH_ROWS, Features, stand_in
-from timbercube.inputs.plots.layout import Layout, find_layout, is_geometry, names_a_place
+from timbercube.inputs.plots.layout import PlotColumns, find_layout, is_geometry, names_a_place
 from timbercube.inputs.plots.mappings import from_geometries
 from timbercube.inputs.plots.selection import COORDINATES
 from timbercube.inputs.sheets import Sheet, read_batches
@@ -76,7 +76,7 @@ def read_table(source: "InputFile | pd.DataFrame", attributes: Attributes) -> It
             yield stand_in(sheet.name, fault)
 
 
-def _read_sheet(sheet: Sheet, rest: Iterator[Sheet], layout: Layout, attributes: Attributes) -> Features:
+def _read_sheet(sheet: Sheet, rest: Iterator[Sheet], layout: PlotColumns, attributes: Attributes) -> Features:
     """One batch of a table, or all that is left of it if it lists corners: those of a plot may be anywhere."""
     label = layout.others.get("corner")
     batch, xy, sheet = _rows(sheet, layout, attributes, repeats=label is not None)
@@ -110,7 +110,9 @@ def _joined(sheets: list[Sheet]) -> Sheet:
     )
 
 
-def _rows(sheet: Sheet, layout: Layout, attributes: Attributes, repeats: bool) -> tuple[Features, np.ndarray, Sheet]:
+def _rows(
+    sheet: Sheet, layout: PlotColumns, attributes: Attributes, repeats: bool
+) -> tuple[Features, np.ndarray, Sheet]:
     """A feature for each row but the totals, the coordinates of those rows, and the rows themselves."""
     sheet = sheet.without([0] * _starts_with_units(sheet))
     sheet = sheet.without(_totals(sheet, layout))
@@ -138,7 +140,7 @@ def _starts_with_units(sheet: Sheet) -> bool:
     return len(sheet) > 1 and all(isinstance(cell, str) and _UNIT.fullmatch(cell) for cell in first)
 
 
-def _totals(sheet: Sheet, layout: Layout) -> np.ndarray:
+def _totals(sheet: Sheet, layout: PlotColumns) -> np.ndarray:
     """The rows that add up the others. One with a shape in a cell is a plot, whatever it is called."""
     labels = [column for column in sheet.columns[:4] if column.type in (pa.string(), pa.large_string())]
     rows = np.flatnonzero(np.any([cells.matches(column, _SUM) for column in labels], axis=0))
@@ -190,7 +192,7 @@ def _outlines(corner_xy: np.ndarray) -> Features:
     )
 
 
-def _add_crs(batch: Features, sheet: Sheet, layout: Layout, xy: np.ndarray) -> None:
+def _add_crs(batch: Features, sheet: Sheet, layout: PlotColumns, xy: np.ndarray) -> None:
     """Give the rows that are not in degrees the coordinate system that their cells, or the headers, state."""
     headers = " ".join(sheet.headers[at] for at in sorted(layout.used - set(layout.others.values())))
     if not layout.others.keys() & {"crs", "zone"} and not re.search("(?i)epsg|utm", headers):

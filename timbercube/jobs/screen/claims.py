@@ -133,7 +133,7 @@ DROP TABLE claims;
 
 
 @dataclass(frozen=True)
-class Names:
+class ClaimNames:
     """What claims may name besides plots. `paths` gives each plot file's name with the folder that holds it."""
 
     atlas: Atlas
@@ -150,7 +150,7 @@ class Resolved:
     notes: list[str]
 
 
-def resolve(db: sql.Database, plots: Spread, names: Names, genera: list[int], max_checks: int) -> Resolved:
+def resolve(db: sql.Database, plots: Spread, names: ClaimNames, genera: list[int], max_checks: int) -> Resolved:
     """Add `sample_claims(row, claim, checks)` and `claim_places(claim, position, place)` to a database.
 
     It must hold `samples(row, shipment, claim)`, with `shipment` in lower case. Regions are measured for `genera`.

@@ -6,10 +6,10 @@ from operator import attrgetter
 
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.jobs.screen import species, tasks
-from timbercube.jobs.screen.claims import Names
+from timbercube.jobs.screen.claims import ClaimNames
 from timbercube.jobs.screen.grounds import plot_tasks
 from timbercube.jobs.screen.inputs import ScreenInputs, ScreenOptions
-from timbercube.jobs.screen.partitions import Limits, Outline, Partition, deal
+from timbercube.jobs.screen.partitions import BatchOutline, Limits, Partition, deal
 from timbercube.jobs.screen.watch import Watched
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.parts import MOST_ROWS_A_BLOCK, ROWS_A_PART, part_name
@@ -37,11 +37,11 @@ class DealtBatch:
     ) -> None:
         batch, gazetteer = inputs.batch, Gazetteer(inputs.batch.regions)
         watched = Watched(watch, gazetteer)
-        self.names = workers.shared("share-names", Names(batch.atlas, gazetteer, watched, inputs.plot_paths))
+        self.names = workers.shared("share-names", ClaimNames(batch.atlas, gazetteer, watched, inputs.plot_paths))
         plots = plot_tasks(workers, batch.atlas, inputs.plots, batch.columns, workers.shared("share-watched", watched))
         dealt = workers.task("resolve-claims", partial(deal, history, limits), self.names, samples, plots)
         self.dealt, *read = workers.keep("Reading", [dealt, *samples, *plots])
-        self.outline: Outline = workers.results(
+        self.outline: BatchOutline = workers.results(
             "Reading", [workers.task("outline", attrgetter("outline"), self.dealt)]
         )[0]
         self._samples = dict(zip(self.outline.sample_starts, read[: len(samples)], strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from timbercube.errors import LimitError
-from timbercube.jobs.screen.claims import Names, resolve
+from timbercube.jobs.screen.claims import ClaimNames, resolve
 from timbercube.runs import sql
 from timbercube.runs.parts import ROWS_A_PART, block_rows
 from timbercube.runs.reading import ReadingNotes, SampleChunks, declared_genera, joint_notes
@@ -18,7 +18,7 @@ from timbercube.runs.result import Run
 from timbercube.runs.spill import Chunks, Spilled, Spread, end_to_end, first_rows, numbered
 
 MAX_CHECKS = 500_000_000
-CHECKS_A_PARTITION = 500_000
+CHECKS_A_PARTITION = 1_500_000
 # The check for a lab's drift looks at this many of the largest labs, their suppliers, and those suppliers' samples.
 PROBED_LABS, PROBED_SUPPLIERS, PROBED_SAMPLES = 20, 60, 5
 _PROBE = -1
@@ -117,7 +117,7 @@ class Partition:
 
 
 @dataclass(frozen=True)
-class Outline:
+class BatchOutline:
     """All that the client needs to know of a batch, to lay out the rest of the graph."""
 
     partitions: list[Partition]
@@ -147,7 +147,7 @@ class Dealt:
     `grounds` lists the places that any sample claims, in order. `other_places` holds those that are not plots.
     """
 
-    outline: Outline
+    outline: BatchOutline
     rows: Spilled
     claims: Spilled
     grounds: Spilled
@@ -161,7 +161,7 @@ class Limits:
 
 
 def deal(
-    history: Sequence[Run], limits: Limits, names: Names, samples: Sequence[SampleChunks], plots: Sequence[Chunks]
+    history: Sequence[Run], limits: Limits, names: ClaimNames, samples: Sequence[SampleChunks], plots: Sequence[Chunks]
 ) -> Dealt:
     about, size, plot_count = joint_notes(samples), *(sum(each.rows for each in read) for read in (samples, plots))
     if limits.samples is not None and size > limits.samples:
@@ -188,7 +188,7 @@ def deal(
     parts = range(0, max(len(grounds), 1), ROWS_A_PART)
     grounds_from = [_holding(plot_starts, grounds[start : start + ROWS_A_PART]) for start in parts]
     about.notes.extend(resolved.notes)
-    outline = Outline(
+    outline = BatchOutline(
         list(partitions.values()), probed, shipments, sample_starts, plot_starts, genera, grounds_from, about
     )
     other_places = {plot_count: resolved.other_places} if resolved.other_places.chunks else {}

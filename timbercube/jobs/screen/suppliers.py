@@ -13,6 +13,7 @@ from timbercube.inference.origin.verdicts import NOT_ASSESSED, REGION_COVER, ben
 from timbercube.reports import shipment_reasons as words
 from timbercube.reports.phrases import either, text
 from timbercube.runs import sql
+from timbercube.runs.lookups import supplier_key
 from timbercube.runs.result import Run
 
 SUPPLIER_COLUMNS = [
@@ -22,9 +23,8 @@ SUPPLIER_COLUMNS = [
 # This many of a supplier's shipments show well enough how alike they all are.
 MOST_COMPARED = 16
 
-# A supplier is known by its name, whatever its letter case and spacing.
-_TABLES = r"""
-CREATE MACRO key_of(name) AS hash(lower(regexp_replace(trim(name), '\s+', ' ', 'g')));
+_TABLES = f"""
+CREATE MACRO key_of(name) AS hash({supplier_key("name")});
 CREATE TABLE names (run INT, supplier UBIGINT, name VARCHAR);
 CREATE TABLE seen (
     run INT, sample_row BIGINT, supplier UBIGINT, shipment UBIGINT, sample UBIGINT, fingerprint UBIGINT,

@@ -12,7 +12,7 @@ from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.verdicts import benjamini_hochberg
 from timbercube.jobs.screen import batch, queue, species
 from timbercube.jobs.screen.block import Block, Test
-from timbercube.jobs.screen.claims import Names
+from timbercube.jobs.screen.claims import ClaimNames
 from timbercube.jobs.screen.decisions import Decisions
 from timbercube.jobs.screen.grounds import ON_THE_MAP, ClaimedPlaces
 from timbercube.jobs.screen.partitions import Dealt, Partition
@@ -36,7 +36,7 @@ class Screening:
     drifts: batch.Drifts = batch.NO_DRIFTS
 
 
-def set_up(alpha: float, labs: Labs, declared: pa.Table | None, genera: list[int], names: Names) -> Screening:
+def set_up(alpha: float, labs: Labs, declared: pa.Table | None, genera: list[int], names: ClaimNames) -> Screening:
     names.atlas.load(genera)
     watch = {genus: names.watched.on(names.atlas[genus]) for genus in genera}
     return Screening(Test(names.atlas, alpha, names.watched.names, watch), labs, declared)
