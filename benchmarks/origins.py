@@ -42,7 +42,7 @@ def joint_origins(cube: timbercube.Cube, trees: pd.DataFrame) -> list[str]:
     run = timbercube.locate(cube, shipped(trees, members), by="shipment")
     held = []
     for rows, found in run.locate_rows(np.arange(len(trees))):
-        position = found.ground.position(cube.grid.cell_at(trees["lon"][rows], trees["lat"][rows]))
+        position = found.mapped.position(cube.grid.cell_at(trees["lon"][rows], trees["lat"][rows]))
         held += found.region[np.arange(len(rows)), position][position >= 0].tolist()
     errors = [np.nanmean(distance_km(to_xyz(each["lon"], each["lat"]), xyz)) for each in (alone, run.locations)]
     apart = [

@@ -36,7 +36,7 @@ def sample_layers(run: Run, row: int, sample_id: str) -> list[Layer]:
     facts = {"sample_id": sample_id, "off_map": float(found.off_map[0])}
 
     def layer(kind: str, words: str, meaning: str, by_cell: np.ndarray, scale: Scale) -> Layer:
-        name, values = layer_id(row, sample_id, kind), cube.grid.paint(found.ground.cells.id, by_cell)
+        name, values = layer_id(row, sample_id, kind), cube.grid.paint(found.mapped.cells.id, by_cell)
         return Layer(cube, name, f"{sample_id}: {words}", meaning, values, scale, "", warnings, facts)
 
     posterior = found.posterior[0].astype(np.float32)
@@ -78,7 +78,7 @@ def _joint_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
         raise NotFoundError(f"The samples of {name} have no joint map, since their genera's maps share no ground.")
     found, share_p_value = joint.found, float(joint.share_p_value[0])
     warnings = _warnings(found, apart=len(drawn) > 1 and share_p_value <= run.alpha)
-    values = cube.grid.paint(found.ground.cells.id, found.posterior[0].astype(np.float32))
+    values = cube.grid.paint(found.mapped.cells.id, found.posterior[0].astype(np.float32))
     meaning = f"Each cell's probability, if all its samples ({len(rows):,}) grew in one place on mapped ground."
     facts = {"samples": len(rows), "one_origin_p_value": share_p_value, "off_map": float(found.off_map[0])}
     title, scale = f"{name}: joint origin", _ramp(values, bool(warnings))
@@ -104,8 +104,8 @@ def _summed_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
     total, mapped = np.zeros(cube.grid.size), np.zeros(cube.grid.size, bool)
     summed, off_map = 0, 0.0
     for some, found in run.locate_rows(drawn):
-        total[found.ground.cells.id] += (1 - found.off_map) @ found.posterior
-        mapped[found.ground.cells.id] = True
+        total[found.mapped.cells.id] += (1 - found.off_map) @ found.posterior
+        mapped[found.mapped.cells.id] = True
         summed, off_map = summed + len(some), off_map + float(found.off_map.sum())
     expected = np.where(mapped, total * len(rows) / len(drawn), np.nan).astype(np.float32).reshape(cube.grid.shape)
     off_map /= summed

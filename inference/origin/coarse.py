@@ -98,14 +98,14 @@ class Summariser:
 
     def _climb(self, panel: Panel, values: np.ndarray, found: Located, width: int) -> np.ndarray:
         """Each sample's likeliest cell that steps of halving length reach from its best blocks."""
-        fine, grid = self._levels[1][0], found.ground.grid
+        fine, grid = self._levels[1][0], found.mapped.grid
         size = found.likelihood.shape[1] // _PARTS
         parts = found.likelihood[:, : size * _PARTS].reshape(len(values), _PARTS, size)
         best = parts.argmax(axis=2) + size * np.arange(_PARTS)
         leading = np.argsort(np.take_along_axis(found.likelihood, best, axis=1), axis=1)[:, -_STARTS:]
         starts = np.take_along_axis(best, leading, axis=1)
         starts[:, -1] = found.mode
-        cells, modelled = found.ground.cells.id[starts], panel.modelled(values)
+        cells, modelled = found.mapped.cells.id[starts], panel.modelled(values)
         while width := width // 2:
             row, column = np.divmod(cells[..., None], grid.width)
             row = np.clip(row + width * _NEIGHBOURS[0], 0, grid.height - 1)

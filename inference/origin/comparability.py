@@ -15,6 +15,8 @@ from timbercube.inputs.materials import WHOLE_WOOD
 _DEPENDS_ON_MATERIAL = re.compile("d2H|d13C|d1[78]O")
 # Extracts are made for isotopes alone. A sheet that names one for the whole row had its elements measured on the wood.
 EXTRACTS = re.compile("cellulose|lignin|methox")
+# An offset of this many standard errors is no chance.
+CLEAR_OFFSET = 3
 
 
 class Use(IntEnum):
@@ -84,6 +86,8 @@ class MapScale:
         other_lab = self.is_other_lab(measured.lab)
         if other_lab and kind(analyte) == "element":
             return Treatment(Use.LEFT_OUT_FOR_LAB)
+        if other_lab and self._labs_differ_on(analyte):
+            return Treatment(Use.DOUBTED)
         if both_stated:
             return Treatment(Use.AS_MEASURED)
         unusual = measured.material not in ("", WHOLE_WOOD)
@@ -96,6 +100,16 @@ class MapScale:
         if not lab:
             return any(source.lab != self.lab.lower() for _, source in self.offsets)
         return bool(self.labs) and lab.lower() not in map(str.lower, self.labs)
+
+    def _labs_differ_on(self, analyte: str) -> bool:
+        """If the reference's own labs read one material differently, a further lab may too."""
+        return any(
+            name == analyte
+            and source.lab != self.lab.lower()
+            and source.material in ("", self.source(analyte).material)
+            and abs(offset.shift) > CLEAR_OFFSET * offset.error
+            for (name, source), offset in self.offsets.items()
+        )
 
     def _offset(self, analyte: str, measured: Source) -> Offset | None:
         """That of a source in the reference. A material that is not stated is the lab's usual one."""

@@ -85,7 +85,7 @@ class MappedCells:
 class Located:
     """Some samples over (sample, ground cell). `likelihood` is 1 at the mode; `moments` are `SpatialMedian`'s."""
 
-    ground: MappedCells
+    mapped: MappedCells
     published: bool
     likelihood: np.ndarray
     region: np.ndarray
@@ -96,12 +96,12 @@ class Located:
     @property
     def posterior(self) -> np.ndarray:
         """Sums to 1: it assumes that the wood grew on mapped ground."""
-        return self.likelihood * (self.ground.cells.prior / self._total)
+        return self.likelihood * (self.mapped.cells.prior / self._total)
 
     @property
     def peak_share(self) -> np.ndarray:
         """The probability of each sample's likeliest cell."""
-        return self.ground.cells.prior[self.mode] / self._total[:, 0]
+        return self.mapped.cells.prior[self.mode] / self._total[:, 0]
 
     @property
     def _total(self) -> np.ndarray:
@@ -112,45 +112,45 @@ class Located:
         return (self.likelihood @ prior_by_region) * ((1 - self.off_map[:, None]) / self._total)
 
     def places(self) -> dict[str, np.ndarray]:
-        mode = self.ground.grid.centres(self.ground.cells.id[self.mode])
+        mode = self.mapped.grid.centres(self.mapped.cells.id[self.mode])
         lon, lat = mode if self.published else self._estimate()
         # A few rows at a time stay in the processor's cache.
         some = np.array_split(self.region, -(-self.region.size // _VALUES_IN_CACHE))
-        area = np.concatenate([rows.astype(np.float32) @ self.ground.area_km2 for rows in some])
+        area = np.concatenate([rows.astype(np.float32) @ self.mapped.area_km2 for rows in some])
         estimates = {"lon": lon, "lat": lat, "mode_lon": mode[0], "mode_lat": mode[1]}
         return estimates | {"region_km2": area, "off_map": self.off_map}
 
     def _estimate(self) -> tuple[np.ndarray, np.ndarray]:
         """The spatial median. Between separate grounds that may lie at sea, and then moves to the nearest that fits."""
-        point = self.ground.median.estimate(self.moments)
+        point = self.mapped.median.estimate(self.moments)
         lon, lat = to_lon_lat(point)
-        adrift = np.flatnonzero(~self.ground.holds(lon, lat))
+        adrift = np.flatnonzero(~self.mapped.holds(lon, lat))
         fitting = self.region[adrift]
         fitting[np.arange(len(adrift)), self.mode[adrift]] = True
-        nearness = (point[adrift] / RADIUS_KM).astype(np.float32) @ self.ground.directions.T
+        nearness = (point[adrift] / RADIUS_KM).astype(np.float32) @ self.mapped.directions.T
         nearest = np.where(fitting, nearness, np.float32(-2)).argmax(axis=1)
-        lon[adrift], lat[adrift] = self.ground.grid.centres(self.ground.cells.id[nearest])
+        lon[adrift], lat[adrift] = self.mapped.grid.centres(self.mapped.cells.id[nearest])
         return lon, lat
 
 
-def locate(panel: Panel, ground: MappedCells, values: np.ndarray, alpha: float) -> Iterator[tuple[slice, Located]]:
+def locate(panel: Panel, mapped: MappedCells, values: np.ndarray, alpha: float) -> Iterator[tuple[slice, Located]]:
     """Locate samples, given in the lab's units, a few at a time. Regions have the level `1 - alpha`."""
-    field = (_kept_field if len(ground.area_km2) <= _KEPT_UP_TO_CELLS else _field)(panel.likelihood, ground)
-    thresholds = panel.thresholds(alpha, ground.cells.distance_km)
+    field = (_kept_field if len(mapped.area_km2) <= _KEPT_UP_TO_CELLS else _field)(panel.likelihood, mapped)
+    thresholds = panel.thresholds(alpha, mapped.cells.distance_km)
     modelled, step = panel.modelled(values), max(64, _VALUES_AT_ONCE // len(thresholds))
     for start in range(0, len(values), step):
         some = slice(start, start + step)
         costs = field.costs(modelled[some])
         # The anchors' average, as in screening, so that a claim is rejected exactly when it misses the region.
-        at_anchors = costs.take(ground.anchors, axis=1) if len(ground.anchors) else None
+        at_anchors = costs.take(mapped.anchors, axis=1) if len(mapped.anchors) else None
         baseline = panel.evidence.baseline(modelled[some], anchor_costs=at_anchors)
         mode = costs.argmin(axis=1)
         region = None if panel.model.published else panel.likelihood.exceeds(costs, baseline.level, thresholds)
         likelihood = panel.likelihood.relative(costs, costs[np.arange(len(mode)), mode])
         if region is None:
             region = densest(likelihood, 1 - alpha)
-        off_map, moments = panel.evidence.off_map(baseline), ground.median.summarise(likelihood)
-        yield some, Located(ground, panel.model.published, likelihood, region, mode, off_map, moments)
+        off_map, moments = panel.evidence.off_map(baseline), mapped.median.summarise(likelihood)
+        yield some, Located(mapped, panel.model.published, likelihood, region, mode, off_map, moments)
 
 
 def _field(likelihood: Likelihood, mapped: MappedCells) -> Field:

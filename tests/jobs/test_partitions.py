@@ -93,7 +93,7 @@ class TestHistory:
         timbercube.screen(cube, trees[:2], tmp_path / "runs/2026/may")
         later = trees.assign(shipment_id=["A", "X", "C"])
         run = timbercube.screen(cube, later, tmp_path / "runs/june", history=tmp_path / "runs")
-        assert ["earlier run may" in flags for flags in run.samples["flags"]] == [False, True, False]
+        assert ['earlier run "may"' in flags for flags in run.samples["flags"]] == [False, True, False]
         again = timbercube.screen(cube, later, tmp_path / "runs/june", history=tmp_path / "runs")
         assert again.record == run.record
 

@@ -1,5 +1,7 @@
 """The command line. Each command imports its job only when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
@@ -37,6 +39,9 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Test where timber came from and what wood it is. Any path may be a URL such as s3://bucket/key."""
+    # Importing the libraries makes many objects and no garbage, and looking for some would take a tenth of a small run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Not every terminal or redirect can encode δ and ‰.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -31,7 +31,9 @@ def show_run(run: "Run", as_json: bool = False, fail_on: tuple[str, ...] = ()) -
         given = {"options": record.options, "columns": record.columns, "notes": record.notes}
         click.echo(json.dumps({**found, **given}, indent=1))
     else:
-        lines = run_summary(run.url, record.columns, record.notes, record.counts)
+        by = record.options.get("by")
+        counts = {f"{by}s": record.counts["samples"]} if by else record.counts
+        lines = run_summary(run.url, record.columns, record.notes, counts)
         click.echo("\n".join([warning, *lines] if warning else lines))
     failing = _WORST_FIRST[: max(map(_WORST_FIRST.index, fail_on), default=-1) + 1]
     if any(record.counts["shipments"][verdict] for verdict in failing):

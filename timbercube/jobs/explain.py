@@ -156,10 +156,10 @@ def _attributions(genus: GenusMap, measured: Measurements) -> Iterator[tuple[int
     values = measured.values
     for panel, members in _exact_panels(genus, measured):
         others, names = background(panel), np.array(genus.analytes)[panel.columns]
-        for some, found in locate(panel, genus.ground, values[members], 1 - REGION_LEVEL):
+        for some, found in locate(panel, genus.mapped, values[members], 1 - REGION_LEVEL):
             places = found.places()
             for index, row in enumerate(members[some]):
-                parts = attribute(panel, genus.ground, panel.modelled(values[[row]])[0], found.mode[index], others)
+                parts = attribute(panel, genus.mapped, panel.modelled(values[[row]])[0], found.mode[index], others)
                 table = pd.DataFrame({"analyte": names, "value": values[row, panel.columns]})
                 table[["shap_lon", "shap_lat"]] = parts.values
                 yield (

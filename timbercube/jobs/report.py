@@ -204,7 +204,7 @@ def _map(run: Run, sample: TableRow, grounds: pa.Table) -> OutlineMap:
         reach = shapely.make_valid(unwrapped_shapes(np.array([run.atlas[sample["genus_index"]].reach]), grid.bounds))
         unmapped = shapely.difference(shapely.box(*drawn.bounds), reach)
         drawn.shapes("unmapped", unmapped, "beyond the reference map")
-        region = outline(grid, grid.paint(found.ground.cells.id, found.region[0], False))
+        region = outline(grid, grid.paint(found.mapped.cells.id, found.region[0], False))
         drawn.shapes("region", region, "ground that the sample does not rule out")
     drawn.shapes("claim", shapely.from_wkb(grounds["geometry"].to_numpy()), "" if is_plot.all() else "declared ground")
     drawn.points("plot", lon[is_plot], lat[is_plot], "declared plot")

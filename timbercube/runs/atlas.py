@@ -44,7 +44,7 @@ class GenusMap:
         return Cells(ids, Surface(*self._expectations.at(ids), self.zone[ids]), self.distance_km[ids], self.prior[ids])
 
     @cached_property
-    def ground(self) -> MappedCells:
+    def mapped(self) -> MappedCells:
         return MappedCells(self.cube.grid, self.cells(np.flatnonzero(self.prior)), self.model.anchors.cell)
 
     @cached_property

@@ -89,6 +89,6 @@ def joint_origins(
         for index in indices:
             mine, genus_map = rows[genus[rows] == index], atlas[index]
             parts.append(
-                GenusSamples(genus_map.panels, genus_map.ground, values[mine][:, genus_map.columns], group[mine])
+                GenusSamples(genus_map.panels, genus_map.mapped, values[mine][:, genus_map.columns], group[mine])
             )
         yield from locate_together(parts, alpha)

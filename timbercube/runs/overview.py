@@ -76,6 +76,7 @@ def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     counts = {"samples": run.query(f"SELECT {verdicts}, count_if(unsampled) AS unsampled FROM samples").to_pylist()[0]}
     # A manifest's row with no sample stands in samples.csv, but is no sample.
     unsampled = int(counts["samples"].pop("unsampled") or 0)
+    counts["samples"]["not_assessed"] -= unsampled
     actions = run.query(f"""
         SELECT action, count(*) AS shipments, count(*) FILTER (q_value <= {DISCOVERY_RATE}) AS discoveries, {verdicts}
         FROM shipments GROUP BY action ORDER BY action = 'none', min(rank)

@@ -60,8 +60,8 @@ class Maps:
         self._regions = ["null"] * rows
 
     def add(self, rows: np.ndarray, found: Located) -> None:
-        self._posteriors[rows] = self._grid.paint(found.ground.cells.id, found.posterior)
-        for row, mask in zip(rows, self._grid.paint(found.ground.cells.id, found.region, False), strict=True):
+        self._posteriors[rows] = self._grid.paint(found.mapped.cells.id, found.posterior)
+        for row, mask in zip(rows, self._grid.paint(found.mapped.cells.id, found.region, False), strict=True):
             if mask.any():
                 shape = shapely.transform(outline(self._grid, mask), lambda xy: np.round(xy, 6))
                 self._regions[row] = shapely.to_geojson(shapely.orient_polygons(shape))

@@ -1,6 +1,6 @@
 """From a run's parts to the files that people open."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -37,31 +37,33 @@ def publish(
     folder: RunFolder,
     run: Run,
     formats: Sequence[str],
-    *suppliers: Step,
+    storing: Mapping[str, list[Step]] | None = None,
     describe: Callable[[Run], dict[str, Any]] = overview,
 ) -> Counts:
     """Write the tables and the report, each by a task, and return the counts for the record.
 
-    `suppliers` is the task that stores a screening's table of suppliers. The other tables are stored already.
+    `storing` gives the tasks that each public table waits for, if the tables are not stored already.
     `describe` gives what the report shows, with the `counts`.
     """
 
-    def task(name: str, write: Callable[[], Any], *needs: Step) -> Step:
-        return workers.task(f"write-{name}", partial(_if_ours, folder, write), *needs)
+    waits = storing or {}
+    everything = list(dict.fromkeys(step for steps in waits.values() for step in steps))
 
-    tasks = [task("report", partial(_write_report, run, describe), *suppliers)]
+    def task(name: str, write: Callable[[], Any], needs: list[Step]) -> Step:
+        return workers.task(f"write-{name}", partial(_if_ours, folder, write), needs)
+
+    tasks = [task("report", partial(_write_report, run, describe), everything)]
     for name in run.record.tables:
-        needs = suppliers if name == "suppliers" else ()
         for suffix in sorted({"csv", "parquet"} & {"csv", *formats}):
-            tasks.append(task(name, partial(_write_table, run, name, suffix), *needs))
+            tasks.append(task(name, partial(_write_table, run, name, suffix), waits.get(name, [])))
     if "xlsx" in formats:
-        tasks.append(task("workbook", partial(_write_workbook, run), *suppliers))
+        tasks.append(task("workbook", partial(_write_workbook, run), everything))
     if "gpkg" in formats:
-        tasks.append(task("geopackage", partial(_write_geopackage, run)))
-    return workers.results("Writing", tasks)[0]
+        tasks.append(task("geopackage", partial(_write_geopackage, run), everything))
+    return workers.results("Screening" if waits else "Writing", tasks)[0]
 
 
-def _if_ours(folder: RunFolder, write: Callable[[], Any], *_stored: None) -> Any:
+def _if_ours(folder: RunFolder, write: Callable[[], Any], _stored: list[Any]) -> Any:
     folder.check()
     return write()
 

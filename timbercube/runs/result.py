@@ -153,7 +153,7 @@ class Run:
         from timbercube.cube.datasets import raster
 
         found, grid = self.locate(self.row_of(sample_id)), self.atlas.cube.grid
-        painted = grid.paint(found.ground.cells.id, found.posterior[0])
+        painted = grid.paint(found.mapped.cells.id, found.posterior[0])
         return raster(painted, grid, "posterior", sample_id=sample_id, off_map=float(found.off_map[0]))
 
     def region(self, sample_id: str) -> "xr.DataArray":
@@ -161,7 +161,7 @@ class Run:
         from timbercube.cube.datasets import raster
 
         found, grid = self.locate(self.row_of(sample_id)), self.atlas.cube.grid
-        painted = grid.paint(found.ground.cells.id, found.region[0].astype(np.float32))
+        painted = grid.paint(found.mapped.cells.id, found.region[0].astype(np.float32))
         return raster(painted, grid, "region", sample_id=sample_id, level=1 - self.alpha)
 
     @property
@@ -194,7 +194,7 @@ class Run:
             mine, genus_map = rows[genus == index], self.atlas[index]
             own = values[genus == index][:, genus_map.columns]
             for panel, members in genus_map.panels.split(own):
-                for some, found in locate(panel, genus_map.ground, own[members], self.alpha):
+                for some, found in locate(panel, genus_map.mapped, own[members], self.alpha):
                     yield mine[members[some]], found
 
     def tested_values(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -31,14 +31,14 @@ def background(panel: Panel) -> np.ndarray:
     return np.nan_to_num(modelled[np.argsort(np.isnan(modelled).sum(axis=1), kind="stable")[:BACKGROUND]])
 
 
-def attribute(panel: Panel, ground: MappedCells, modelled: np.ndarray, mode: int, others: np.ndarray) -> Attribution:
+def attribute(panel: Panel, mapped: MappedCells, modelled: np.ndarray, mode: int, others: np.ndarray) -> Attribution:
     """Explain one sample, whose likeliest cell is `mode` among the ground's, against the background `others`."""
     import shap
 
     # Searching the anchors costs the same at any resolution, and with the mode among them the sum stays exact.
-    cells = ground.cells[np.union1d(ground.anchors, [mode])]
-    field, places = Field(panel.likelihood, cells.surface), _centres(ground.grid, cells.id)
-    answer = _centres(ground.grid, ground.cells.id[[mode]])[0]
+    cells = mapped.cells[np.union1d(mapped.anchors, [mode])]
+    field, places = Field(panel.likelihood, cells.surface), _centres(mapped.grid, cells.id)
+    answer = _centres(mapped.grid, mapped.cells.id[[mode]])[0]
 
     def most_probable(rows: np.ndarray) -> np.ndarray:
         rows = rows.astype(np.float32)

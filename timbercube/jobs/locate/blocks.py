@@ -53,7 +53,7 @@ def locate_samples(block: LocateBlock, samples: Samples, by_genus: dict[int, tup
         for summary in summariser.summarise(panel, values):
             found.add(Summary(rows[summary.rows], summary.places, summary.probability), origins, silent)
         if found.maps:
-            for some, located in locate(panel, genus.ground, values, ALPHA):
+            for some, located in locate(panel, genus.mapped, values, ALPHA):
                 found.maps.add(rows[some], located)
 
     remarks = Remarks()
@@ -89,8 +89,8 @@ def locate_groups(block: LocateBlock, by: str, by_cell: CellOrigins) -> None:
     silent = (used > 0) & (rows.sum(usable & ~members["says_nothing"].to_numpy()) == 0)
     found, share_p_value, mapped = _Found(block, len(rows)), np.full(len(rows), np.nan), None
     for joint in groups.joint_origins(block.atlas, genus, values, group, ALPHA):
-        if joint.found.ground is not mapped:
-            origins = by_cell.on(mapped := joint.found.ground)
+        if joint.found.mapped is not mapped:
+            origins = by_cell.on(mapped := joint.found.mapped)
         share_p_value[joint.groups] = np.where(used[joint.groups] > 1, joint.share_p_value, np.nan)
         summary = Summary(joint.groups, joint.found.places(), joint.found.probability(origins.prior))
         found.add(summary, origins, silent | (share_p_value <= ALPHA))

@@ -130,8 +130,8 @@ def _run(workers: Workers, blocks: RowBlocks, by_cell: Step, options: LocateOpti
 
 def _summarisers(atlas: Atlas, genera: list[int], by_cell: CellOrigins) -> dict[int, tuple[Origins, Summariser]]:
     atlas.load(genera)
-    origins = {genus: by_cell.on(atlas[genus].ground) for genus in genera}
-    return {genus: (each, Summariser(atlas[genus].ground, each.prior)) for genus, each in origins.items()}
+    origins = {genus: by_cell.on(atlas[genus].mapped) for genus in genera}
+    return {genus: (each, Summariser(atlas[genus].mapped, each.prior)) for genus, each in origins.items()}
 
 
 def _gather_groups(

@@ -36,12 +36,12 @@ class CellOrigins:
         kept = ~np.isin(origin, replaced)
         self._gazetteer, self._origin, self._cells, self._share = gazetteer, origin[kept], cells[kept], share[kept]
 
-    def on(self, ground: MappedCells) -> Origins:
-        mapped = ground.position(self._cells) >= 0
-        position = ground.position(self._cells[mapped])
-        origins, column = np.unique(self._origin[mapped], return_inverse=True)
-        mass = (self._share[mapped] * ground.cells.prior[position]).astype(np.float32)
-        shape = (len(ground.area_km2), len(origins))
+    def on(self, mapped: MappedCells) -> Origins:
+        on_map = mapped.position(self._cells) >= 0
+        position = mapped.position(self._cells[on_map])
+        origins, column = np.unique(self._origin[on_map], return_inverse=True)
+        mass = (self._share[on_map] * mapped.cells.prior[position]).astype(np.float32)
+        shape = (len(mapped.area_km2), len(origins))
         if len(origins) <= _DENSE_UP_TO:
             prior = np.zeros(shape, np.float32)
             prior[position, column] = mass

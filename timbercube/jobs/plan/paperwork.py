@@ -14,6 +14,7 @@ from timbercube.jobs.screen import tasks
 from timbercube.jobs.screen.partitions import Partition
 from timbercube.reports import plans, reasons
 from timbercube.runs import sql
+from timbercube.runs.lookups import supplier_key
 from timbercube.runs.reading import ReadingNotes, SampleChunks
 from timbercube.runs.result import Run
 from timbercube.runs.samples import with_columns
@@ -27,7 +28,7 @@ SELECT min(number) AS first, name, string_agg(DISTINCT nullif(claim, ''), ';' OR
 FROM (SELECT *, coalesce(nullif(shipment_id, ''), nullif(sample_id, ''), file || ' row ' || row) AS name FROM listed)
 GROUP BY name ORDER BY first
 """
-_SUPPLIER_KEY = r"lower(regexp_replace(trim(supplier), '\s+', ' ', 'g'))"
+_SUPPLIER_KEY = supplier_key("supplier")
 # A shipment that was screened again counts once, with its latest verdict.
 _RECORDS = f"""
 SELECT dense_rank() OVER (ORDER BY key, if(key = '', number, 0)) AS supplier, coalesce(tested, 0) AS tested,

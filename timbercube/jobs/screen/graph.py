@@ -78,24 +78,21 @@ class ScreenGraph:
         stored = [tasks.PartitionParts(folder, number, outline.in_order) for number in range(len(outline.partitions))]
         screened = [self._screened(*pair, done) for pair in zip(stored, outline.partitions, strict=True)]
         sorted_samples = [] if outline.in_order else self._sorted_samples(folder, screened)
-        drifting = workers.task("drift", attrgetter("drifts.record"), self._screening)
-        ranked = workers.task("rank-shipments", partial(tasks.rank_shipments, folder), screened)
-        found = workers.results("Screening", [drifting, ranked, *sorted_samples, *self._grounds(folder, done)])
+        [drifting] = workers.results("Screening", [workers.task("drift", attrgetter("drifts.record"), self._screening)])
 
         blocks = len(sorted_samples or screened)
         parts = {"samples": blocks, "checks": blocks, "grounds": len(outline.grounds_from), "suppliers": 1}
         parts["shipments"] = -(-outline.shipments // ROWS_A_PART)
-        details = {
-            "samples": outline.samples,
-            "parts": parts,
-            "tables": tables,
-            "url": folder.url,
-            "drifting": found[0],
-        }
-        details |= outline.about.record | {"bridge": self._labs.bridge.record}
+        details = {"samples": outline.samples, "parts": parts, "tables": tables, "url": folder.url}
+        details |= outline.about.record | {"drifting": drifting, "bridge": self._labs.bridge.record}
         run = Run(folder.url, self._inputs.batch.atlas.cube, folder.record.adding(**details))
-        suppliers = workers.task("test-suppliers", partial(tasks.store_suppliers, folder, run, self._inputs.history))
-        counts = publish(workers, folder, run, self._options.formats, suppliers)
+
+        samples = workers.task("samples-stored", len, sorted_samples or screened)
+        ranked = workers.task("rank-shipments", partial(tasks.rank_shipments, folder), screened)
+        test_suppliers = partial(tasks.store_suppliers, folder, run, self._inputs.history)
+        storing = {"samples": [samples], "plots": [samples, *self._grounds(folder, done)], "shipments": [ranked]}
+        storing["suppliers"] = [workers.task("test-suppliers", test_suppliers, [samples, ranked])]
+        counts = publish(workers, folder, run, self._options.formats, storing)
         remove(folder.part(""), [name for each in stored for name in each.unsorted.values()])
         folder.finish(**details, counts=counts)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from timbercube.errors import LimitError
 from timbercube.jobs.screen.claims import ClaimNames, resolve
-from timbercube.runs import sql
+from timbercube.runs import parts, sql
 from timbercube.runs.parts import ROWS_A_PART, block_rows
 from timbercube.runs.reading import ReadingNotes, SampleChunks, declared_genera, joint_notes
 from timbercube.runs.result import Run
@@ -22,6 +22,8 @@ CHECKS_A_PARTITION = 1_500_000
 # The check for a lab's drift looks at this many of the largest labs, their suppliers, and those suppliers' samples.
 PROBED_LABS, PROBED_SUPPLIERS, PROBED_SAMPLES = 20, 60, 5
 _PROBE = -1
+# A partition costs about as much as this many more samples would, so a small batch has only a few.
+_WORTH_A_PARTITION, _SMALL_BATCH_PARTITIONS = 8192, 3
 
 _SAMPLE_TEXT = ["sample_id", "shipment_id", "supplier", "genus", "claim", "lab", "replicate", "file"]
 # A sample with no shipment_id is a shipment of its own, together with its replicates.
@@ -171,7 +173,7 @@ def deal(
         genera = declared_genera(db, names.atlas)
         resolved = resolve(db, end_to_end(plots), names, genera, limits.checks)
         probe = {"probe": _PROBE, "labs": PROBED_LABS, "suppliers": PROBED_SUPPLIERS, "samples": PROBED_SAMPLES}
-        db.execute(_DEAL.format(rows=block_rows(size), checks=CHECKS_A_PARTITION, **probe) + _TWINS)
+        db.execute(_DEAL.format(rows=_partition_rows(size), checks=CHECKS_A_PARTITION, **probe) + _TWINS)
         for run in reversed(history):
             run.stored.view(db, "samples", "earlier")
             db.execute(_EARLIER_TWINS, {"run": run.name})
@@ -185,14 +187,22 @@ def deal(
     sample_starts, plot_starts = first_rows(samples), first_rows(plots)
     partitions = _partitions(rows, claims, sample_starts, plot_starts)
     probed = partitions.pop(_PROBE, None)
-    parts = range(0, max(len(grounds), 1), ROWS_A_PART)
-    grounds_from = [_holding(plot_starts, grounds[start : start + ROWS_A_PART]) for start in parts]
+    starts = range(0, max(len(grounds), 1), ROWS_A_PART)
+    grounds_from = [_holding(plot_starts, grounds[start : start + ROWS_A_PART]) for start in starts]
     about.notes.extend(resolved.notes)
     outline = BatchOutline(
         list(partitions.values()), probed, shipments, sample_starts, plot_starts, genera, grounds_from, about
     )
     other_places = {plot_count: resolved.other_places} if resolved.other_places.chunks else {}
     return Dealt(outline, rows, claims, Spilled.of(pa.table({"place": grounds})), other_places)
+
+
+def _partition_rows(samples: int) -> int:
+    """Depends on the input alone, so that a run resumes on any machine."""
+    return min(
+        max(block_rows(samples), min(-(-samples // _SMALL_BATCH_PARTITIONS), _WORTH_A_PARTITION)),
+        parts.MOST_ROWS_A_BLOCK,
+    )
 
 
 def _partitions(

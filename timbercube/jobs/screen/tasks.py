@@ -65,10 +65,9 @@ def block_of(partition: Partition, screening: Screening, dealt: Dealt, samples: 
 
 def _identical(rows: pa.Table) -> pa.Array:
     twin, run = rows["twin"].fill_null(""), rows["twin_run"].fill_null("")
-    where = either(filled(run), phrase(", which the earlier run ", run, " has under"), " in")
-    return either(
-        filled(twin), phrase("Its chemistry is identical to that of sample ", twin, where, " another shipment.")
-    )
+    where = either(filled(run), phrase(' of the earlier run "', run, '"'))
+    said = phrase("Its chemistry is identical to that of sample ", twin, " in another shipment", where, ".")
+    return either(filled(twin), said)
 
 
 def look_for_drift(probe: Partition, screening: Screening, *inputs: Any) -> Screening:
@@ -152,7 +151,7 @@ def rank_shipments(folder: RunFolder, screened: Sequence[dict[str, Spilled]]) ->
         write_part(folder.part(part_name("shipments", number)), with_columns(take(shipments, rows), **added))
 
 
-def store_suppliers(folder: RunFolder, run: Run, history: Sequence[Run]) -> None:
+def store_suppliers(folder: RunFolder, run: Run, history: Sequence[Run], _stored: list[Any]) -> None:
     folder.check()
     write_part(folder.part(part_name("suppliers")), supplier_rows(run, history))
 
