@@ -231,7 +231,7 @@ def test_deleted_posteriors_come_back(study, cube, tmp_path):
     shutil.rmtree(tmp_path / "posteriors.zarr")
     same = posteriors() == first
     assert same
-    # An unfinished run has no fingerprints, so it asks which chunks are there.
+    # An unfinished run has no checksums, so it asks which chunks are there.
     folder, rows = toy(tmp_path / "other"), len(study.samples)
     folder.url = str(tmp_path)
     regions = {part_name("regions", block) for block in range(2)}

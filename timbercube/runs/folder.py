@@ -15,7 +15,7 @@ from timbercube import __version__, storage
 from timbercube.errors import ClusterError, InputError, NotFoundError, StoreError
 from timbercube.leases import Lease
 from timbercube.locations import Location, public_url
-from timbercube.runs.fingerprints import fingerprints, was_edited
+from timbercube.runs.output_checksums import output_checksums, was_edited
 from timbercube.runs.record import FORMAT_VERSION, RunRecord
 from timbercube.storage import DRAFT, write_bytes
 
@@ -151,11 +151,11 @@ class RunFolder:
 
     def finish(self, **details: Any) -> None:
         """Write the record, and give the folder up. The parts are removed, unless `PARTS` is among the outputs."""
-        written = fingerprints(self.url, self.record.outputs)
+        written = output_checksums(self.url, self.record.outputs)
         if not self._is_this(_read_ours(self.file(UNFINISHED))):
             raise self._lost()
         finished = datetime.now(UTC).isoformat(timespec="seconds")
-        record = self.record.adding(finished=finished, fingerprints=written, **details)
+        record = self.record.adding(finished=finished, checksums=written, **details)
         write_bytes(self.file(RECORD), record.adding(notes=[*self._notes, *record.notes]).encode())
         storage.remove(self.url, [UNFINISHED], trees={PARTS} - set(self.record.outputs))
         self.__exit__()
@@ -202,8 +202,8 @@ class RunFolder:
 
     def _changed(self, found: _Contents) -> dict[str, bool]:
         """The outputs that are not as the finished run left them, and for each whether it is an edited file."""
-        before = found.run.details.get("fingerprints", {}) if found.run else {}
-        now = fingerprints(self.url, self.record.outputs)
+        before = found.run.details.get("checksums", {}) if found.run else {}
+        now = output_checksums(self.url, self.record.outputs)
         return {name: was_edited(before.get(name), now[name]) for name in now if now[name] != before.get(name)}
 
     def _set_changes_aside(self, found: _Contents) -> None:

@@ -1,6 +1,6 @@
 """Tell whether a finished run's outputs are still as it left them.
 
-A fingerprint reads `kind:size:value`. It notices accidents and edits, and is no defence against forgery.
+A checksum reads `kind:size:value`. It notices accidents and edits, and is no defence against forgery.
 """
 
 import zlib
@@ -14,8 +14,8 @@ from timbercube import storage
 _READ_BYTES = 1 << 20
 
 
-def fingerprints(url: str, outputs: Iterable[str]) -> dict[str, str]:
-    """The fingerprint of each of these files and sub-folders of a folder, or "" for one that is missing."""
+def output_checksums(url: str, outputs: Iterable[str]) -> dict[str, str]:
+    """The checksum of each of these files and sub-folders of a folder, or "" for one that is missing."""
     fs, root = storage.filesystem(url)
     files: dict[str, dict[str, str]] = {name: {} for name in outputs}
     with storage.store_errors(url):
@@ -27,7 +27,7 @@ def fingerprints(url: str, outputs: Iterable[str]) -> dict[str, str]:
 
 
 def was_edited(before: str | None, now: str) -> bool:
-    """Whether two fingerprints show a file with other content. A move between disk and bucket changes their kind."""
+    """Whether two checksums show a file with other content. A move between disk and bucket changes their kind."""
     if not before or not now or now.startswith("folder:"):
         return False
     (old_kind, old_size, _), (kind, size, _) = before.split(":", 2), now.split(":", 2)
