@@ -86,7 +86,7 @@ def checks(bench: Bench) -> None:
 @main.command()
 @click.pass_obj
 def workers(bench: Bench) -> None:
-    """One and two one-thread workers. The client's own reading and joining count too."""
+    """One and two one-thread workers."""
     cube = inputs.study(bench.folder)
     jobs = {
         f"locate {bench.rows(100_000):,} samples": bench.locate(cube, 100_000),
@@ -108,7 +108,7 @@ def workers(bench: Bench) -> None:
 @click.option("--fine", default=0.05, help="Degrees.")
 @click.pass_obj
 def resolution(bench: Bench, fine: float) -> None:
-    """Build, screen, locate and serve a fine cube, and screen the same plots at 0.2°."""
+    """Build, screen, locate and serve a fine cube, and do the same batches at 0.2°."""
     (reference, ranges), cube = inputs.reference(bench.folder), bench.scratch / "fine.zarr"
     options = [
         "--resolution",
@@ -123,7 +123,9 @@ def resolution(bench: Bench, fine: float) -> None:
         name = f"screen {bench.rows(rows):,} samples"
         coarse, slow = bench.compare({f"{name} at {size}°": bench.screen(each, rows) for size, each in cubes.items()})
         ratio("the fine cube, times as long", slow, coarse, "at most 1.5")
-    print(f"locate {bench.rows(10_000):,} samples at {fine}°: {bench.once(bench.locate(cube, 10_000))}", flush=True)
+    name = f"locate {bench.rows(100_000):,} samples"
+    coarse, slow = bench.compare({f"{name} at {size}°": bench.locate(each, 100_000) for size, each in cubes.items()})
+    ratio("the fine cube, times as long", slow, coarse, "at most 3")
     print(f"serve every layer and 100 posteriors at {fine}°: {_serving_gib(cube, bench.scratch / 'run'):.2f} GiB")
     print("  goal: each in under 4 GiB")
 
