@@ -1,6 +1,7 @@
 """What a pass is worth: the share of wood from elsewhere that would pass the same claim on the same analytes."""
 
 from functools import lru_cache
+from threading import Lock
 
 import numpy as np
 
@@ -42,20 +43,20 @@ class _Trials:
 
     def __init__(self, panel: Panel, weight: np.ndarray, alpha: float) -> None:
         self._panel, self._alpha, self._stand_ins = panel, alpha, StandIns(panel, weight, STAND_INS)
-        # Threads share this, so it is replaced whole and never changed.
-        self._known = np.zeros(0, np.int64), np.zeros((2, 0, STAND_INS // 64), np.uint64)
+        self._ids, self._bits = np.zeros(0, np.int64), np.zeros((2, 0, STAND_INS // 64), np.uint64)
+        self._lock = Lock()
 
     def at(self, cells: Cells) -> np.ndarray:
         """Over (passes or grew there, cell, word of 64 stand-ins)."""
-        ids, bits = self._known
-        new = np.flatnonzero(~np.isin(cells.id, ids))
-        if len(new):
-            batches = np.resize(new, (-(-len(new) // _CELLS_AT_ONCE), _CELLS_AT_ONCE))
-            found = np.concatenate([self._tried(cells[batch]) for batch in batches], axis=1)[:, : len(new)]
-            ids, bits = np.append(ids, cells.id[new]), np.concatenate([bits, found], axis=1)
-            order = np.argsort(ids)
-            ids, bits = self._known = ids[order], bits[:, order]
-        return bits[:, np.searchsorted(ids, cells.id)]
+        with self._lock:
+            new = np.flatnonzero(~np.isin(cells.id, self._ids))
+            if len(new):
+                batches = np.resize(new, (-(-len(new) // _CELLS_AT_ONCE), _CELLS_AT_ONCE))
+                found = np.concatenate([self._tried(cells[batch]) for batch in batches], axis=1)[:, : len(new)]
+                ids, bits = np.append(self._ids, cells.id[new]), np.concatenate([self._bits, found], axis=1)
+                order = np.argsort(ids)
+                self._ids, self._bits = ids[order], bits[:, order]
+            return self._bits[:, np.searchsorted(self._ids, cells.id)]
 
     def _tried(self, cells: Cells) -> np.ndarray:
         passes = self._stand_ins.statistic(cells) > self._panel.thresholds(self._alpha, cells.distance_km)[:, None]
