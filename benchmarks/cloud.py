@@ -172,6 +172,7 @@ def latency(bench: Bench) -> None:
         spent = (_cpu_seconds(serving) - before) / (2 * bench.repeats)
         print(f"  {len(proxy.requests):,} requests a run, at most {proxy.round_trips()} of them one after another")
         print(f"  the store and the proxy took another {spent:.1f} s of this machine's CPU a run")
+    print(f"  on S3, times the CPU on disk: {prompt.cpu_seconds / on_disk.cpu_seconds:.2f} (goal: at most 1.3)")
     ratio("30 ms late, times as long as on disk", late, on_disk, "at most 1.5")
     ratio("30 ms late, times as long as on a prompt store", late, prompt, "near 1")
 
