@@ -15,14 +15,7 @@ from timbercube.commands.printing import json_option, show_run
 @click.argument("a")
 @click.argument("b")
 @options.out
-@options.regions
-@options.manifest
-@options.columns
-@options.bridge
-@options.comparable
-@options.formats("xlsx|parquet")
-@options.scheduler
-@options.overwrite
+@options.finding_origins
 @json_option
 def compare(as_json: bool, **given: Any) -> None:
     """Weigh origin A against origin B, such as Finland against RU,BY."""

@@ -15,14 +15,7 @@ from timbercube.commands.printing import json_option, show_run
 @options.out
 @click.option("--by", type=click.Choice(["shipment", "supplier"]), help="Give one joint origin for each.")
 @click.option("--maps", is_flag=True, help="Also write the posteriors as Zarr and the 95% regions as GeoJSON.")
-@options.regions
-@options.manifest
-@options.columns
-@options.bridge
-@options.comparable
-@options.formats("xlsx|parquet")
-@options.scheduler
-@options.overwrite
+@options.finding_origins
 @json_option
 def locate(as_json: bool, **given: Any) -> None:
     """Estimate where each sample grew."""
