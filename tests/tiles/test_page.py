@@ -98,6 +98,17 @@ def test_enter_opens_the_very_id_and_only_a_samples_own_maps_carry_its_marks(pag
     expect(page.locator(".leaflet-tooltip")).to_have_count(0)
 
 
+def test_a_label_leaves_the_map_in_the_same_drawing_as_its_sample(page, visit):
+    visit(run="lots", shipment="LOT-1")
+    expect(page.locator(".leaflet-tooltip", has_text="Best fit")).to_be_visible()
+    labels_left = page.evaluate("""async () => {
+        (await import("./static/state.js")).go("#view=layers");
+        await null;
+        return document.querySelectorAll(".leaflet-tooltip").length;
+    }""")
+    assert labels_left == 0
+
+
 def test_a_shipment_that_passed_leads_with_that_even_if_a_sample_failed(page, visit, screened):
     queue = screened.shipments.query("verdict == 'not_rejected' and rejected_samples > 0")
     visit(run="screened", search=queue.shipment_id.iloc[0])

@@ -12,7 +12,9 @@ const MOST_PLOTS_LABELLED = 3;
 
 const [west, south, east, north] = server.bounds;
 const extent = L.latLngBounds([south, west], [north, east]);
-const map = L.map("map", { zoomSnap: 0.25, minZoom: 1, maxZoom: 18, preferCanvas: true, trackResize: false }).fitBounds(extent);
+// A label that faded out would stay on the page for a moment, beside the next sample's.
+const options = { zoomSnap: 0.25, minZoom: 1, maxZoom: 18, preferCanvas: true, trackResize: false, fadeAnimation: false };
+const map = L.map("map", options).fitBounds(extent);
 map.attributionControl.setPrefix("Leaflet").addAttribution("Natural Earth");
 L.control.scale({ imperial: false, position: "bottomright" }).addTo(map);
 map.createPane("land").style.zIndex = 150;
