@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import threading
 from contextlib import contextmanager
@@ -76,8 +77,8 @@ def client(connect, cube, screened, odd, located, lots):
 
 
 @contextmanager
-def _listening(app, port=0):
-    with socket.create_server(("127.0.0.1", port)) as listener:
+def _listening(app):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         thread = threading.Thread(target=server.run, args=[[listener]])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -96,10 +97,18 @@ def listening():
 
 
 @pytest.fixture(scope="module")
-def live(cube, screened, odd, located, lots):
-    """The URL of a real server whose token is `s3cret`."""
-    with _listening(create_app(cube, [screened, odd, located, lots], "s3cret")) as url:
-        yield url
+def live_server(cube, screened, odd, located, lots, tmp_path_factory):
+    store = tmp_path_factory.mktemp("live") / "store"
+    with _listening(create_app(cube, [screened, odd, located, lots], "s3cret", store=store)) as url:
+        yield url, store
+
+
+@pytest.fixture
+def live(live_server):
+    """The URL of a real server whose token is `s3cret`. Each test finds it with no batch and no decision."""
+    url, store = live_server
+    shutil.rmtree(store, ignore_errors=True)
+    return url
 
 
 @pytest.fixture(scope="session")

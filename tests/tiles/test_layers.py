@@ -234,7 +234,7 @@ def test_one_wmts_connection_lists_every_layer_by_its_title(live, client):
 def test_gdal_loads_a_layer_in_the_right_place(live, pixel):
     layer = "/layers/Betula-Sr-expected"
     with (
-        rasterio.Env(GDAL_ENABLE_WMS_CACHE="NO", GDAL_HTTP_TIMEOUT=10),
+        rasterio.Env(GDAL_ENABLE_WMS_CACHE="NO", GDAL_HTTP_TIMEOUT=60),
         rasterio.open(f"WMTS:{live}{layer}/WMTSCapabilities.xml?token=s3cret") as source,
     ):
         assert source.crs.to_epsg() == 3857

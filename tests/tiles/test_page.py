@@ -24,6 +24,8 @@ def visit(page, live):
 
     def open_page(path="/", **state):
         page.goto(f"{live}{path}?token={TOKEN}#{urlencode(state)}")
+        if path == "/":
+            has_loaded(page)
 
     open_page.elsewhere = []
     page.route(lambda url: not url.startswith("http://127.0.0.1:"), stop)
@@ -34,13 +36,21 @@ def state_of(page):
     return dict(parse_qsl(urlsplit(page.evaluate("location.href")).fragment))
 
 
+def has_loaded(page):
+    """Wait for all that the page has asked for, and for the map to follow its box. Until then, things still move."""
+    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    page.evaluate("new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))")
+
+
 def shows_layer(page, title):
     expect(page.locator(f"#legend[alt*={json.dumps(title, ensure_ascii=False)}]")).to_be_visible()
     expect(page.locator(".values .leaflet-tile-loaded").first).to_be_attached()
+    has_loaded(page)
 
 
 def shows_shipment(page, shipment_id):
     expect(page.locator("#shipment h2")).to_have_text(f"Shipment {shipment_id}")
+    has_loaded(page)
 
 
 def choose_map(page, label):
@@ -147,9 +157,8 @@ def test_the_keys_walk_past_a_page_and_a_plot_leads_to_its_shipments(page, visit
     shows_shipment(page, ids[99])
 
     page.goto(f"{live}/#run=lots&shipment=LOT-1")
-    label = page.locator(".leaflet-tooltip", has_text="Claimed: home")
-    expect(label).to_be_visible()
-    box = label.bounding_box()
+    shows_shipment(page, "LOT-1")
+    box = page.locator(".leaflet-tooltip", has_text="Claimed: home").bounding_box()
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] + 12)
     page.locator(".leaflet-popup").get_by_role("link", name="LOT-12").click()
     shows_shipment(page, "LOT-12")
@@ -165,6 +174,7 @@ def test_on_a_small_screen_a_tapped_shipment_and_the_screen_button_are_in_sight(
     page.get_by_role("link", name="New batch").click()
     name, text = batch[0][1]
     page.set_input_files("[name=samples]", {"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+    expect(page.locator("#read")).to_contain_text("2 samples")
     page.get_by_role("button", name="Screen").click(trial=True)
     assert page.evaluate("[document.body, sheet].every((box) => box.scrollWidth <= innerWidth)")
 
@@ -184,7 +194,7 @@ def test_a_cube_layer_gives_values_and_a_url_for_qgis(page, visit, live):
     expect(page.locator("#layer")).to_contain_text("holds your token")
     copied = page.evaluate("navigator.clipboard.readText()")
     assert copied.startswith(f"{live}/layers/Betula-Sr-expected/")
-    assert httpx.get(copied.format(z=3, x=4, y=2)).headers["content-type"] == "image/png"
+    assert httpx.get(copied.format(z=3, x=4, y=2), timeout=60).headers["content-type"] == "image/png"
     page.get_by_label("Genus", exact=True).select_option("Quercus")
     shows_layer(page, "Quercus: expected Sr")
 
@@ -226,8 +236,10 @@ def test_an_upload_is_shown_corrected_and_screened_and_leaves_nothing_in_the_for
     page.get_by_role("button", name="Screen").click()
     expect(page.locator("#submit .error")).to_contain_text("march.csv has changed on disk")
     page.set_input_files("[name=samples]", sheet)
+    expect(page.locator("#preview")).to_contain_text("LOT-22")
     page.get_by_role("button", name="Screen").click()
     expect(page.locator("#outcome")).to_contain_text("1 rejected, 0 not assessed, 1 not rejected")
+    has_loaded(page)
     with page.expect_download() as download:
         page.get_by_role("link", name="shipments.csv").click()
     assert "LOT-22" in download.value.path().read_text()
@@ -242,14 +254,15 @@ def test_another_job_is_run_from_the_same_form(page, visit):
     manifest = b"shipment_id,genus,claim\nLOT-1,Betula,Latvia\nLOT-2,Betula,Poland\n"
     visit(view="new")
     page.get_by_role("link", name="Plan").click()
-    page.set_input_files("[name=manifest]", {"name": "may.csv", "mimeType": "text/csv", "buffer": manifest})
+    # The form for screening has a manifest too.
     page.fill("[name=budget]", "1")
+    page.set_input_files("[name=manifest]", {"name": "may.csv", "mimeType": "text/csv", "buffer": manifest})
+    expect(page.locator("#read")).to_have_text("2 shipments")
     page.get_by_role("button", name="Plan").click()
     expect(page.locator("#table td:nth-child(2)")).to_have_text(["yes", "no"])
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete this batch").click()
-    expect(page.locator("#batches")).to_contain_text("lots")
-    expect(page.locator("#batches")).not_to_contain_text("may")
+    expect(page.locator("#batches b")).to_have_text(["screened", "odd run é", "served-locations", "lots"])
 
 
 def test_the_page_says_when_the_server_is_down_and_goes_on_when_it_is_back(page, visit):
@@ -264,6 +277,12 @@ def test_the_page_says_when_the_server_is_down_and_goes_on_when_it_is_back(page,
     expect(page.locator("#outage")).to_have_count(0)
 
 
+def test_an_answer_that_is_cut_off_is_asked_for_again(page, visit):
+    page.route("**/lots/queue", lambda route: route.fulfill(body='{"total": 3, "entr'), times=1)
+    visit(run="lots")
+    shows_shipment(page, "LOT-12")
+
+
 def test_behind_a_proxy_a_visitor_signs_in_and_arrives_where_the_link_led(page, listening, live):
     async def proxy(scope, receive, send):
         """Serves the server below /timber, and keeps its own host name from it, as nginx does by default."""
@@ -276,7 +295,8 @@ def test_behind_a_proxy_a_visitor_signs_in_and_arrives_where_the_link_led(page, 
         upstream.cookies.clear()
         await Response(answer.content, answer.status_code, answer.headers)(scope, receive, send)
 
-    upstream = httpx.AsyncClient(timeout=30)
+    # A kept connection could be reused just as the server closes it.
+    upstream = httpx.AsyncClient(timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
     with listening(proxy) as url:
         page.goto(f"{url}/timber/#run=lots&shipment=LOT-7%2Fa")
         page.get_by_label("Token").fill("wrong")

@@ -136,7 +136,9 @@ def test_the_command_serves_without_torch_never_logs_the_token_and_survives_a_ki
         )
     try:
         first = server.stdout.readline() + server.stdout.readline()
-        with httpx.Client(base_url=re.search(r"http://[\d.:]+", first)[0], params={"token": "s3cret"}) as client:
+        url = re.search(r"http://[\d.:]+", first)[0]
+        # A first screening imports and calibrates, which on a busy machine outlasts httpx's five seconds.
+        with httpx.Client(base_url=url, params={"token": "s3cret"}, timeout=120) as client:
             tile = "/runs/screened/rows/1/posterior/tiles/WebMercatorQuad/3/4/2.png"
             assert [client.get(path).status_code for path in ("/", tile, "/nothing")] == [200, 200, 404]
             assert client.post("/screen", json={"samples": study.trees(25, 57).to_dict("records")}).status_code == 200

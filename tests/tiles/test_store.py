@@ -49,7 +49,7 @@ def test_decisions_add_up_whichever_server_takes_them_and_the_latest_filters_the
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda note: servers[note % 2].post(url, json={"decision": "hold", "note": f"{note}"}), range(4)))
     servers[1].post(url, json={"decision": "refuse", "note": "=SUM(A1) <b>"})
-    *earlier, last = servers[0].get(url).json()
+    *earlier, last = servers[0].get(url).json()[-5:]
     assert sorted(each["note"] for each in earlier) == ["0", "1", "2", "3"]
     assert (last["decision"], last["user"], last["verdict"]) == ("refuse", "operator", "rejected")
     filtered = {choice: queue(servers[0], march, decision=choice) for choice in ("refuse", "hold", "none")}

@@ -13,15 +13,15 @@ export const withQuery = (route, values) => (query(values) ? `${route}?${query(v
 
 export async function request(url, options) {
   const response = await fetch(url, options).catch(() => null);
-  // A proxy answers 502 or 504 for a server that is down.
-  if (!response || [502, 504].includes(response.status)) {
+  const body = await response?.json().catch(() => null);
+  // A connection can break in the middle of an answer, and a proxy answers 502 or 504 for a server that is down.
+  if (!response || (response.status === 200 && !body) || [502, 504].includes(response.status)) {
     awaitServer();
     throw Object.assign(new Error("The server does not answer."), { outage: true });
   }
   // The token was withdrawn, so this address now gives the sign-in page.
   if (response.status === 401) location.reload();
-  const body = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(body.detail ?? `The server answered ${response.status}.`);
+  if (!response.ok) throw new Error(body?.detail ?? `The server answered ${response.status}.`);
   return body;
 }
 
@@ -45,6 +45,9 @@ async function ask(url) {
 
 /** Ask again for what is on the page, or for the URLs that match. The old answers show meanwhile. */
 export const refresh = (pattern = /./) => Promise.all([...answers.keys()].filter((url) => pattern.test(url)).map(ask));
+
+/** Whether something on the page still waits for its first answer. */
+export const isLoading = () => [...answers.values()].some(({ data, error }) => !data && !error);
 
 /** After each drawing: what it did not use is asked for anew next time. */
 export function forgetUnused() {

@@ -4,7 +4,7 @@
 // plots. For the keyboard it also gives the list's `entries` and `total`, whether one `isOpen`, and the change of
 // state that would `close` it.
 
-import { forgetUnused, load, path, refresh, request, serverIsDown } from "./api.js";
+import { forgetUnused, isLoading, load, path, refresh, request, serverIsDown } from "./api.js";
 import { batchesView, batchView, origin } from "./batches.js";
 import { layersView, legend, plotKey } from "./layers.js";
 import { html, render } from "./lit-html.js";
@@ -38,6 +38,7 @@ function draw(state) {
   render([plotKey(view.claimed), legend(view.scene?.layer)], $("layer"));
   drawMap({ plots: view.claimed?.data?.features, ...view.scene, countries: load("outlines.geojson").data, online, serverIsDown });
   forgetUnused();
+  document.querySelector("main").ariaBusy = isLoading();
   reveal(tab, state);
 }
 
