@@ -206,6 +206,10 @@ class LayerEntry(BaseModel):
     tilejson: str
 
 
+class MapKey(BaseModel):
+    key: str | None = Field(description="Give it as ?token= in a layer's URL. Null if the server needs no token.")
+
+
 class ColumnReading(BaseModel):
     header: str
     meaning: str | None = Field(description="What it is read as, or null if it is not used.")

@@ -2,15 +2,17 @@
 
 import ipaddress
 import re
+from collections.abc import Sequence
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.datastructures import MutableHeaders
+from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from timbercube.tiles.sign_in import SIGN_IN, cookie_token, sign_in_page
-from timbercube.tiles.users import OPERATOR, Users
+from timbercube.tiles.users import OPERATOR, User, Users
 
 MAX_BODY_BYTES = 32 * 2**20
 CONTENT_POLICY = "default-src 'self'; img-src 'self' data: https://tile.openstreetmap.org; frame-ancestors 'none'"
@@ -35,10 +37,13 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """A request that passes has its `user`, and the `token` that it gave, in its scope."""
+    """A request that passes has its `user`, and the `token` that it gave, in its scope.
 
-    def __init__(self, app: ASGIApp, users: Users) -> None:
-        self.app, self.users = app, users
+    A map key opens only `map_routes`. The application must try those before its other routes.
+    """
+
+    def __init__(self, app: ASGIApp, users: Users, map_routes: Sequence[BaseRoute]) -> None:
+        self.app, self.users, self.map_routes = app, users, map_routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -87,15 +92,22 @@ class Guard:
         in_cookie = [cookie_token(request)]
         # A link on another site must not move a signed-in user, and their next upload, into a stranger's account.
         linked = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        for token in in_header + (in_cookie + in_url if linked else in_url + in_cookie):
-            if user := self.users.holder_of(token):
+        given = in_header + (in_cookie + in_url if linked else in_url + in_cookie)
+        for token in given:
+            if user := self.users.holder_of(token) or self._map_reader(request, token):
                 request.scope["user"], request.scope["token"] = user, token
                 if token in in_url:
                     others = [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
                     request.scope["query_string"] = urlencode([*others, ("token", token)], quote_via=quote).encode()
                 return
+        if any(map(self.users.holder_of_map_key, given)):
+            raise HTTPException(403, "This key reads only map layers. For all else, use your own token.")
         detail = "The token is missing or wrong. Send it as a bearer header, or add ?token= to the URL."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+    def _map_reader(self, request: Request, key: str) -> User | None:
+        user = self.users.holder_of_map_key(key)
+        return user if user and any(each.matches(request.scope)[0] is Match.FULL for each in self.map_routes) else None
 
 
 def _readings(token: str) -> list[str]:

@@ -20,6 +20,7 @@ from timbercube.tiles.geojson import geometry
 from timbercube.tiles.guard import CONTENT_POLICY
 from timbercube.tiles.sign_in import remember
 from timbercube.tiles.templating import templates
+from timbercube.tiles.users import map_key
 
 STATIC = {
     "/static/leaflet": ("xstatic.pkg.leaflet", "data"),
@@ -34,6 +35,7 @@ def map_page(request: Request, catalogue: Offered) -> HTMLResponse:
     cube, user, token = catalogue.atlas.cube, request.scope["user"], request.scope["token"]
     server = {
         "user": f"{user.name}, {user.organisation}" if token else None,
+        "map_key": map_key(token) if token else None,
         "simulated": cube.simulated,
         "bounds": cube.grid.bounds,
         "table_formats": TABLE_SUFFIXES,

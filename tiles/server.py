@@ -73,7 +73,7 @@ def create_app(
         app.mount(path, StaticFiles(packages=[package]))
     for error, status in STATUS.items():
         app.add_exception_handler(error, partial(_refuse, status))
-    app.add_middleware(Guard, users=known)
+    app.add_middleware(Guard, users=known, map_routes=layer_routes.router.routes)
     app.add_middleware(Metrics, registry=registry)
     return app
 

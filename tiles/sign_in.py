@@ -6,11 +6,13 @@ from urllib.parse import quote, unquote
 from fastapi import APIRouter, Body, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
+from timbercube.tiles.answers import MapKey
 from timbercube.tiles.templating import templates
+from timbercube.tiles.users import map_key
 
 SIGN_IN = "/sign-in"
 _COOKIE_SECONDS = 30 * 24 * 3600
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 
 def sign_in_page(request: Request, wrong: bool) -> HTMLResponse:
@@ -20,22 +22,23 @@ def sign_in_page(request: Request, wrong: bool) -> HTMLResponse:
     return HTMLResponse(page, 401, {"WWW-Authenticate": "Bearer"})
 
 
-@router.post(SIGN_IN, status_code=204)
+@router.post(SIGN_IN, status_code=204, include_in_schema=False)
 def sign_in(request: Request, response: Response, token: Annotated[str, Body(embed=True, max_length=1000)]) -> None:
     if not request.app.state.users.holder_of(token):
         raise HTTPException(401, "That token is not known here. Check it, or ask the operator for a new one.")
     remember(request, response, token)
 
 
-@router.delete(SIGN_IN, status_code=204)
+@router.delete(SIGN_IN, status_code=204, include_in_schema=False)
 def sign_out(request: Request, response: Response) -> None:
     remember(request, response, "")
 
 
-@router.post("/own-token")
-def own_token(request: Request) -> dict[str, str]:
-    """For the URLs that the page copies for GIS clients, which have no cookie."""
-    return {"token": request.scope["token"]}
+@router.get("/map-key", tags=["Access"])
+def own_map_key(request: Request) -> MapKey:
+    """A key for a GIS. In place of your token, it reads map layers and nothing else, until your token is replaced."""
+    token = request.scope["token"]
+    return MapKey(key=map_key(token) if token else None)
 
 
 def cookie_token(request: Request) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import hmac
 import io
 import logging
 import re
@@ -16,6 +17,7 @@ from timbercube.storage import write_bytes
 # The organisation of whoever runs the server. It alone sees the runs given with --run, and /metrics.
 HOST = "host"
 _HEADER = ["name", "organisation", "token_sha256"]
+_MAP_KEY_PREFIX = "maps-"
 _log = logging.getLogger(__name__)
 
 
@@ -36,20 +38,30 @@ class Users:
         self._operator = {_digest(token): OPERATOR} if token else {}
         self._file = Path(file) if file else None
         self._version = self._file_version()
-        self._named = read_users(self._file) if self._file else {}
+        self._admit(read_users(self._file) if self._file else {})
 
     def holder_of(self, token: str) -> User | None:
+        self._follow_file()
+        # Only hashes are compared, so the time taken tells nothing about a token.
+        return self._by_token.get(_digest(token)) if token else None
+
+    def holder_of_map_key(self, key: str) -> User | None:
+        self._follow_file()
+        return self._by_map_key.get(_digest(key))
+
+    def _admit(self, named: dict[str, User]) -> None:
+        self._by_token = self._operator | named
+        self._by_map_key = {_digest(_key_from(digest)): user for digest, user in self._by_token.items()}
+
+    def _follow_file(self) -> None:
         if self._file and (version := self._file_version()) != self._version:
             try:
-                self._named = read_users(self._file)
+                self._admit(read_users(self._file))
             except InputError as error:
                 # The edit may have been meant to remove someone, so the old list cannot stand.
                 _log.error("%s Until then, none of its users can sign in.", error)
-                self._named = {}
+                self._admit({})
             self._version = version
-        # Only hashes are compared, so the time taken tells nothing about a token.
-        digest = _digest(token)
-        return (self._named.get(digest) or self._operator.get(digest)) if token else None
 
     def _file_version(self) -> tuple[int, ...] | None:
         try:
@@ -57,6 +69,11 @@ class Users:
         except OSError:
             return None
         return status and (status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+def map_key(token: str) -> str:
+    """A key that reads only the maps that a token's holder may see, for as long as that token is valid."""
+    return _key_from(_digest(token))
 
 
 def read_users(file: Path) -> dict[str, User]:
@@ -103,6 +120,11 @@ def _write_users(file: Path, users: dict[str, User]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([_HEADER, *([each.name, each.organisation, digest] for digest, each in users.items())])
     write_bytes(file, text.getvalue().encode())
+
+
+def _key_from(token_digest: str) -> str:
+    """From the hash, since that is all that a server knows of a user's token. So no key needs to be stored."""
+    return _MAP_KEY_PREFIX + hmac.digest(token_digest.encode(), b"map key", "sha256")[:24].hex()
 
 
 def _digest(token: str) -> str:

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 
 from timbercube.errors import InputError
 from timbercube.tiles.server import create_app
-from timbercube.tiles.users import User, Users, add_user
+from timbercube.tiles.users import User, Users, add_user, remove_user
 
 TOKEN = "a+b/c="
 TILE = "tiles/WebMercatorQuad/3/4/2.png"
@@ -65,6 +65,38 @@ def test_another_organisation_gets_nothing_from_any_route_or_tile(as_user, anns_
             assert (answer.status_code, answer.json()["detail"]) == (404, never), url
     assert bob.get("/runs").json() == []
     assert [each["name"] for each in operator.get("/runs").json()] == ["lots"]
+
+
+def test_a_map_key_reads_its_organisations_layers_and_no_other_route(as_user, anns_batch):
+    anns, bobs = (as_user(as_user(name).get("/map-key").json()["key"]) for name in ("Ann", "Bob"))
+    for method, url in routes_of(as_user("Ann"), anns_batch):
+        statuses = [each.request(method, url, json={"decision": "hold"}).status_code for each in (anns, bobs)]
+        assert statuses == ([200, 404] if "/posterior/" in url else [403, 403]), url
+    like_a_layer = f"/runs/{anns_batch}/shipments/LOT-1/posterior/legend.json/evidence.html"
+    for path in ("/", "/runs", "/map-key", "/metrics", "/openapi.json", "/templates/samples.csv", like_a_layer):
+        assert anns.get(path).status_code == 403, path
+    assert anns.post("/screen", json={}).status_code == 403
+    assert anns.post("/sign-in", json={"token": anns.headers["Authorization"].split()[1]}).status_code == 401
+
+
+@pytest.mark.parametrize("prefix", ["", "/timber"])
+def test_a_gis_follows_a_map_key_from_the_list_of_layers_to_a_tile(as_user, prefix):
+    gis, key = as_user(), as_user(TOKEN).get("/map-key").json()["key"]
+    gis.headers["X-Forwarded-Prefix"] = prefix
+    template = re.search(r'template="([^"]+)"', gis.get("/WMTSCapabilities.xml", params={"token": key}).text)[1]
+    assert template.endswith(f"?token={key}")
+    tile = template.format(TileMatrix=3, TileCol=4, TileRow=2).replace(f"lab.test{prefix}", "lab.test")
+    assert gis.get(tile).headers["content-type"] == "image/png"
+
+
+def test_a_map_key_dies_with_its_token(as_user, users_file):
+    def new_key():
+        return as_user(add_user(users_file, User("Gus", "Acme"))).get("/map-key").json()["key"]
+
+    replaced, key = new_key(), new_key()
+    assert [as_user(each).get("/layers").status_code for each in (replaced, key)] == [401, 200]
+    remove_user(users_file, User("Gus", "Acme"))
+    assert as_user(key).get("/layers").status_code == 401
 
 
 def test_colleagues_share_batches_and_each_decision_bears_its_makers_name(as_user, anns_batch):

@@ -191,9 +191,10 @@ def test_a_cube_layer_gives_values_and_a_url_for_qgis(page, visit, live):
     assert answer.value.json()["coordinates"] == pytest.approx([27.3, 59], abs=1)
     expect(page.locator(".leaflet-popup b")).to_have_text(f"{answer.value.json()['values'][0]:.3g} mg/kg")
     page.get_by_role("button", name="Copy XYZ").click()
-    expect(page.locator("#layer")).to_contain_text("holds your token")
+    expect(page.locator("#layer")).to_contain_text("maps, and nothing else")
     copied = page.evaluate("navigator.clipboard.readText()")
     assert copied.startswith(f"{live}/layers/Betula-Sr-expected/")
+    assert TOKEN not in copied
     assert httpx.get(copied.format(z=3, x=4, y=2), timeout=60).headers["content-type"] == "image/png"
     page.get_by_label("Genus", exact=True).select_option("Quercus")
     shows_layer(page, "Quercus: expected Sr")

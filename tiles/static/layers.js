@@ -1,13 +1,12 @@
 // The cube's own layers, and the legend and links of whichever layer is on the map.
 
-import { load, path, request, withQuery } from "./api.js";
+import { load, path, withQuery } from "./api.js";
 import { html } from "./lit-html.js";
-import { choice, count, entry, failure, paragraph, spaced, VERDICTS, when } from "./parts.js";
+import { choice, count, entry, failure, paragraph, server, spaced, VERDICTS, when } from "./parts.js";
 import { go, link, redraw } from "./state.js";
 
 // The bar says this already.
 const SIMULATED = "Simulated data.";
-const COPIED_MS = 6000;
 const roomy = matchMedia("(min-width: 1100px) and (min-height: 600px)");
 roomy.onchange = redraw;
 let copied = null;
@@ -36,7 +35,8 @@ export function layersView(state) {
     details: html`
       ${layer ? when(about(layer), ({ title, meaning }) => html`<h2>${title}</h2><p>${meaning}</p>`) : null}
       <p class="quiet">Click the map for a cell's value.</p>
-      <p class="buttons">${copyButton("Copy WMTS of all layers", "WMTSCapabilities.xml")}</p>`,
+      <p class="buttons">${copyButton("Copy WMTS of all layers", "WMTSCapabilities.xml")}</p>
+      ${keyNote("WMTSCapabilities.xml")}`,
     maps: [],
     scene: { layer },
   };
@@ -63,20 +63,21 @@ export function legend(layer) {
         ${copyButton("Copy WMTS", `${layer}/WMTSCapabilities.xml`)}
         <a class="button" href="${layer}/download.tif" download>GeoTIFF</a>
       </p>
-      ${paragraph("quiet", copied?.hasToken && "The copied URL holds your token. Keep it to yourself.")}
+      ${keyNote(`${layer}/`)}
     </div>
   </details>`;
 }
 
+const keyNote = (route) =>
+  paragraph("quiet", server.map_key && copied?.startsWith(route) && "Copied. Whoever has this URL can see your organisation's maps, and nothing else.");
+
 function copyButton(label, route) {
   async function copy() {
-    const { token } = await request("own-token", { method: "POST" });
-    const url = new URL(".", location) + withQuery(route, { token });
+    const url = new URL(".", location) + withQuery(route, { token: server.map_key });
     // The clipboard is open only to pages on loopback or HTTPS, and only just after a click.
     await (navigator.clipboard?.writeText(url) ?? Promise.reject()).catch(() => prompt("Copy this URL", url));
-    copied = { route, hasToken: Boolean(token) };
+    copied = route;
     redraw();
-    setTimeout(() => ((copied = null), redraw()), COPIED_MS);
   }
-  return html`<button title="Paste it into a new connection in QGIS" @click=${copy}>${copied?.route === route ? "Copied" : label}</button>`;
+  return html`<button title="Paste it into a new connection in QGIS" @click=${copy}>${label}${copied === route ? " ✓" : ""}</button>`;
 }

@@ -10,7 +10,7 @@ export const MOST_PLOTS_DRAWN = 10000;
 export const VERDICTS = ["rejected", "not_assessed", "not_rejected"];
 export const DECIDED = { release: "released", hold: "held", refuse: "refused" };
 
-/** What the server wrote into the page: the user, the cube's bounds and the file formats. */
+/** What the server wrote into the page: the user and their map key, the cube's bounds and the file formats. */
 export const server = JSON.parse(document.body.dataset.server);
 
 /** Whether the list and the details fit side by side. page.css has the same width. */
