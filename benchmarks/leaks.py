@@ -10,14 +10,21 @@ from dataclasses import dataclass
 
 import numpy as np
 from pyproj import Geod
-from scipy import ndimage
+from scipy import ndimage, sparse
+from scipy.interpolate import BSpline
+from scipy.sparse.linalg import splu
 from scipy.stats import spearmanr
 
+from timbercube.cube.grid import Grid
+from timbercube.cube.sphere import KM_PER_DEGREE
+from timbercube.inference.origin.locating import locate
 from timbercube.runs.atlas import Atlas, GenusMap
 from timbercube.tiles.layers import cube_layers
 
 NEAR_KM = 20
 RANDOM_PLACES = 2000
+POSTERIORS = 20
+KNOTS_KM = (100, 200, 300)
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,42 @@ def exposure(genus: GenusMap, marked: np.ndarray) -> Exposure:
     return Exposure(sites, len(first) * sum(map(is_near, *anywhere)) / RANDOM_PLACES)
 
 
+def log_posteriors(genus: GenusMap) -> list[np.ndarray]:
+    """Of some of the reference's own samples, which stand in for a customer's."""
+    values, maps = genus.model.reference.values, []
+    values = np.random.default_rng(0).permutation(values)[:POSTERIORS]
+    for panel, members in genus.panels.split(values):
+        for _, found in locate(panel, genus.mapped, values[members], 0.05):
+            logs = np.log(np.where(found.posterior > 0, found.posterior, np.nan))
+            maps += [genus.cube.grid.paint(genus.mapped.cells.id, each) for each in logs]
+    return maps
+
+
+def smooth_fit(grid: Grid, cells: np.ndarray, values: np.ndarray, knots_km: float) -> np.ndarray:
+    """Each column's least-squares cubic spline. Its knots are evenly spaced, so they tell nothing of the sites."""
+
+    def basis(size: int, cell_km: float) -> sparse.csr_array:
+        spans = max(1, round(size * cell_km / knots_km))
+        return BSpline.design_matrix(np.arange(size) + 0.5, np.arange(-3, spans + 4) * size / spans, 3)
+
+    tall_km = grid.resolution * KM_PER_DEGREE
+    wide_km = tall_km * np.cos(np.radians(grid.lat.mean()))
+    design = sparse.kron(basis(grid.height, tall_km), basis(grid.width, wide_km)).tocsr()[cells]
+    # Some splines cover no cell, and would leave the system singular.
+    normal = design.T @ design + 1e-6 * sparse.eye(design.shape[1])
+    return design @ splu(normal.tocsc()).solve(design.T @ values.astype(float))
+
+
+def price_of_smoothing(genus: GenusMap, sites: int, knots_km: float) -> str:
+    """What smoothed expected layers would still give away, and how wrong they would be on mapped ground."""
+    grid, cells = genus.cube.grid, np.flatnonzero(genus.within_reach)
+    exact = genus.cells(cells).surface
+    smooth = smooth_fit(grid, cells, exact.mean, knots_km)
+    found = exposure(genus, sharpest_bends([grid.paint(cells, each) for each in smooth.T], sites))
+    error = np.abs((smooth - exact.mean) / exact.sd)[genus.prior[cells] > 0]
+    return f"{found}; error in SDs {np.sqrt(np.mean(error**2)):.2f} RMS, {error.max():.2f} at most"
+
+
 def main(cube: str) -> None:
     atlas = Atlas.open(cube)
     offered = cube_layers(atlas).values()
@@ -80,6 +123,12 @@ def main(cube: str) -> None:
         print(f"  its rank correlation with the cube's: {spearmanr(inside[known], outside[known])[0]:.2f}")
         print(f"  dips of the worst spread layer: {max(spreads, key=lambda each: each.sites / each.by_chance)}")
         print(f"  sharpest bends of the expected layers: {exposure(genus, sharpest_bends(layers['expected'], sites))}")
+        posteriors = log_posteriors(genus)
+        for count in (1, POSTERIORS):
+            found = exposure(genus, sharpest_bends(posteriors[:count], sites))
+            print(f"  sharpest bends of {count} of the posteriors: {found}")
+        for knots_km in KNOTS_KM:
+            print(f"  expected layers smoothed over {knots_km} km: {price_of_smoothing(genus, sites, knots_km)}")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ def export(**given: Any) -> None:
     for note in read_record(given["out"]).notes:
         click.echo(f"Note: {note}")
     click.echo(f"Wrote {len(layers):,} GeoTIFFs; {out}/layers.csv lists them. In QGIS, open {out}/project.qgs")
+    click.echo("The expected layers and posteriors can show where the reference's sites are. Mind who gets them.")
 
 
 COMMANDS: list[click.Command] = [export]
