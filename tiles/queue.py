@@ -60,7 +60,10 @@ def queue_page(review: Review, wanted: QueueFilter, decided: Mapping[int, Choice
 
 
 def _locations(review: Review, wanted: QueueFilter) -> dict[str, Any]:
-    hits = f"SELECT sample_row, {closeness('sample_id', 'shipment_id', 'supplier', 'genus')} AS closeness FROM samples"
+    # A manifest's rows with no sample are counted in the batch's notes. Not every run has the column that marks them.
+    sampled = "NOT unsampled" if review.summary.samples < review.run.record.samples else "true"
+    hits = f"""SELECT sample_row, {closeness("sample_id", "shipment_id", "supplier", "genus")} AS closeness
+        FROM samples WHERE {sampled}"""
     matches, order = f"SELECT * FROM ({hits}) WHERE closeness IS NOT NULL", "closeness, sample_row"
     total, page = page_of(review, matches, order if wanted.search else "sample_row", {"search": wanted.search}, wanted)
     samples = lookups.samples_at(review.run, page["sample_row"].to_pylist())

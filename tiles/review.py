@@ -32,17 +32,18 @@ _MOST_ROWS_REMEMBERED = 256
 
 def summarise(run: Run, name: str, title: str, created: datetime, user: str = "") -> RunSummary:
     """`user` uploaded the run, if it is a stored batch."""
-    counts = run.record.counts.get("shipments", {}) if run.job == "screen" else {}
+    counts = run.record.counts
     return RunSummary(
         name=name,
         title=title,
         job=run.job,
         created=created,
         user=user,
-        samples=run.record.samples,
+        # The record's own number is of rows, with those of a manifest that have no sample.
+        samples=run.record.samples if run.job == "plan" else sum(counts["samples"].values()),
         by="shipment" if run.job == "plan" else run.record.options.get("by") or "sample",
         alpha=run.alpha,
-        shipments=counts,
+        shipments=counts["shipments"] if run.job == "screen" else {},
         stored=bool(user),
         simulated=run.atlas.cube.simulated,
     )

@@ -87,6 +87,17 @@ def test_locate_compare_and_plan_answer_as_the_api_page_says_and_are_kept(client
     assert "budget" in client.post("/plan", json={"manifest": manifest}).json()["detail"]
 
 
+def test_a_manifests_rows_with_no_sample_are_not_counted_as_samples(client, batch):
+    files = [batch[0], ("manifest", ("due.csv", "shipment_id,supplier\nLOT-3,Holz AG\nLOT-1,Holz AG\nLOT-2,Holz AG\n"))]
+    options = {"screen": {}, "compare": {"a": "Latvia", "b": "RU"}, "locate": {}}
+    for job, data in options.items():
+        run = "/runs/" + client.post(f"/{job}", files=files, data=data).json()["run"]
+        assert client.get(run).json()["samples"] == 2
+    assert [each["sample_id"] for each in client.get(f"{run}/queue").json()["entries"]] == ["T0-0", "T0-1"]
+    assert "Not placed" not in client.get(f"{run}/files/report.html").text
+    assert client.post("/locate", files=files, data={"by": "supplier"}).json()["locations"][0]["samples"] == 2
+
+
 def test_a_sheet_that_cannot_be_used_is_still_previewed(client):
     read = client.post("/preview", files={"samples": ("lab.csv", "colour,weight\nred,3\n")}).json()
     assert read["error"].startswith("lab.csv")

@@ -55,17 +55,19 @@ def _located(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     spots = _spots(run, "samples", off_map)
     _draw(drawn, spots, False, "best", "estimate")
     _draw(drawn, spots, True, "dot_not_assessed", "probably off the map")
+    # A manifest's row with no sample stands in locations.csv, but is no sample.
+    counted = "true" if run.record.options["by"] else "NOT unsampled"
     counts = run.query(f"""
         SELECT count(*) FILTER (lon IS NOT NULL AND NOT {off_map}) AS located,
             count(*) FILTER ({off_map}) AS probably_off_the_map, count(*) FILTER (lon IS NULL) AS not_located
-        FROM samples
+        FROM samples WHERE {counted}
     """).to_pylist()[0]
     countries = run.query(f"""
         SELECT country, count(*) AS samples FROM samples WHERE lon IS NOT NULL AND NOT {off_map}
         GROUP BY country ORDER BY 2 DESC, 1 LIMIT {OTHER_ROWS}
     """)
     unplaced = run.query(f"""
-        SELECT sample_id, reason FROM samples WHERE lon IS NULL OR {off_map}
+        SELECT sample_id, reason FROM samples WHERE {counted} AND (lon IS NULL OR {off_map})
         ORDER BY lon IS NOT NULL, sample_row LIMIT {QUEUE_ROWS}
     """)
     return {"counts": {"samples": counts}, "countries": countries.to_pylist(), "unplaced": unplaced.to_pylist()}
