@@ -113,6 +113,7 @@ class PlanAnswer(JobAnswer):
 
 class RunDetail(RunSummary):
     key: str = Field(description="A hash of all that decided the results.")
+    counts: dict[str, dict[str, int]] = Field(description="The samples and the shipments, counted by outcome.")
     has_queue: bool
     has_maps: bool = Field(description="False if the cube that the run was made on is gone.")
     actions: list[str] = Field(description="Those that the queue holds.")
@@ -156,6 +157,7 @@ class Sibling(BaseModel):
     row: int
     verdict: Verdict
     p_text: str = Field(description=_P_TEXT)
+    fault: str = Field(description="What is wrong with its data, or empty.")
 
 
 class ShownFindings(BaseModel):

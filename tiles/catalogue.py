@@ -59,9 +59,8 @@ class Catalogue:
 
     def group_layer(self, review: Review, column: str, name: str, kind: str) -> Layer:
         review.require_maps()
-        return self._once((review.run.url, column, name, kind), lambda: [group_layer(review.run, column, name, kind)])[
-            0
-        ]
+        key = review.run.url, column, name, kind
+        return self._once(key, lambda: [group_layer(review.run, column, name, kind)])[0]
 
     def _open_batch(self, folder: str, batch: StoredBatch) -> Review:
         record = read_record(url := f"{folder}/{batch.run_folder}")

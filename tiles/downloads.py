@@ -16,7 +16,7 @@ from timbercube.errors import NotFoundError, StoreError
 from timbercube.jobs.report import Subject
 from timbercube.reports import tables
 from timbercube.runs.folder import RECORD, read_record
-from timbercube.runs.publishing import GEOPACKAGE, WORKBOOK
+from timbercube.runs.publishing import GEOPACKAGE, REPORT, WORKBOOK
 from timbercube.runs.result import Run
 from timbercube.storage import filesystem, store_errors
 from timbercube.tiles.case_file import write_case_file
@@ -25,7 +25,7 @@ from timbercube.tiles.layers import slug
 from timbercube.tiles.review import Review
 from timbercube.tiles.store import ReviewDecision
 
-REPORT, DECISIONS = "report.html", "decisions.csv"
+DECISIONS = "decisions.csv"
 # A workbook of more would keep a request waiting for minutes. `--format xlsx` writes one of any size with the run.
 MOST_SAMPLES_CONVERTED = 100_000
 _FILE_SUFFIXES = (".csv", ".parquet", ".xlsx", ".gpkg", ".geojson", ".html")

@@ -13,18 +13,17 @@ from titiler.core.factory import TilerFactory
 from titiler.core.models.mapbox import TileJSON
 
 from timbercube.tiles.layers import Layer, printable
-from timbercube.tiles.reader import LayerReader
+from timbercube.tiles.reader import LayerReader, geographic_bounds, most_zoom
 from timbercube.tiles.rendering import Style, legend, render_tile
 from timbercube.tiles.templating import templates
-from timbercube.tiles.wmts import TMS, WmtsLayer, WmtsOptions, capabilities
+from timbercube.tiles.wmts import CARRIED, TMS, WmtsLayer, WmtsOptions, capabilities
 
-_CARRIED = ("token", "rescale", "colormap_name", "tilesize")
 _LEGEND_CHARACTERS = 46
 
 
 def carried_query(request: Request) -> str:
     """The part of a request's query that the URLs in its answer need too."""
-    kept = [(name, value) for name, value in request.query_params.items() if name in _CARRIED]
+    kept = [(name, value) for name, value in request.query_params.items() if name in (*CARRIED, "tilesize")]
     return f"?{urlencode(kept)}" if kept else ""
 
 
@@ -39,12 +38,12 @@ class LayerFactory(TilerFactory):
         @self.router.get("/{tileMatrixSetId}/tilejson.json", response_model_exclude_none=True)
         def tilejson(request: Request, tileMatrixSetId: Literal["WebMercatorQuad"], layer: chosen) -> TileJSON:
             """Describe the layer, and link to its other forms."""
-            reader, query = LayerReader(layer), carried_query(request)
+            grid, query = layer.cube.grid, carried_query(request)
             tiles = self.url_for(request, "tile", tileMatrixSetId=TMS, z="{z}", x="{x}", y="{y}", format="png")
             links = {name: self.url_for(request, name) + query for name in ("legend", "wmts", "geotiff")}
             links["point"] = self.url_for(request, "point", lon="{lon}", lat="{lat}") + query
             about = {"name": layer.title, "description": layer.description, "tiles": [tiles + query]}
-            extent = {"bounds": reader.get_geographic_bounds(), "minzoom": reader.minzoom, "maxzoom": reader.maxzoom}
+            extent = {"bounds": geographic_bounds(grid), "minzoom": 0, "maxzoom": most_zoom(grid)}
             return TileJSON.model_validate(about | extent | links)
 
         @self.router.get("/WMTSCapabilities.xml", response_class=Response)
@@ -81,7 +80,7 @@ class LayerFactory(TilerFactory):
             return Response(layer.geotiff(), headers=headers, media_type="image/tiff; application=geotiff")
 
 
-def layer_routes(prefix: str, find: Any) -> LayerFactory:
+def layer_factory(prefix: str, find: Any) -> LayerFactory:
     """`find` is a dependency that turns the parameters in `prefix` into a `Layer`."""
     options: dict[str, Any] = {f"{name}_dependency": _no_options for name in ("reader", "tile", "layer", "dataset")}
     options |= {"process_dependency": _nothing, "colormap_dependency": _nothing, "environment_dependency": _no_settings}

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from timbercube.tiles.answers import LayerEntry
 from timbercube.tiles.dependencies import Offered, Reviewed, Row
-from timbercube.tiles.factory import TMS, carried_query, layer_routes
+from timbercube.tiles.factory import carried_query, layer_factory
 from timbercube.tiles.layers import Layer
 from timbercube.tiles.sample_layers import KINDS
-from timbercube.tiles.wmts import WmtsLayer, WmtsOptions, capabilities
+from timbercube.tiles.wmts import TMS, WmtsLayer, WmtsOptions, capabilities
 
 Kind = Literal["posterior", "region"]
 GroupKind = Literal["posterior", "joint"]
@@ -66,4 +66,4 @@ for _tag, _prefix, _find in (
     ("Shipment layers", "/runs/{run}/shipments/{shipment_id:path}/{kind}", shipment_layer),
     ("Supplier layers", "/runs/{run}/suppliers/{supplier:path}/{kind}", supplier_layer),
 ):
-    router.include_router(layer_routes(_prefix, _find).router, prefix=_prefix, tags=[_tag])
+    router.include_router(layer_factory(_prefix, _find).router, prefix=_prefix, tags=[_tag])

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from timbercube.cube.footprints import unwrapped_shapes
 from timbercube.cube.grid import Grid
 from timbercube.inputs.regions import countries
 from timbercube.tiles.layers import Layer, printable
@@ -66,12 +67,11 @@ def borders(grid: Grid) -> str:
     """The countries around the grid as GeoJSON, so that the project needs no online base map."""
     world = countries()
     west, south, east, north = np.add(grid.bounds, np.array([-1, -1, 1, 1]) * _BORDERS_BEYOND_DEGREES)
-    features = []
-    # A grid across the antimeridian runs on past 180°.
-    for turn in (0, 360) if east > 180 else (0,):
-        clipped = shapely.clip_by_rect(world.geometries, west - turn, south, east - turn, north)
-        for name, shape in zip(world.names, shapely.simplify(clipped, _BORDERS_WITHIN_DEGREES), strict=True):
-            if not shape.is_empty:
-                moved = shapely.transform(shape, lambda xy, turn=turn: np.round(xy + np.array([turn, 0]), 4))
-                features.append({"type": "Feature", "properties": {"name": name}, "geometry": moved.__geo_interface__})
+    clipped = shapely.clip_by_rect(unwrapped_shapes(world.geometries, grid.bounds), west, south, east, north)
+    shapes = shapely.transform(shapely.simplify(clipped, _BORDERS_WITHIN_DEGREES), lambda xy: xy.round(4))
+    features = [
+        {"type": "Feature", "properties": {"name": name}, "geometry": shape.__geo_interface__}
+        for name, shape in zip(world.names, shapes, strict=True)
+        if not shape.is_empty
+    ]
     return json.dumps({"type": "FeatureCollection", "description": "Made with Natural Earth.", "features": features})

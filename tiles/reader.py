@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 from morecantile import Tile, TileMatrixSet
-from rasterio.crs import CRS
 from rio_tiler.constants import WEB_MERCATOR_CRS, WEB_MERCATOR_TMS
 from rio_tiler.models import ImageData
 
@@ -35,20 +34,11 @@ def geographic_bounds(grid: Grid) -> Bounds:
 class LayerReader(AbstractContextManager["LayerReader"]):
     """Web Mercator tiles. Each pixel takes the cell under its centre, as the stock reader's warp does."""
 
-    minzoom = 0
-
     def __init__(self, layer: Layer, tms: TileMatrixSet = WEB_MERCATOR_TMS) -> None:
         self.layer, self.grid, self.tms = layer, layer.cube.grid, tms
 
     def __exit__(self, *_: object) -> None:
         """A layer is in memory, so there is nothing to close."""
-
-    @property
-    def maxzoom(self) -> int:
-        return most_zoom(self.grid)
-
-    def get_geographic_bounds(self, crs: CRS | None = None) -> Bounds:
-        return geographic_bounds(self.grid)
 
     def tile(self, x: int, y: int, z: int, tilesize: int | None = None) -> ImageData:
         size = tilesize or TILE_SIZE

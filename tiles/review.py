@@ -138,7 +138,7 @@ class Review:
         shipment, siblings = shipment or lookups.shipment_of(self.run, sample), [sample]
         if shipment["samples"] > 1 or shipment["worst_row"] != sample["sample_row"]:
             siblings = lookups.samples_of(self.run, shipment, MOST_SIBLINGS_SHOWN)
-        of_siblings = ("sample_id", "row", "verdict", "p_text")
+        of_siblings = ("sample_id", "row", "verdict", "p_text", "fault")
         return found | {
             "shipment": self._shown_shipment(shipment, worst=siblings[0]),
             "siblings": [{name: each[name] for name in of_siblings} for each in map(self._numbered, siblings)],

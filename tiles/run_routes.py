@@ -47,6 +47,7 @@ def run_detail(review: Reviewed) -> answers.RunDetail:
     return answers.RunDetail(
         **review.summary.model_dump(),
         key=record.key,
+        counts=record.counts,
         has_queue=review.has_queue,
         has_maps=review.has_maps,
         actions=review.actions,

@@ -16,8 +16,8 @@ from timbercube.tiles.layers import printable
 from timbercube.tiles.reader import geographic_bounds, most_zoom
 
 TMS = "WebMercatorQuad"
-# WMTS fixes the size of a tile, so `tilesize` is not among these.
-_CARRIED = ("token", "rescale", "colormap_name")
+# The parameters that the URLs in an answer need too. WMTS fixes the size of a tile, so `tilesize` is not among them.
+CARRIED = ("token", "rescale", "colormap_name")
 
 
 @dataclass
@@ -40,7 +40,7 @@ def capabilities(request: Request, grid: Grid, layers: Iterable[WmtsLayer], opti
     shared = {
         "tms_identifier": TMS,
         "tms_limits": tms_limits(tms, bounds, zooms=(0, most_zoom(grid)), geographic_crs=WGS84_CRS),
-        "query_string": urlencode([pair for pair in request.query_params.items() if pair[0] in _CARRIED]),
+        "query_string": urlencode([pair for pair in request.query_params.items() if pair[0] in CARRIED]),
         "bbox_crs_type": "WGS84BoundingBox",
         "bbox_crs_uri": "urn:ogc:def:crs:OGC:2:84",
         "bbox": bounds,

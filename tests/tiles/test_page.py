@@ -129,6 +129,15 @@ def test_a_shipment_that_passed_leads_with_that_even_if_a_sample_failed(page, vi
     expect(page.locator("#sample")).to_contain_text("On its own: rejected")
 
 
+def test_a_shipment_shows_its_action_and_the_fault_of_a_sample_that_is_not_open(page, visit, live, study):
+    trees = study.trees([33, 25], [65, 57], claim="Latvia", shipment_id="LOT-9", seed=3)
+    trees.loc[1, "Sr"] = 41200
+    answer = httpx.post(f"{live}/screen?token={TOKEN}", json={"samples": trees.to_dict("records")}, timeout=120).json()
+    visit(run=answer["run"], sample="T3-0")
+    expect(page.locator("#queue .action")).to_contain_text("request a corrected file")
+    expect(page.locator("#shipment")).to_contain_text("Sr is 41200")
+
+
 def test_a_decision_is_recorded_and_its_note_stays_with_its_shipment(page, visit):
     visit(run="lots", shipment="LOT-7/a")
     page.get_by_label("Note").fill("Asked for <b>papers</b>")
@@ -175,6 +184,9 @@ def test_on_a_small_screen_a_tapped_shipment_and_the_screen_button_are_in_sight(
     name, text = batch[0][1]
     page.set_input_files("[name=samples]", {"name": name, "mimeType": "text/csv", "buffer": text.encode()})
     expect(page.locator("#read")).to_contain_text("2 samples")
+    if size[0] < 700:
+        page.get_by_role("button", name="Check what was read").click()
+    expect(page.locator("#read")).to_be_in_viewport()
     page.get_by_role("button", name="Screen").click(trial=True)
     assert page.evaluate("[document.body, sheet].every((box) => box.scrollWidth <= innerWidth)")
 
@@ -261,6 +273,7 @@ def test_another_job_is_run_from_the_same_form(page, visit):
     expect(page.locator("#read")).to_have_text("2 shipments")
     page.get_by_role("button", name="Plan").click()
     expect(page.locator("#table td:nth-child(2)")).to_have_text(["yes", "no"])
+    expect(page.locator("#outcome")).to_contain_text("1 not chosen")
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete this batch").click()
     expect(page.locator("#batches b")).to_have_text(["screened", "odd run é", "served-locations", "lots"])

@@ -101,6 +101,16 @@ def test_earlier_batches_are_the_history_until_their_user_deletes_them(servers, 
     assert not any("identical" in row["flags"] for row in servers[1].post("/screen", files=batch).json()["samples"])
 
 
+def test_the_report_names_a_supplier_that_its_earlier_batches_speak_against(connect, cube, study):
+    client, frauds = connect(cube), study.trees(33, 65, 4, claim="Latvia", supplier="Nordholz AG")
+    client.post("/screen", json={"samples": frauds.to_dict("records")})
+    honest = study.trees(25, 57, seed=3, claim="Latvia", supplier="Nordholz AG")
+    run = client.post("/screen", json={"samples": honest.to_dict("records")}).json()["run"]
+    what_to_do, rest = client.get(f"/runs/{run}/files/report.html").text.split("<h2>Verdicts on")
+    assert "Nordholz AG" in what_to_do
+    assert ">4 of 4<" in rest
+
+
 def test_a_refused_upload_and_a_killed_one_leave_no_batch(servers, march, store, batch):
     (folder,) = store.glob(f"*/batches/{Path(march).name}")
     before, listed = set(folder.parent.iterdir()), servers[0].get("/runs").json()

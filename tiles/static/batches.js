@@ -2,7 +2,7 @@
 
 import { load, path, refresh, request, withQuery } from "./api.js";
 import { html } from "./lit-html.js";
-import { choice, count, moment, pager, paragraph, problem, verdict, VERDICTS, when } from "./parts.js";
+import { choice, count, moment, pager, paragraph, problem, spaced, verdict, VERDICTS, when } from "./parts.js";
 import { go, link, linkAfresh, redraw } from "./state.js";
 
 const JOBS = { screen: "Screening", locate: "Locating", compare: "Comparison", plan: "Sampling plan" };
@@ -20,10 +20,15 @@ export const batchesView = (runs) => html`
 
 export const origin = (run) => `${JOBS[run.job]}, ${moment(run.created)}${run.user ? `, by ${run.user}` : ""}`;
 
-const outcome = ({ shipments, samples, by }) =>
-  "rejected" in shipments
-    ? html`Shipments: ${VERDICTS.map((name, index) => html`${index ? ", " : ""}${shipments[name].toLocaleString("en")} ${verdict(name)}`)}`
-    : count(samples, by);
+/** The list of batches has only a screening's `shipments`; one batch has the `counts` of any job. */
+function outcome({ job, shipments, counts, samples, by }) {
+  const tally = (noun, numbers, names, show) => html`<span class="capital">${noun}s:</span>
+    ${names.map((name, index) => html`${index ? ", " : ""}${numbers[name].toLocaleString("en")}&nbsp;${show(name)}`)}`;
+  if (job === "screen") return tally("shipment", shipments, VERDICTS, verdict);
+  if (!counts) return count(samples, by);
+  const numbers = counts.shipments ?? counts.samples;
+  return tally(counts.shipments ? "shipment" : by, numbers, Object.keys(numbers), spaced);
+}
 
 export function batchView(state, run) {
   const file = (name) => path`runs/${run.name}/files/${name}`;

@@ -8,6 +8,7 @@ import { count, entry, facts, figure, paragraph, percent, place, pValue, verdict
 import { link, linkAfresh } from "./state.js";
 
 const MOST_PLOTS_LISTED = 30;
+const MOST_FAULTS_LISTED = 5;
 const OFF_MAP = "This wood probably grew off the mapped ground. A map of its origin always has a peak somewhere, so do not read this one as where it grew.";
 
 const given = (value, show) => ((value ?? "") === "" ? null : show(value));
@@ -27,11 +28,14 @@ function describeShipment({ shipment, sample, siblings }, run, route) {
   const supplier = linkAfresh({ view: "suppliers", run: run.name, supplier: shipment.supplier });
   const open = (each) => link({ shipment: shipment.shipment_id, sample: each.sample_id, row: each.row });
   const cells = (each) => [each.sample_id, html`<span class="quiet">${pValue(each.p_text)}</span> ${verdict(each.verdict)}`];
+  // The open sample tells its own fault, but the one to correct may be another's.
+  const faults = [...new Set(siblings.map((each) => each.fault))].filter((fault) => !`${shipment.finding} ${sample.reason}`.includes(fault)).slice(0, MOST_FAULTS_LISTED);
   return html`<section id="shipment">
     <h2>Shipment ${shipment.shipment_id}</h2>
     <p class="headline">${verdict(shipment.verdict)} <span class="quiet">${pValue(shipment.p_text)}</span></p>
     <p>${shipment.finding}</p>
     ${paragraph("notice", shipment.flags)}
+    ${faults.map((fault) => paragraph("notice", fault))}
     ${facts([
       ["Action", html`<b>${shipment.action}</b>`],
       ["Supplier", shipment.supplier && html`<a href=${supplier}>${shipment.supplier}</a>`],
@@ -76,7 +80,7 @@ function describeFigures({ sample, shipment, plots }) {
       ["Ground not ruled out", given(sample.region_km2, (area) => `${figure(area)} km²`)],
       ["Off the map", given(sample.off_map, percent)],
       ["Samples used", given(sample.samples_used, (used) => `${used} of ${sample.samples}`)],
-      ["Analytes used", sample.analytes_used],
+      ["Analytes used", shipment?.samples === 0 ? null : sample.analytes_used],
       ["Row", sample.row],
     ])}
     ${paragraph("quiet", sample.watched)}

@@ -58,6 +58,13 @@ export const choice = (label, options, chosen, choose) => html`
     ${options.map(([value, text]) => html`<option value=${value} .selected=${value === (chosen ?? "")}>${text}</option>`)}
   </select>`;
 
+/** A view's list: its `controls`, and the `entries` made of a page of the answer `listed`. Each is one `noun`. */
+export const pagedList = (state, controls, listed, entries, noun) => html`
+  <div class="controls">${controls}<p id="count" class="quiet">${listed.data ? count(listed.data.total, noun) : " "}</p></div>
+  <div id="queue" class="list">
+    ${when(listed, ({ total }) => [entries.map(({ opens, current, cells }) => entry(link(opens), current, ...cells)), pager(state, total)])}
+  </div>`;
+
 let typing;
 
 /** Typing searches after a pause. Enter searches at once, and opens the first entry of that very search. */

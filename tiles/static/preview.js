@@ -18,6 +18,15 @@ export function describePreview(preview, hasPlots, corrections, correct) {
       <span class="quiet">to give next time as "Column meanings".</span></p>` : null}`)}`;
 }
 
+/** On a phone the preview lies below the fields, out of sight of the button that sends them. */
+export function linkToPreview({ data: read }) {
+  if (!read) return null;
+  const hasUnused = ({ columns }) => columns.some(({ meaning }) => !meaning);
+  const warnings = Boolean(read.error) + read.problems.length + read.tables.filter(hasUnused).length;
+  return html`<p id="to-preview"><button type="button" class="link" @click=${() => document.getElementById("preview").scrollIntoView()}>
+    Check what was read${warnings ? `: ${count(warnings, "warning")}` : ""}</button></p>`;
+}
+
 const summary = ({ samples, shipments, plots }) =>
   [[samples, "sample"], [shipments, "shipment"], [plots, "plot"]].filter(([number]) => number).map(([number, noun]) => count(number, noun)).join(", ");
 

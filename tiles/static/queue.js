@@ -3,7 +3,7 @@
 import { load, path, withQuery } from "./api.js";
 import { describeFindings } from "./findings.js";
 import { html } from "./lit-html.js";
-import { choice, count, DECIDED, decided, entry, MOST_PLOTS_DRAWN, pager, paragraph, pValue, searchBox, spaced, verdict, VERDICTS, when } from "./parts.js";
+import { choice, DECIDED, decided, MOST_PLOTS_DRAWN, pagedList, paragraph, pValue, searchBox, spaced, verdict, VERDICTS, when } from "./parts.js";
 import { go, link, NOTHING_OPEN } from "./state.js";
 
 const MOST_SUPPLIERS_OFFERED = 1000;
@@ -27,20 +27,13 @@ export function queueView(state, run) {
     current: screened ? isCurrentShipment(each, state, found.data) : each.row === Number(found.data?.sample.row ?? row),
     cells: screened ? shipmentCells(each) : sampleCells(each),
   }));
+  const controls = [searchBox(state, "Sample, shipment or supplier"), screened ? filters(state, run, base) : null];
   return {
     isOpen,
     close: NOTHING_OPEN,
     entries,
     total: listed.data?.total,
-    list: html`
-      <div class="controls">
-        ${searchBox(state, "Sample, shipment or supplier")}
-        ${screened ? filters(state, run, base) : null}
-        <p id="count" class="quiet">${listed.data ? count(listed.data.total, screened ? "shipment" : run.by) : " "}</p>
-      </div>
-      <div id="queue" class="list">
-        ${when(listed, ({ total }) => [entries.map(({ opens, current, cells }) => entry(link(opens), current, ...cells)), pager(state, total)])}
-      </div>`,
+    list: pagedList(state, controls, listed, entries, screened ? "shipment" : run.by),
     details: isOpen ? when(found, (data) => describeFindings(data, run)) : paragraph("quiet", "Choose an entry of the list."),
     maps,
     scene: { ...map.scene, name: map.name, run: run.name },
@@ -57,6 +50,8 @@ const shipmentCells = (each) => [
   verdict(each.verdict),
   html`<span class="quiet">${each.supplier}</span>`,
   html`<span class="quiet">${pValue(each.p_text)}</span>`,
+  // A shipment that passed may still need action.
+  ...(each.action === "none" ? [] : [html`<span class="action">${each.action}</span>`]),
 ];
 
 const sampleCells = (each) => [

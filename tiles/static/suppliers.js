@@ -2,7 +2,7 @@
 
 import { load, path, withQuery } from "./api.js";
 import { html, svg } from "./lit-html.js";
-import { count, day, decided, entry, facts, MOST_PLOTS_DRAWN, pager, paragraph, pValue, searchBox, verdict, when } from "./parts.js";
+import { day, decided, entry, facts, MOST_PLOTS_DRAWN, pagedList, paragraph, pValue, searchBox, verdict, when } from "./parts.js";
 import { link, linkAfresh } from "./state.js";
 
 const CHART = { width: 320, left: 44, top: 8, bottom: 104, height: 122, smallest: 0.0001 };
@@ -22,7 +22,7 @@ export function suppliersView(state, run) {
     cells: [
       html`<b>${each.supplier}</b>`,
       verdict(each.verdict),
-      html`<span class="quiet">${each.shipments ? `${each.rejected} of ${each.shipments} rejected` : "Only in earlier batches"}</span>`,
+      html`<span class="quiet">${record(each)}</span>`,
       html`<span class="quiet">${pValue(each.q_text, "q")}</span>`,
     ],
   }));
@@ -31,20 +31,17 @@ export function suppliersView(state, run) {
     close: { supplier: null },
     entries,
     total: listed.data?.total,
-    list: html`
-      <div class="controls">
-        ${searchBox(state, "Supplier")}
-        <p id="count" class="quiet">${listed.data ? count(listed.data.total, "supplier") : " "}</p>
-      </div>
-      <div id="queue" class="list">
-        ${when(listed, ({ total }) => [entries.map(({ opens, current, cells }) => entry(link(opens), current, ...cells)), pager(state, total)])}
-      </div>`,
+    list: pagedList(state, searchBox(state, "Supplier"), listed, entries, "supplier"),
     details: supplier ? when(found, (data) => describeSupplier(data, run)) : paragraph("quiet", "Choose a supplier."),
     maps,
     scene: { name: map?.name, layer: map?.layer, run: run.name },
     claimed: found.data && load(withQuery(`${base}/plots.geojson`, { supplier, limit: MOST_PLOTS_DRAWN })),
   };
 }
+
+/** The verdict beside it weighs earlier batches too. */
+const record = ({ shipments, rejected, earlier_shipments = 0, earlier_rejected = 0 }) =>
+  `${rejected + earlier_rejected} of ${shipments + earlier_shipments} rejected${earlier_shipments ? " so far" : ""}`;
 
 function describeSupplier({ supplier, finding, history, history_total }, run) {
   const open = (each) => linkAfresh({ run: each.run, shipment: each.shipment_id, row: each.row });

@@ -3,7 +3,7 @@
 import { refresh, request, serverIsDown } from "./api.js";
 import { html } from "./lit-html.js";
 import { choice, problem, server } from "./parts.js";
-import { describePreview } from "./preview.js";
+import { describePreview, linkToPreview } from "./preview.js";
 import { go, link, linkAfresh, redraw, state } from "./state.js";
 
 const TABLES = `One or several, as ${server.table_formats.join(", ")}.`;
@@ -58,6 +58,7 @@ export function uploadView(state) {
       <section id="preview">${describePreview(draft.preview, form.main.includes("plots") && isGiven("plots"), draft.meanings, correct)}</section>
       <div id="submit">
         ${problem(draft.error)}
+        ${linkToPreview(draft.preview)}
         <p class="buttons">
           <button class="main" ?disabled=${!ready}>${draft.busy ? "Working…" : form.verb}</button>
           <button type="button" ?disabled=${draft.busy} @click=${() => ((draft = emptyDraft()), redraw())}>Clear the form</button>
