@@ -17,12 +17,15 @@ from typing import Any
 from xml.etree import ElementTree
 
 from timbercube.errors import InputError
+from timbercube.inputs.encodings import UTF_8, encoding_of
 from timbercube.inputs.plots import limits
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import BATCH_ROWS, Features, stand_in
 from timbercube.inputs.xml_files import elements
 
 _SHAPEFILE_START = struct.pack(">I", 9994)
+# A .dbf file may name no code page, or only "that of the computer that wrote it".
+_UNNAMED_CODE_PAGES = (b"\x00", b"\x57")
 # Drivers know their files by the first few kilobytes, so those of an XML copy are ours alone.
 _XML_STARTS = {"gpx": '<gpx version="1.1">', "gml": '<FeatureCollection xmlns:gml="http://www.opengis.net/gml">'}
 _PADDING = " " * 2**15
@@ -39,13 +42,24 @@ def read_shapefile(name: str, path: Path, side_cars: Mapping[str, Path], attribu
         raise InputError(f"{name} has no .shx file beside it. Send the .shp, .shx, .dbf and .prj files together.")
     shapes = (side_cars[".shx"].stat().st_size - 100) // 8
     limits.check_plots(name, shapes)
-    if ".dbf" in side_cars and (rows := int.from_bytes(_start(side_cars[".dbf"])[4:], "little")) != shapes:
+    if ".dbf" in side_cars and (rows := int.from_bytes(_start(side_cars[".dbf"])[4:8], "little")) != shapes:
         raise InputError(f"{name} has {shapes:,} shapes but its .dbf file has {rows:,} rows. Export it again.")
     # The .prj could name a grid file, so we read it ourselves.
     crs = side_cars[".prj"].read_text("utf-8-sig", errors="replace").strip() if ".prj" in side_cars else ""
     parts = {".shp": path} | {suffix: part for suffix, part in side_cars.items() if suffix != ".prj"}
     with _private(name, "a shapefile", parts) as stem:
-        yield from _layer(f"{stem}.shp", None, attributes, crs)
+        yield from _layer(f"{stem}.shp", None, attributes, crs, **_code_page(side_cars))
+
+
+def _code_page(side_cars: Mapping[str, Path]) -> dict[str, str]:
+    """GDAL's option for the encoding of a shapefile that names none, in a .cpg file or in its .dbf file's header."""
+    if ".cpg" in side_cars or ".dbf" not in side_cars:
+        return {}
+    header = _start(side_cars[".dbf"])
+    if header[29:30] not in _UNNAMED_CODE_PAGES:
+        return {}
+    encoding = encoding_of(side_cars[".dbf"], offset=int.from_bytes(header[8:10], "little"))
+    return {"ENCODING": "UTF-8" if encoding == UTF_8 else encoding.upper()}
 
 
 def read_geopackage(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:
@@ -191,4 +205,4 @@ def _crs(organization: object, code: object, definition: object) -> str:
 
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(8)
+        return file.read(32)

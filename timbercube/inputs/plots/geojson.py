@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from timbercube.errors import InputError
-from timbercube.inputs.encodings import encoding_of
+from timbercube.inputs.encodings import UTF_8, encoding_of
 from timbercube.inputs.plots import limits
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import Features
@@ -29,7 +29,7 @@ class _Document(msgspec.Struct):
 def read_geojson(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:
     limits.check(name, path.stat().st_size, limits.FILE_BYTES, "bytes")
     content = path.read_bytes()
-    if not content.isascii() and (encoding := encoding_of(path)) != "utf-8-sig":
+    if not content.isascii() and (encoding := encoding_of(path)) != UTF_8:
         content = content.decode(encoding).encode()
     return read_json(name, content, attributes)
 

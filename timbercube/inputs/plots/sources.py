@@ -25,7 +25,7 @@ from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import Features, stand_in
 from timbercube.inputs.plots.geojson import read_geojson, read_mapping
 from timbercube.inputs.plots.kml import read_kml
-from timbercube.inputs.plots.selection import SIDE_CARS, might_hold_plots, worth_opening
+from timbercube.inputs.plots.selection import DOCUMENTS, SIDE_CARS, might_hold_plots, worth_opening
 from timbercube.inputs.plots.tables import read_frame, read_parquet, read_table
 from timbercube.inputs.plots.traces import read_statement_plots
 from timbercube.inputs.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
@@ -42,7 +42,7 @@ PlotSource: TypeAlias = "Sequence[InputFile] | PlotsInMemory"
 
 _IN_MEMORY = "plots"
 _TEXT_TABLES = (*TABLE_SUFFIXES, ".wkt", ".dat", ".tab", "")
-_NOT_ARCHIVES = (*WORKBOOK_SUFFIXES, ".docx", ".odt")
+_NOT_ARCHIVES = (*WORKBOOK_SUFFIXES, *DOCUMENTS)
 _FORMS = "Give GeoJSON, KML, KMZ, GPX, GML, a zipped shapefile, GeoPackage, GeoParquet or a table."
 # A group of this size takes about a second to read, which repays the cost of a task.
 _GROUP_BYTES, _GROUP_FILES = 2**25, 2000
@@ -166,6 +166,11 @@ def _read(file: InputFile, side_cars: dict[str, Path], columns: ColumnMap, unpac
         yield from _read_xml(file, text, attributes)
     elif text.startswith(("{", "[")) or suffix in (".geojson", ".json"):
         yield from read_geojson(file.name, file.path, attributes)
+    elif suffix in DOCUMENTS or start.startswith(b"%PDF"):
+        raise InputError(
+            f"{file.name} may hold plots, going by its name or its text, but documents are not read. {_FORMS} "
+            "If it holds no plots but those of the other files, move it elsewhere."
+        )
     elif suffix in _TEXT_TABLES:
         yield from read_table(file, attributes)
     else:
