@@ -32,11 +32,13 @@ _LIGHT_ISOTOPES = "2h 13c 15n 18o 34s"
 _CAPITAL_DELTAS = ("d13C", "d14C", "d17O", "d18O", "d33S", "d36S")
 
 _DELTA = r"(?:delta|[dδ∂∆ẟ?])[ .-]?"
-_NON_EXCHANGEABLE = r"nit(?:rated?|ro)?(?: cellulose)?|non[ .-]?ex(?:ch(?:angeable)?)?\.?|nex?|n"
+# Nitration is how timber labs isolate the hydrogen that does not exchange with moisture, so the two are one analyte.
+# It is also written δ2Hn, but an n that stands apart is a count.
+_NON_EXCHANGEABLE = r"nit(?:rated?|ro)?(?: cellulose)?|non[ .-]?ex(?:ch(?:angeable)?)?\.?|nex?|(?<![ (\[.,-])n"
 # How an instrument measured an element: the gas in its collision cell, its resolution or view, or a spectral line.
 _CHANNEL = (
-    r"(?<![a-z\d/])(?:(?:[st]q-)?(?:ked|no ?gas|he|hehe|helium|h2|o2|nh3|n2o|drc|cct|cri|ms/ms)(?: mode)?|[lmh]r|axial|"
-    r"radial|[kl][aαbβ][12]?|[1-8]\d\d[.,]\d{1,3}(?: ?nm)?|[1-8]\d\d ?nm)(?![a-z\d/])"
+    r"(?<![a-z\d/])(?:(?:[st]q-|mp )?(?:ked|no ?gas|he|hehe|helium|h2|o2|nh3|n2o|drc|cct|cri|ms/ms)(?: mode)?|"
+    r"[lmh]r|axial|radial|i{1,2}(?= \d{3})|[kl][aαbβ][12]?|[1-8]\d\d[.,]\d{1,3}(?: ?nm)?|[1-8]\d\d ?nm)(?![a-z\d/])"
 )
 
 
@@ -134,7 +136,7 @@ def _isotope_readings(text: str) -> Iterator[tuple[str, str]]:
     if match := re.match(rf"{_DELTA}(?:d|2 ?h)(?:/1?h)?{ends}", text):
         yield "d2H", text[match.end() :]
     for pattern in (
-        rf"(?P<mass>\d{{1,3}})(?:/\d+)?[ -]?(?P<symbol>[a-z]{{1,2}}?)(?:/\d+(?P=symbol))?{ends}",
+        rf"(?P<mass>\d{{1,3}})(?:/\d+)?[ -]?(?P<symbol>[a-z]{{1,2}}?)(?:[/.]\d+(?P=symbol))?{ends}",
         rf"(?P<symbol>[a-z]{{1,2}})[ -]?(?P<mass>\d{{1,3}}){ends}",
     ):
         for match in (re.match(_DELTA + pattern, text), re.match(pattern, text)):
@@ -173,7 +175,7 @@ def _element_readings(text: str) -> Iterator[tuple[str, str, bool]]:
         yield _SUBSTANCES[match[0]], text[match.end() :], False
     # A mass spectrometer's export names the isotope by which it measured an element: 88Sr, Sr88 or 31 -> 47 P.
     for pattern in (
-        r"\[?(?P<mass>\d+)\]?(?: ?-> ?\d+)? ?(?P<symbol>[a-z]{1,2})\b",
+        r"[\[x]?(?P<mass>\d+)\]?(?: ?-> ?\d+)? ?(?P<symbol>[a-z]{1,2})\b",
         r"(?P<symbol>[a-z]{1,2})[ .-]?(?P<mass>\d+)\b",
     ):
         if not (match := re.match(pattern, text)) or not _is_nuclide(match["mass"], match["symbol"]):

@@ -63,6 +63,11 @@ def filled(column: pa.Array) -> np.ndarray:
     return _lengths(text(column)) > 0
 
 
+def last_filled(column: pa.Array, starts: np.ndarray | bool = False) -> np.ndarray:
+    """For each row, the nearest row at or above it that is filled, or that `starts` a new run of rows."""
+    return np.maximum.accumulate(np.arange(len(column)) * (filled(column) | starts))
+
+
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     """Which text cells hold a match of an RE2 pattern."""
     if not len(cells):

@@ -4,8 +4,8 @@ import math
 import re
 
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
-_AFTER_DEGREES = r"(?: *(?:[°º˚*:]|DEG(?:REES?)?|D) *| +|$)"
-_AFTER_MINUTES = r"(?: *(?:['′’´`:]|MIN|M) *| +|$)"
+_AFTER_DEGREES = r"(?: *(?:[°º˚*:]|[O-](?=\d)|DEG(?:REES?)?|D) *| +|$)"
+_AFTER_MINUTES = r"(?: *(?:['′’´`:]|-(?=\d)|MIN|M) *| +|$)"
 _AFTER_SECONDS = r" *(?:[\"″”]|['′’´`]{2}|SEC)?"
 _SEXAGESIMAL = re.compile(
     rf"([-−–+]?) *{_NUMBER}{_AFTER_DEGREES}(?:{_NUMBER}{_AFTER_MINUTES}(?:{_NUMBER}{_AFTER_SECONDS})?)?"
@@ -22,6 +22,7 @@ def to_degrees(cell: str, hemispheres: str) -> float:
     """
     # In 52d30m15s the s stands for seconds, and not for south.
     cell = re.sub(r"(M *[\d.,]+) *S", r'\1"', cell.upper())
+    cell = re.sub(r"NORTH|SOUTH|EAST|WEST", lambda word: word[0][0], cell)
     bare = cell.strip().strip(hemispheres + " ")
     letters = cell.replace(bare, "", 1).strip()
     match = _SEXAGESIMAL.fullmatch(bare)

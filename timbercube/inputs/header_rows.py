@@ -1,7 +1,9 @@
 """Find the header among a table's first rows, and make one row of a header that has two."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -80,6 +82,13 @@ def _joined(upper: list[str], lower: list[str], known: Known) -> list[str]:
             next(filter(known, choices), both[0] if above or len(choices) == 2 else below) if below else above
         )
     return headers
+
+
+@lru_cache(4096)
+def header_words(header: object) -> str:
+    """A header's words in lower case, without accents: "ProducerCountry_2" is "producer country 2"."""
+    plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", str(header)))
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold()))
 
 
 def row_text(row: Sequence[Any]) -> list[str]:

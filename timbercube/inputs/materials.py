@@ -9,13 +9,11 @@ _IN_HEADERS = {
     "holocellulose": r"holo[ -]?cell?ulose",
     "cellulose": r"(?:(?:alpha|α|a)[ -]?)?(?:[cz]ell?ulos[ea]|cell?\b\.?)(?: extract(?:ed)?)?",
     "lignin": r"lignine?",
-    WHOLE_WOOD: r"(?:(?:whole|bulk|raw|solid|total|heart|sap)[ -]?)?wood|bulk|whole",
+    WHOLE_WOOD: r"(?:(?:whole|bulk|raw|solid|total|heart|sap)[ -]?)?wood|bulk|whole|holz|bois|madeira|madera",
 }
 EXTRACTS = tuple(name for name in _IN_HEADERS if name != WHOLE_WOOD)
 # A cell may also name the thing that the wood came as.
-_PRODUCTS = (
-    r"\b(timber|lumber|veneer|plywood|board|plank|log|core|sawdust|shaving|flooring|holz|bois|madeira|madera)s?\b"
-)
+_PRODUCTS = r"\b(timber|lumber|veneer|plywood|board|plank|log|core|sawdust|shaving|flooring)s?\b"
 # Treatment changes the isotopes, so these are materials of their own.
 _ALTERED = r"nitr|char|burn|extract|treated|pulp|paper|bark|resin"
 _NOT_STATED = ("na", "n/a", "n.a.", "nan", "none", "null", "unknown", "-", "?")

@@ -5,6 +5,11 @@ import re
 from timbercube.inputs.degrees import to_degrees
 
 LAT_FIRST, LON_FIRST = "lat lon", "lon lat"
+# Coordinates that say which is which, and the links of maps and phones, which have the latitude first.
+_VALUE = r"""["']?\s*[:=]?\s*["']?(-?\d+(?:\.\d+)?)"""
+_LATITUDE, _LONGITUDE = rf"\blat(?:itude)?{_VALUE}", rf"\b(?:lon|lng|long|longitude){_VALUE}"
+_LINK = r"^(?:geo:|https?://\S*?(?:@|[?&](?:q|ll|query)=))(-?\d+\.\d+),(-?\d+\.\d+)"
+LABELLED = rf"{_LINK}|(?i:{_LATITUDE}[^\w°]+{_LONGITUDE}|{_LONGITUDE}[^\w°]+{_LATITUDE})"
 _UNREADABLE = "is not clearly a pair of coordinates, or a list of pairs. Write decimal degrees, or WKT."
 _NO_ORDER = (
     'does not say whether the latitude or the longitude comes first. Put "lat, lon" or "lon, lat" in the header, '
@@ -32,6 +37,8 @@ def read_positions(cell: str, order: str = "") -> list[tuple[float, float]]:
     """
     text = cell.upper().replace("−", "-").strip(" ;")
     try:
+        if re.search(LABELLED, cell):
+            return _labelled(cell.replace("−", "-"))
         if re.search("[NSEW]", text):
             return _lettered(text)
         groups, own_order = _groups(text)
@@ -40,6 +47,16 @@ def read_positions(cell: str, order: str = "") -> list[tuple[float, float]]:
     if not (order := order or own_order):
         raise ValueError(f"{cell[:40]!r} {_NO_ORDER}")
     return [(second, first) if order == LAT_FIRST else (first, second) for first, second in groups]
+
+
+def _labelled(text: str) -> list[tuple[float, float]]:
+    if link := re.match(_LINK, text):
+        return [(float(link[2]), float(link[1]))]
+    # A hemisphere or a decimal comma would be lost.
+    if re.search(r"\d\s*[°º]|\d\s*[NSEW]\b|\d,\d", text):
+        raise ValueError
+    lons, lats = (map(float, re.findall(pattern, text, re.IGNORECASE)) for pattern in (_LONGITUDE, _LATITUDE))
+    return list(zip(lons, lats, strict=True))
 
 
 def _lettered(text: str) -> list[tuple[float, float]]:

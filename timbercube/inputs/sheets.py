@@ -49,6 +49,7 @@ class Sheet:
     faults: dict[int, str] = field(default_factory=dict)  # position -> why that row's cells may have shifted
     notes: list[str] = field(default_factory=list)
     decimal_comma: bool = False  # semicolons part the cells, as they do where 1,234 is a little over one
+    title: str = ""  # of a worksheet
     top: list[list[Any]] = field(default_factory=list)  # the rows down to the header, as written
     units: tuple[str, ...] = ()  # of each column, where they stand apart from the headers
 
@@ -170,7 +171,7 @@ def _batches(source: InputFile | pd.DataFrame, known: Known) -> Iterator[Sheet]:
         raise _damaged(source.name, error) from None
 
 
-def _not_utf8(name: str, problem: str = "is not text in UTF-8, UTF-16 or Windows-1252") -> InputError:
+def _not_utf8(name: str, problem: str = "is not text in UTF-8, UTF-16 or a code page of Windows") -> InputError:
     return InputError(f'{name} {problem}. Save it as "CSV UTF-8" or as an .xlsx workbook.')
 
 
@@ -344,7 +345,7 @@ def _worksheets(source: InputFile, known: Known) -> Iterator[Sheet]:
         check_size(name, len(rows), len(rows[at]))
         columns = [_column([row[index] for row in islice(rows, at + 1, None)]) for index in range(len(rows[at]))]
         top = rows[: at + 1]
-        yield Sheet(name, headers, columns, np.arange(at + 2, len(rows) + 1), notes=notes, top=top)
+        yield Sheet(name, headers, columns, np.arange(at + 2, len(rows) + 1), notes=notes, title=title, top=top)
         notes = []
 
 

@@ -10,8 +10,6 @@ from decimal import Decimal
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-import pyarrow as pa
-
 from timbercube.errors import InputError
 from timbercube.inputs.xml_files import elements, markup_start
 from timbercube.storage import InputFile
@@ -35,10 +33,8 @@ class Statement:
     reference: str
     internal_reference: str
     date: str
-    operator: str
     species: list[str]
     volume_m3: str
-    net_weight_kg: str
     producers: list[Producer]  # a commodity that names none has one, with nothing known
     linked: list[str]  # the references of earlier statements that hold more of its plots
 
@@ -64,25 +60,6 @@ def read_statements(file: InputFile) -> list[Statement]:
     return found
 
 
-def manifest_rows(file: InputFile) -> pa.Table:
-    """A row of text for each statement. Its `claim` is the name by which its plots are found."""
-    rows = [
-        {
-            "reference": each.reference,
-            "internal_reference": each.internal_reference,
-            "claim": each.reference or file.name,
-            "species": ";".join(each.species),
-            "countries": ";".join(_distinct(producer.country for producer in each.producers)),
-            "volume_m3": each.volume_m3,
-            "net_weight_kg": each.net_weight_kg,
-            "date": each.date,
-            "operator": each.operator,
-        }
-        for each in read_statements(file)
-    ]
-    return pa.Table.from_pylist(rows)
-
-
 def _statement(element: Element) -> Statement:
     commodities, internal = element.findall("commodities"), _text(element, "internalReferenceNumber")
     links = (part.text for tag in _LINKS for link in element.findall(tag) for part in link.iter() if _is_link(part))
@@ -90,10 +67,8 @@ def _statement(element: Element) -> Statement:
         reference=_text(element, "referenceNumber") or internal,
         internal_reference=internal,
         date=_text(element, "status/date", "date")[:10],
-        operator=_text(element, "operator//name", ".//operatorName"),
         species=_distinct(_text(each, "scientificName", "commonName") for each in element.iter("speciesInfo")),
         volume_m3=_total(map(_volume, commodities)),
-        net_weight_kg=_total(_text(commodity, ".//netWeight") for commodity in commodities),
         producers=[producer for commodity in commodities for producer in _producers(commodity)],
         linked=_distinct((reference or "").strip() for reference in links),
     )

@@ -1,5 +1,6 @@
 """XML that people send, an element at a time. Nothing that a file names or links to is opened."""
 
+import html
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ MAX_NESTING = 64
 # A file that is read whole takes several times its size in memory.
 MAX_WHOLE_BYTES = 2**30
 _BLOCK_CHARACTERS = 2**18
+# Exporters paste names and HTML in as they are, as in "Smith & Sons" and "&nbsp;". A block may end within an entity.
+_AMPERSAND = re.compile(r"(?s)<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos);|#|\w*\Z)(?:\w+;)?")
 
 
 def markup_start(path: Path) -> str:
@@ -55,7 +58,7 @@ def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[Element]:
             block, more = file.read(_BLOCK_CHARACTERS).lstrip(), True
             while more:
                 more = bool(block)
-                parser.Parse(block, not more)
+                parser.Parse(_AMPERSAND.sub(_escaped, block) if "&" in block else block, not more)
                 for element in complete:
                     yield element
                     element.clear()
@@ -63,6 +66,10 @@ def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[Element]:
                 block = file.read(_BLOCK_CHARACTERS)
     except (expat.ExpatError, LookupError, UnicodeError) as error:
         raise InputError(f"{name} is not well-formed XML ({error}). Export it again, as UTF-8.") from None
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return html.escape(html.unescape(found[0])) if found[0].startswith("&") else found[0]
 
 
 def _encoding(path: Path) -> str:

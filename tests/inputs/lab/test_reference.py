@@ -31,6 +31,8 @@ def test_real_surveys_match_pandas(shared, survey):
         ("lon,lat,No,N,H,Sr", ["Sr"], 2),
         ("lon,lat,C,N", ["C", "N"], 2),
         ("lon,lat,N (%)", ["N"], 2),
+        ("lon,lat,Sr (ppm),P,V,TH", ["Sr"], 2),
+        ("lon,lat,d2H,d2H_n", ["d2H"], 2),
         ("lon,lat,Sr,SE", ["Sr"], 2),
         ("LON,LAT,SR,SE", ["Sr", "Se"], 2),
         ("lon,lat,δ2H,δ2H nit,87Sr/86Sr", ["d2H", "d2Hnit", "87Sr/86Sr"], 2),
@@ -96,3 +98,18 @@ def test_an_empty_or_abbreviated_genus_is_a_fault(reference):
 def test_a_reference_needs_its_columns(reference):
     with pytest.raises(InputError, match="no column gives genus or lat"):
         reference("sample_id,lon,Sr\na,1,2\n")
+
+
+@pytest.mark.parametrize(
+    ("headers", "cells"),
+    [
+        ("lon,EW,lat,NS", "55.5,W,3.75,S"),
+        ("lon,,lat,", "55.5,W,-3.75,S"),
+        ("lon_deg,lon_min,lon_sec,lat_deg,lat_min,lat_sec", "-55,30,0,-3,45,0"),
+        ("Longitude (°W),Latitude (°S)", "55.5,3.75"),
+        ("lon,Aspect,lat", "-55.5,E,-3.75"),
+    ],
+)
+def test_a_coordinate_may_be_spread_over_several_columns(reference, headers, cells):
+    rows = reference(f"id,genus,{headers},Sr\na,Betula,{cells},5\n").rows
+    assert rows[["lon", "lat", "fault"]].values.tolist() == [[-55.5, -3.75, ""]]

@@ -151,7 +151,7 @@ def test_a_row_without_an_id_is_named_after_its_place(samples):
     ("content", "cause"),
     [
         ("sample_id,Ca\na,1\n", "no column gives any analyte.*Its headers are: sample_id, Ca"),
-        ("Probe,Analyte,Result\na,Sr,1\nb,Sr,2\n", "each measurement needs sample_id"),
+        ("Piece,Analyte,Result\na,Sr,1\nb,Sr,2\n", "each measurement needs sample_id"),
         ("sample_id,Sr\n", "no rows"),
         ("sample_id,Sample ID,Sr\na,b,1\n", "columns 1 and 2 are both sample_id"),
     ],
@@ -162,7 +162,7 @@ def test_a_lone_unusable_sheet_is_refused(samples, content, cause):
 
 
 def test_a_folder_survives_its_unreadable_files_and_their_differing_columns(samples):
-    table = samples({"a.csv": "id,Sr\n1,5\n", "b.csv": b"id,Sr\n\x81,1\n", "c.tsv": "d18O\tid\tlab\n24\t1\tX\n"})
+    table = samples({"a.csv": "id,Sr\n1,5\n", "b.csv": b"id,Sr\n\0,1\n", "c.tsv": "d18O\tid\tlab\n24\t1\tX\n"})
     assert table.rows[["sample_id", "file", "lab"]].values.tolist() == [
         ["1", "a.csv", ""],
         ["b.csv", "b.csv", ""],

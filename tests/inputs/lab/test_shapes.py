@@ -2,6 +2,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
+from timbercube.errors import InputError
 from timbercube.inputs import sheets
 
 FORMS = {
@@ -31,6 +32,24 @@ FORMS = {
     "peaks of reference gas": "Identifier 1,claim,Is Ref _,d 18O/16O,Sr\na,SE,1,0,\na,SE,0,24.5,<5\nb,CA,0,22,12\n",
     "transposed, with remarks": "id,a,b,Remarks\nclaim,SE,CA,\nd18O,２４．５,22,checked\nSr,<5,12,checked\n",
     "long, with a units row": "id,claim,analyte,result\n,,,-\na,SE,d18O,24.5\na,SE,Sr,<5\nb,CA,d18O,22\nb,CA,Sr,12\n",
+    "long, merged by sample": "id,claim,analyte,result\na,SE,d18O,24.5\n,,Sr,<5\nb,CA,d18O,22\n,,Sr,12\n",
+    "long, under a row for each sample": "id,claim,analyte,result\na,SE,,\n,,d18O,24.5\n,,Sr,<5\n"
+    "b,CA,,\n,,d18O,22\n,,Sr,12\n",
+    "long, merged by analyte": "analyte,unit,id,claim,result\nd18O,‰,a,SE,24.5\n,,b,CA,22\n"
+    "Sr,ppb,a,SE,<5000\n,,b,CA,12000\n",
+    "long, in pages": "id,claim,analyte,result,Detected,Dim\na,SE,d18O,24.5,Y,‰\na,SE,Sr,5000,N,ppb\n"
+    "id,claim,analyte,result,Detected,Dim\nb,CA,d18O,22,Y,‰\nb,CA,Sr,12,Y,ppm\n",
+    "long, with the unit in a title": "Results in ppb\nid,claim,analyte,result\n"
+    "a,SE,d18O,24.5\na,SE,Sr,<5000\nb,CA,d18O,22\nb,CA,Sr,12000\n",
+    "transposed, under headings": "id,a,b\nclaim,SE,CA\nMajor elements (%),,\nCa,1,1\nTraces (ppb),,\n"
+    "Sr,<5000,12000\nIsotopes,,\nd18O,24.5,22\n",
+    "transposed, with a row of units": "id,a,b\nclaim,SE,CA\nUnits,ppb,ppm\nd18O,24.5,22\nSr,<5000,12\n",
+    "a header of five rows": "Method,,IRMS,ICP\nAnalyte,,d18O,Sr\nUnit,,‰,ppb\nLOD,,0.1,5\nSample,Claim,,\n"
+    "a,SE,24.5,<5000\nb,CA,22,12000\n",
+    "units and types known by their cells": "id,Rodzaj,claim,d18O,Sr,Jednostka\na,sample,SE,24.5,<5000,ppb\n"
+    "x,MB,SE,1,1,ppb\nb,sample,CA,22,12,ppm\n",
+    "signs known by their cells": "id,claim,d18O,Vorzeichen Sr,Sr\na,SE,24.5,<,5\nb,CA,22,,12\n",
+    "a qualifier that says yes or no": "id,claim,d18O,Sr,Sr_cens\na,SE,24.5,5,TRUE\nb,CA,22,12,FALSE\n",
     "Windows-1252": "id;claim;d18O (‰);Sr (µg/g)\na;SE;24,5;<5\nb;CA;22;12\n".encode("cp1252"),
 }
 
@@ -45,6 +64,35 @@ def assert_is_clean(table):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_table(samples, form):
     assert_is_clean(samples(FORMS[form]))
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "per_ppm"),
+    [
+        ("Results in µg/kg", "", 1000),
+        ('"Concentrations in ppb (dry weight), isotopes in ‰"\nAcme Lab', "", 1000),
+        ("Units:,ng/g,,\nDate:,2026-01-01,,", "", 1000),
+        (",,IRMS,Gehalte in µg/kg", "", 1000),
+        ("Table 2. Element contents (wt%)", "", 1e-4),
+        ("Acme Lab", "Results in ppb", 1000),
+        ("Results at 95% confidence; moisture in %", "Detection limits are in ppb", 1),
+    ],
+)
+def test_a_title_or_a_footer_gives_the_elements_their_unit(samples, above, below, per_ppm):
+    table = f"id,claim,d18O,Sr\na,SE,24.5,<{5 * per_ppm}\nb,CA,22,{12 * per_ppm}"
+    assert_is_clean(samples(f"{above}\n{table}\n{below}\n"))
+
+
+def test_a_worksheets_name_gives_a_unit_but_a_header_overrules_it(samples, workbook):
+    book = workbook(**{"Results (ppb)": [["id", "Ca (ppm)", "Sr"], ["a", 3, 5000]]})
+    table = samples({"lab.xlsx": book}, analytes=("Ca", "Sr"), units={"Ca": "mg/kg", "Sr": "mg/kg"})
+    assert table.values.tolist() == [[3, 5]]
+
+
+def test_a_forgotten_id_among_merged_cells_gives_no_result_to_the_sample_above(samples):
+    table = samples("id,analyte,result\na,Sr,1\n,d18O,20\n,Sr,2\n,d18O,30\n")
+    assert_array_equal(table.values, [[20, 1], [nan, nan], [nan, nan]])
+    assert table.rows.fault.str.contains("belongs to no sample").tolist() == [False, True, True]
 
 
 def test_a_long_table_read_in_many_batches_is_the_same(samples, monkeypatch):
@@ -103,6 +151,10 @@ def test_a_merged_sample_keeps_each_analytes_material(samples):
         ("id,Ca,Qualifier,Sr\na,3,<,5\n", "qualifier beside Sr"),
         ("id,Units,Sr\na,pcs,5\nb,ppm,5\n", "Sr is in pcs"),
         ("id,Units,Sr (ppm)\na,%,5\n", "in ppm by its header, but in % by its row"),
+        ("id,Units,Sr\na,,5\nb,ppb,5\n", "no unit on this row"),
+        ("Major elements in %; traces in ppb\nid,Sr\na,5\n", "could be in % or ppb"),
+        ("id,Sr\nMB-1,5\nB-1,5\n", "like that of a lab's own standard or blank"),
+        ("id,Sr\nQC-1,5\nQC-2,5\n", "like that of a lab's own standard or blank"),
         ("id,86Sr,88Sr\na,5,50\n", "Two columns give Sr"),
         ("id,Type,Sr\na,Standard,5\nb,Premium,5\n", "may be the lab's own standard"),
     ],
@@ -116,7 +168,28 @@ def test_what_stays_unclear_is_a_fault(samples, content, cause):
 def test_a_sample_that_is_only_named_like_a_standard_is_kept(samples):
     assert len(samples("id,claim,Sr\nQC-11,CA,5\n").rows) == 1
     assert samples("id,Sr\nQC-11,5\n", "sample_id,claim\nQC-11,CA\n").values[:, 1].tolist() == [5]
+    for content in ("id,Sr\nMB-1,5\nMB-2,6\n", "id,genus,Sr\nMB-1,Betula,5\nB-1,Betula,6\n"):
+        assert samples(content).values[:, 1].tolist() == [5, 6]
     assert "row 2 (QC-11)" in samples("id,Sr\nQC-11,5\na,5\n").notes[0]
+
+
+def test_tables_side_by_side_in_different_orders_are_refused(samples):
+    with pytest.raises(InputError, match="side by side"):
+        samples("Sample ID,d18O,,Sample,Sr\na,24.5,,b,12\nb,22,,a,5\n")
+
+
+def test_a_sheet_and_its_manifest_may_be_in_different_encodings(samples):
+    sheet = "id;Sr\nBiałowieża-1;5\nDřevo-2;6\n".encode("cp1250")
+    assert samples(sheet, "sample_id,claim\nBiałowieża-1,PL\nDřevo-2,CZ\n").rows.claim.tolist() == ["PL", "CZ"]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("site", "ID"), ("site", "Code"), ("Stand", "Stand")])
+def test_sites_are_found_by_the_column_whose_cells_match(reference, workbook, ours, theirs):
+    trees = [["id", "genus", ours, "Sr"], *([name, "Betula", name.upper(), 5] for name in "abc")]
+    sites = [[theirs, "lon", "lat"], ["B", 25, 53], ["A", 24, 52]]
+    rows = reference({"reference.xlsx": workbook(trees=trees, sites=sites)}).rows
+    assert_array_equal(rows.lon, [24, 25, nan])
+    assert "no one clear row for C" in rows.fault[2]
 
 
 def test_a_reference_may_be_spread_over_tables_of_sites_trees_and_results(reference):

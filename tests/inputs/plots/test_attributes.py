@@ -62,7 +62,12 @@ def test_an_area_is_read_in_its_headers_unit(header, value):
 def test_a_geoseries_and_a_list_column_are_plots_like_any_other():
     named = gpd.GeoSeries(frame().geometry.values, index=["a", "b", "c"]).to_crs(3059)
     listed = frame().assign(species=[["Betula"], ["Pinus", "Picea"], []], owner=[{"name": "x"}] * 3)
-    for given, ids in ((named, "abc"), (frame().geometry, "123"), (listed, frame().plot_id)):
+    for given, ids in (
+        (named, "abc"),
+        (named.set_axis([7, 5, 6]), "756"),
+        (frame().geometry, "123"),
+        (listed, frame().plot_id),
+    ):
         table = read_plots(gather_plots(given).source).table
         assert table.plot_id.tolist() == list(ids)
         assert table.lon.tolist() == pytest.approx([25.502, 25.602, 25.752], abs=1e-3)

@@ -1,4 +1,5 @@
 import codecs
+import io
 import json
 
 import fsspec
@@ -6,6 +7,7 @@ import geopandas as gpd
 import pandas as pd
 import pytest
 import shapely
+from matplotlib.figure import Figure
 
 from tests.inputs.plots.samples import (
     SUFFIXES,
@@ -298,3 +300,46 @@ def test_a_folder_is_read_by_content_and_its_paperwork_is_left_alone(tmp_path):
         (tmp_path / name).write_text(text)
     (tmp_path / "d.zip").write_bytes(zipped(files))
     assert read(tmp_path).table.plot_id.tolist() == ["A", "007", "C"] * 2
+
+
+def pdf(text):
+    figure, saved = Figure(), io.BytesIO()
+    figure.text(0.1, 0.5, text)
+    figure.savefig(saved, format="pdf")
+    return saved.getvalue()
+
+
+def test_paperwork_is_named_only_if_it_gives_positions(tmp_path):
+    named = {
+        "annex.pdf": pdf("Stand 4: 57.12345 N, 25.54321 E"),
+        "harvest permit.pdf": pdf("Stand 4: 57°07'24 N"),
+        "letter.doc": "Stand 4 is at 57,12345 25,54321".encode("utf-16-le"),
+        "mail.eml": b'Content-Disposition: attachment; filename="stands.kml"',
+        "page.html": b'<td>57.12345</td><td style="text-align: right; color: red">25.54321</td>',
+        "utm.txt": b"4 35V 396774 6315486",
+    }
+    others = {"invoice.pdf": pdf("24.500 m3 at 310.000, 12.5000 3.2500"), "a.geojson": json.dumps(point()).encode()}
+    for name, content in (named | others).items():
+        (tmp_path / name).write_bytes(content)
+    table = read(tmp_path).table
+    assert table.file[table.outcome == "error"].tolist() == list(named)
+
+
+def test_a_shapefile_that_names_no_code_page_keeps_its_letters(tmp_path):
+    frame()[:1].assign(plot_id="Leśnictwo Łąck 7").to_file(tmp_path / "a.shp", encoding="cp1250")
+    (tmp_path / "a.cpg").unlink()
+    assert read(tmp_path).table.plot_id.tolist() == ["Leśnictwo Łąck 7"]
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        "<name>Bērzs & Sons&nbsp;1</name>",
+        "<name><![CDATA[Bērzs & Sons 1]]></name>",
+        "<name>0</name><description><![CDATA[<tr><td>plot_id</td><td>Bērzs &amp; Sons 1</td></tr>]]></description>",
+    ],
+)
+def test_a_placemark_has_its_name_however_the_exporter_wrote_it(tmp_path, naming):
+    placemark = f"<Placemark>{naming}<Point><coordinates>25.5,57</coordinates></Point></Placemark>"
+    (tmp_path / "a.kml").write_text(kml(placemark), "utf-8")
+    assert read(tmp_path).table.plot_id.tolist() == ["Bērzs & Sons 1"]

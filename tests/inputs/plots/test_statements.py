@@ -10,7 +10,7 @@ import shapely
 from tests.inputs.plots.samples import collection, feature, polygon, ring
 from timbercube.errors import InputError
 from timbercube.inputs.plots import fetch_plots, stream_plots
-from timbercube.inputs.statements import is_statement, manifest_rows
+from timbercube.inputs.statements import is_statement, read_statements
 
 
 def geolocation(place, lon=25.5):
@@ -53,32 +53,23 @@ def test_a_statement_gives_each_producers_plots_once(saved, encoding):
     ]
 
 
-def test_a_statement_is_a_manifest_row(saved):
+def test_a_statement_gives_what_a_manifest_needs(saved):
     old = "<m:volume>10.10</m:volume><m:netWeight>7000</m:netWeight>"
     new = "<m:supplementaryUnit>20.2</m:supplementaryUnit>"
     new += "<m:supplementaryUnitQualifier>MTQ</m:supplementaryUnitQualifier>"
     status = "<r:status><m:status>AVAILABLE</m:status><m:date>2026-03-04T11:05:00.000</m:date></r:status>"
     operator = "<r:operator><m:name>Importer</m:name><m:country>DE</m:country></r:operator>"
     goods = commodity(producer("LV"), old) + commodity(producer("EE") + producer("LV"), new, "Pinus sylvestris")
-    assert manifest_rows(saved(status + operator + goods)).to_pylist() == [
-        {
-            "reference": "26LVTEST000001",
-            "internal_reference": "",
-            "claim": "26LVTEST000001",
-            "species": "Betula pendula;Pinus sylvestris",
-            "countries": "LV;EE",
-            "volume_m3": "30.3",
-            "net_weight_kg": "",
-            "date": "2026-03-04",
-            "operator": "Importer",
-        }
-    ]
+    (statement,) = read_statements(saved(status + operator + goods))
+    assert (statement.reference, statement.date, statement.volume_m3) == ("26LVTEST000001", "2026-03-04", "30.3")
+    assert statement.species == ["Betula pendula", "Pinus sylvestris"]
+    assert [each.country for each in statement.producers] == ["LV", "EE", "LV"]
 
 
 def test_a_submission_is_known_by_its_internal_reference_and_not_the_operators(saved):
     head = """<m:internalReferenceNumber>SH-7</m:internalReferenceNumber>
         <m:operator><m:referenceNumber><m:identifierValue>DE1</m:identifierValue></m:referenceNumber></m:operator>"""
-    assert manifest_rows(saved(commodity(producer("LV")), head))["claim"].to_pylist() == ["SH-7"]
+    assert read_statements(saved(commodity(producer("LV")), head))[0].reference == "SH-7"
 
 
 ADDRESS = """<m:producers><m:producerCountry>FI</m:producerCountry><m:producerLocation>

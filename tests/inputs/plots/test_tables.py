@@ -47,6 +47,13 @@ def row_of(cells, columns=None):
         {"Location": "W55.25 S12.51"},
         {"gps": "-12.51 -55.25 310.0 4.5"},
         {"where": "POINT (-55.25 -12.51)"},
+        {"lat": "12-30-36 South", "lon": "55-15-00 West"},
+        {"lat_d": -12, "lat_m": 30, "lat_s": 36, "lon_d": -55, "lon_m": 15, "lon_s": 0},
+        {"Lat": 12, "Min": 30.6, "Dir": "S", "Lon": 55, "Minutes": 15, "Hemisphere": "W"},
+        {"lat": -12.51, "lat min": -13, "lat max": -12, "lon": -55.25},
+        {"Coordinates": "Lon: -55.25, Lat: -12.51"},
+        {"Map": "https://maps.example/?q=-12.51,-55.25"},
+        {"where": '{"lat": -12.51, "lng": -55.25}'},
     ],
     ids=",".join,
 )
@@ -62,6 +69,9 @@ def test_a_point_reads_the_same_however_it_is_written(cells):
         {".geo": json.dumps(polygon())},
         {"shape": json.dumps({"type": "Feature", "geometry": polygon()})},
         {"geom": OUTLINE.wkb_hex},
+        {"shape": str(shapely.geometry.mapping(OUTLINE))},
+        {"Boundary": json.dumps([{"lat": lat, "lng": lon} for lon, lat in RING])},
+        {f"Corner {at} (lat, lon)": f"{lat:.6f}, {lon:.6f}" for at, (lon, lat) in enumerate(RING[:-1], 9)},
         {"geometry": json.dumps([RING])},
         {"walk": ";".join(f"{lat} {lon} 0.0 0.0" for lon, lat in RING)},
         {"Boundary (lat, lon)": "; ".join(f"{lat:.6f}, {lon:.6f}" for lon, lat in RING)},
@@ -83,8 +93,19 @@ def test_an_outline_is_found_by_its_content_and_outranks_a_point(cells, gate):
 
 
 def test_an_outline_in_an_unknown_notation_is_named():
-    written = json.dumps([{"lat": lat + 1e-5, "lng": lon + 1e-5} for lon, lat in RING])
+    written = json.dumps([{"u": lat + 1e-5, "v": lon + 1e-5} for lon, lat in RING])
     assert "'walk' looks like an outline" in row_of({"lat": 57, "lon": 25, "walk": written}).remark
+
+
+def test_numbered_corners_may_have_both_coordinates_in_one_cell():
+    table = table_of({"plot_id": "A", "corner": range(len(RING)), "wkt": [shapely.Point(xy).wkt for xy in RING]})
+    assert table.area_ha.tolist() == pytest.approx([geodesic_ha(OUTLINE)], rel=1e-3)
+
+
+def test_a_title_may_give_the_coordinate_system(tmp_path):
+    x, y = Transformer.from_crs(4326, 3059, always_xy=True).transform(25.5, 57)
+    (tmp_path / "a.csv").write_text(f"Stands in EPSG:3059\nplot_id,x,y\nA,{x},{y}\n")
+    assert read(tmp_path).table.loc[0, ["lon", "lat"]].tolist() == pytest.approx([25.5, 57])
 
 
 def test_a_first_plot_is_never_taken_for_the_header(tmp_path):

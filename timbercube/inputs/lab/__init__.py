@@ -1,9 +1,9 @@
 """Lab tables: reference samples, samples to test, and the manifest that ties those to shipments.
 
 `reading` has the public readers. For each file, `parts` takes these steps: `shapes` and `side_tables` make one wide
-table; `headers` says what its columns are; `margins` and `controls` drop the rows that are no samples; and
-`measurements` reads the numbers. Then `manifest` completes the samples, `unused` notes the columns that were passed
-over, and `split_samples` merges the rows of one sample.
+table; `table_start` says what its columns are, from `headers`, `clues` and `titles`; `margins` and `controls` drop the
+rows that are no samples; and `measurements` reads the numbers. Then `manifest` completes the samples, `unused` notes
+the columns that were passed over, and `split_samples` merges the rows of one sample.
 """
 
 from timbercube.inputs.lab.groups import independent_groups

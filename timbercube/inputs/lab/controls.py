@@ -8,21 +8,36 @@ from timbercube.inputs import cells
 from timbercube.inputs.lab.headers import Layout
 from timbercube.inputs.sheets import Sheet
 
+_BLANK = r"blank|blk|blindwert|blindprobe|leerwert|[sś]lep[aáý] (?:pr[oó]ba|vzorek)|pr[oó]ba [sś]lepa"
+# Method, preparation, reagent and fortified blanks, control samples and spikes, as labs shorten them.
+_CODES = r"mb|pb|rb|lrb|lfb|lfm|lcsd|msd?|cal|ref|ctrl|control|kontrolle|check|blanco?|branco"
+
 _CONTROL_TYPE = (
     r"(?i)(^|[^a-z])((qa[ /]?)?qc|[cs]rm|cc[vb]|ic[vb]|ics[ab]*|lcs|cal(ib\w*)?|drift\w*|rinse|wash|spiked?)"
-    r"($|[^a-z])|blank|blk|bkgnd|calstd|isostd|dilstd"
+    rf"($|[^a-z])|{_BLANK}|bkgnd|calstd|isostd|dilstd"
     r"|quality control|reference material|(check|lab|working|internal) st(andar)?d"
 )
 # As a sample's type these could also be a grade of timber, or a reference tree.
-_PERHAPS_CONTROL_TYPE = r"(?i)^(standards?|std|control|check|reference|ref)[ ._-]*\d*$"
-_SAMPLE_TYPE = r"(?i)^(samples?|smp|sam|unknowns?|unk|routine|client|field|test|wood|timber|probe)"
-_CERTIFIED_ID = r"(?:nist|usgs|iaea|nbs|srm|crm|bcr|erm)[ _-]*(?:srm|crm|[a-z]{1,2})?[ _-]*\d|v-?smow|slap\b"
-_CONTROL_ID = (
-    r"(?:(?:method|procedural|reagent|acid|cal\w*|lab|check|working)[ _.-]*)?"
-    r"(?:blank|blk|rinse|wash|qc|ccv|ccb|icv|icb|std|standard|crm|drift)"
-    r"(?:$|[ _-]*\d{1,2}[a-z]?$|[ _-]+[a-z]|.*pp[bm])"
-    r"|cal\w*[ _.-]*[\d.,]+ ?pp[bm]|lcs[ _-]*\d{0,2}$|acetanilide|sul(?:f|ph)anilamide|benzoic acid"
+_PERHAPS_CONTROL_TYPE = rf"(?i)^(standards?|std|reference|surr?|surrogate|{_CODES})[ ._-]*\d*$"
+_SAMPLE_TYPE = r"(?i)^(samp|smp|sam$|unk|routine|client|field|test|wood|timber|probe|trg$|n$)"
+
+_CERTIFIED_ID = (
+    r"(?:nist|usgs|iaea|nbs|srm|crm|bcr|erm|gbw|ncs|oreas)[ _-]*(?:srm|crm|[a-z]{1,2})?[ _-]*\d|v-?smow|slap\b"
 )
+_CONTROL_ID = (
+    r"(?:(?:method|procedural|reagent|acid|cal\w*|lab|check|working|digest\w*|field|prep\w*)[ _.-]*)?"
+    rf"(?:{_BLANK}|rinse|wash|qc|ccv|ccb|icv|icb|std|standard|crm|drift)"
+    r"(?:$|[ _-]*\d{1,2}[a-z]?$|[ _-]+[a-z]|.*pp[bm])"
+    r"|(?:cal\w*[ _.-]*)?[\d.,]+ ?pp[bm]|lcs[ _-]*\d{0,2}$|acetanilide|sul(?:f|ph)anilamide|benzoic acid"
+    r"|sucrose|caffeine|(?:[\d.,]+ ?% ?)?hno3|milli-?q|(?:peach|apple|tomato|spinach) leaves|empty (?:tin|capsule)"
+)
+# A lab may call a control so, but a supplier may also call a sample so.
+_PERHAPS_CONTROL_ID = (
+    rf"(?:{_CODES}|lcs|qc|std|ipe|dummy|tune|conditioning)(?:$|[ _.-]*\d)|ema[ -]?p\d|sigma\b"
+    rf"|.*[ _-](?:{_BLANK}|spiked?|msd?|check)[ _-]*\d*$"
+)
+# Ids that start alike and outnumber all others by this much are the sheet's own way of naming its samples.
+_OWN_SERIES = 3
 
 
 def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[np.ndarray, dict[int, str]]:
@@ -30,18 +45,7 @@ def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> 
 
     A row that is only named like a control stays a sample if it has its own claim or position, or is in `listed_ids`.
     """
-    controls, doubts = np.zeros(len(sheet), bool), {}
-    if "sample_id" in layout.roles:
-        ids = cells.text(sheet.columns[layout.roles["sample_id"]])
-        named = np.flatnonzero(cells.matches(ids, f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID})"))
-        if named.size:
-            placed = np.zeros(named.size, bool)
-            for role in {"claim", "lon"} & set(layout.roles):
-                placed |= cells.filled(sheet.columns[layout.roles[role]].take(named))
-            placed &= ~cells.matches(ids.take(named), r"(?i)^(nist|usgs|iaea)")
-            if listed_ids is not None:
-                placed |= np.asarray(pc.is_in(ids.take(named).cast(listed_ids.type), listed_ids))
-            controls[named[~placed]] = True
+    controls, doubts = _by_id(sheet, layout, listed_ids)
     if "sample_type" in layout.roles:
         encoded = cells.text(sheet.columns[layout.roles["sample_type"]]).dictionary_encode()
         types, which = encoded.dictionary, encoded.indices.to_numpy()
@@ -53,7 +57,7 @@ def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> 
             sure |= perhaps
         controls = (controls & ~is_sample[which]) | sure[which]
         header = sheet.headers[layout.roles["sample_type"]]
-        doubts = {
+        doubts = {at: doubt for at, doubt in doubts.items() if not is_sample[which[at]]} | {
             at: f"{header} is {types[which[at]]}, so this may be the lab's own standard. "
             f"Remove the row, or have --columns ignore {header}."
             for at in np.flatnonzero(perhaps[which] & ~controls).tolist()
@@ -61,3 +65,40 @@ def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> 
     if "is_control" in layout.roles:
         controls |= cells.matches(cells.text(sheet.columns[layout.roles["is_control"]]), r"(?i)^(1|true|yes|y|x)$")
     return np.flatnonzero(controls), doubts
+
+
+def are_sample_types(written: pa.Array) -> bool:
+    """Whether a column's distinct cells tell samples from controls, and say nothing else."""
+    is_control = cells.matches(written, _CONTROL_TYPE) | cells.matches(written, _PERHAPS_CONTROL_TYPE)
+    is_sample = cells.matches(written, rf"{_SAMPLE_TYPE}\pL*$") & ~is_control
+    return bool(is_control.any() and is_sample.any() and (is_control | is_sample).all())
+
+
+def _by_id(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[np.ndarray, dict[int, str]]:
+    """Which rows are named as controls, and a fault for each whose name leaves that open."""
+    controls = np.zeros(len(sheet), bool)
+    if "sample_id" not in layout.roles:
+        return controls, {}
+    all_ids = cells.text(sheet.columns[layout.roles["sample_id"]])
+    rows = np.flatnonzero(cells.matches(all_ids, f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID}|{_PERHAPS_CONTROL_ID})"))
+    if not rows.size:
+        return controls, {}
+    ids = all_ids.take(rows)
+
+    def has_own(*roles: str) -> np.ndarray:
+        columns = [sheet.columns[layout.roles[role]] for role in roles if role in layout.roles]
+        return np.any([np.zeros(rows.size, bool), *(cells.filled(column.take(rows)) for column in columns)], axis=0)
+
+    is_sample = has_own("claim", "lon") & ~cells.matches(ids, r"(?i)^(nist|usgs|iaea)")
+    if listed_ids is not None:
+        is_sample |= np.asarray(pc.is_in(ids.cast(listed_ids.type), listed_ids))
+    is_sure = cells.matches(ids, f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID})")
+    series, _ = cells.distinct_rows([pc.replace_substring_regex(ids, r"\d.*", "")])
+    is_own_series = np.bincount(series)[series] > max(_OWN_SERIES * (len(sheet) - rows.size), 1)
+    is_sample |= ~is_sure & (is_own_series | has_own("genus", "shipment_id", "supplier"))
+    controls[rows[~is_sample & is_sure & ~is_own_series]] = True
+    return controls, {
+        at: f"The id {all_ids[at]} is like that of a lab's own standard or blank. "
+        "If this is a sample, give its row a claim, or list its id in the manifest."
+        for at in rows[~is_sample & ~controls[rows]].tolist()
+    }

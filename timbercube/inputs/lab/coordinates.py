@@ -13,12 +13,17 @@ from timbercube.inputs.lab.measurements import unreadable
 from timbercube.inputs.lab.table import Part
 from timbercube.inputs.positions import LAT_FIRST, LON_FIRST, read_positions, stated_order
 from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.split_degrees import with_whole_degrees
 
 _AXES = {"lon": ("Longitude", 180, "EW"), "lat": ("Latitude", 90, "NS")}
 
 
-def with_split_position(sheet: Sheet, words: Vocabulary) -> Sheet:
-    """The sheet, with columns of longitudes and latitudes if it has only one that holds both."""
+def with_plain_coordinates(sheet: Sheet, words: Vocabulary) -> Sheet:
+    """The sheet with a column of longitudes and one of latitudes, where it has them in one column or in many."""
+    return _with_split_position(with_whole_degrees(sheet, lambda header: (words.role(header) or "-")[0]), words)
+
+
+def _with_split_position(sheet: Sheet, words: Vocabulary) -> Sheet:
     if any((words.role(header) or "-")[0] in _AXES for header in sheet.headers):
         return sheet
     for index, header in enumerate(sheet.headers):

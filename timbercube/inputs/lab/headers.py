@@ -8,6 +8,7 @@ from functools import lru_cache
 from timbercube.errors import InputError
 from timbercube.inputs.analytes import Heading, kind, label, recognise
 from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
+from timbercube.inputs.lab.limits import IS_BELOW, IS_DETECTED
 from timbercube.inputs.lab.lookalikes import other_meaning
 from timbercube.inputs.lab.roles import MAY_REPEAT, header_key, role_of
 from timbercube.inputs.materials import canonical_material
@@ -17,7 +18,8 @@ from timbercube.inputs.units import read_unit, stated_unit
 _COMPANIONS = {
     "unit": r"(?:result|conc(?:entration)?\.?|reporting)?[ _]?(?:units?|uom|units? of measure(?:ment)?|einheit)",
     "qualifier": r"(?:lab|result|data)?[ _]?"
-    r"(?:qualifiers?|qual\.?|q|flags?|sign|operator|prefix|remark(?: code)?|cens(?:ored)?|<|< ?/? ?>)",
+    r"(?:qualifiers?|qual\.?|q|flags?|sign|operator|prefix|remark(?: code)?|<|< ?/? ?>|"
+    rf"{IS_BELOW}|{IS_DETECTED})",
 }
 _SAID_BY_USER = -1
 

@@ -57,9 +57,18 @@ def other_meaning(header: str, heading: Heading, neighbours: dict[str, Heading],
         return "" if any(each.by_channel for each in others.values()) else "δ34S"
     has_unit = heading.unit and not (heading.unit == "%" and heading.name in _NEVER_PER_CENT)
     symbol = _symbol(header, heading)
-    if heading.name not in _OTHER_MEANINGS or has_unit or heading.by_channel or not symbol:
+    if has_unit or heading.by_channel or not symbol or (heading.name not in _OTHER_MEANINGS and symbol == heading.name):
         return ""
-    return "" if _is_in_company(symbol, others, asked) else _OTHER_MEANINGS[heading.name]
+    # A lab that gives each of its elements a unit would have given this one too.
+    units = [
+        each.unit
+        for text, each in others.items()
+        if kind(each.name) == "element" and each.name not in _OTHER_MEANINGS and (each.unit or each.name in text)
+    ]
+    stands_out = not asked and bool(units) and all(units)
+    if heading.name not in _OTHER_MEANINGS:
+        return "an abbreviation" if stands_out else ""
+    return "" if not stands_out and _is_in_company(symbol, others, asked) else _OTHER_MEANINGS[heading.name]
 
 
 def _is_in_company(symbol: str, others: dict[str, Heading], asked: bool) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
-from timbercube.inputs.lab.headers import Layout, is_known
+from timbercube.inputs.lab.headers import Layout, Vocabulary, is_known
 from timbercube.inputs.sheets import Sheet
-from timbercube.inputs.units import read_unit
+from timbercube.inputs.units import read_unit, units_mentioned
 
 _SUMMARY = re.compile(
     r"(mean|average|median|sum|totals?|count|min(imum)?|max(imum)?|r?sd|st(d|andard)?\.? ?dev(iation)?\.?|"
-    r"lo[dq]|m?dl|(lower )?detection limits?|limit of (detection|quantification)|method|"
+    r"lo[dqr]|m?dl|rl|(lower )?(detection|reporting) limits?|limit of (detection|quantification)|(analysis )?method|"
     r"uncertainty|error|remarks?|comments?)[ :]*",
     re.IGNORECASE,
 )
@@ -30,14 +30,34 @@ _NUMBER = re.compile(r"[-−<> ]*[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _EDGE_ROWS = 30
 
 
-def take_units_row(sheet: Sheet, layout: Layout) -> Sheet:
-    """The sheet, with its row of units moved to `units`. Only rows such as Method or LOD may come before it."""
-    for at in range(0 if sheet.units else min(len(sheet), _EDGE_ROWS)):
-        if _is_units(sheet, at, layout):
-            return replace(sheet.without([at]), units=tuple(_row(sheet, at)))
-        if not _is_summary(sheet, at, layout):
+def take_header_rows(sheet: Sheet, layout: Layout, words: Vocabulary) -> Sheet:
+    """The sheet without the rows that continue its header. They may give its `units`, and headers that it lacks."""
+    headers, units, taken, unlabelled = list(sheet.headers), sheet.units, [], []
+    for at in range(min(len(sheet), _EDGE_ROWS)):
+        if _has_measurement(sheet, at, layout):
+            if _is_summary(sheet, at, layout):
+                continue
             break
-    return sheet
+        row = _row(sheet, at)
+        roles = {index: cell for index, cell in enumerate(row) if _is_lacking(cell, layout, words)}
+        roles = {index: cell for index, cell in roles.items() if index not in layout.read_as}
+        is_units = not units and _is_units(sheet, at, layout)
+        if roles or is_units:
+            headers = [roles.get(index, header) for index, header in enumerate(headers)]
+            units = tuple(row) if is_units else units
+            taken, unlabelled = [*taken, *unlabelled, at], []
+        elif not any(row[index] for index in layout.roles.values()):
+            unlabelled.append(at)  # such as each analyte's method
+        elif not _is_summary(sheet, at, layout):
+            break
+    return replace(sheet.without(taken), headers=headers, units=units) if taken else sheet
+
+
+def footer_rows(sheet: Sheet, layout: Layout) -> list[list[str]]:
+    """The lines of text under the last measurement."""
+    last = reversed(range(max(len(sheet) - _EDGE_ROWS, 0), len(sheet)))
+    below = takewhile(lambda at: not _has_measurement(sheet, at, layout), last)
+    return [_row(sheet, at) for at in below if _is_prose(sheet, at, layout)]
 
 
 def without_margins(sheet: Sheet, layout: Layout, notes: list[str]) -> Sheet:
@@ -90,6 +110,12 @@ def _repeated_headers(sheet: Sheet, rows: np.ndarray, layout: Layout) -> Iterato
             )
 
 
+def _is_lacking(cell: str, layout: Layout, words: Vocabulary) -> bool:
+    """Whether a cell is the header of a column that the table has not shown so far."""
+    role = (words.role(cell) or "-")[0]
+    return role in ("sample_id", "genus", "claim", "shipment_id") and role not in layout.roles
+
+
 def _analyte_columns(layout: Layout) -> list[int]:
     return [column.index for column in layout.measured]
 
@@ -130,4 +156,6 @@ def _is_prose(sheet: Sheet, at: int, layout: Layout) -> bool:
     if _has_measurement(sheet, at, layout):
         return False
     written = list(filter(None, _row(sheet, at)))
-    return bool(written and (len(written) == 1 or at in sheet.faults) and _PROSE.match(written[0]))
+    if not written or (len(written) > 1 and at not in sheet.faults):
+        return False
+    return bool(_PROSE.match(written[0]) or units_mentioned(written[0]))

@@ -22,7 +22,7 @@ _MISSING = (
 )
 # A number inside other text: <0.01, >900, <LOD (0.01), 12.5 ± 0.3 or -25.1‰.
 _DRESSED = (
-    r"(?i)^(?:(?:<=?|≤|＜) *(?:lo[dq] *[(:=]? *)?(?P<limit>[^()]+)\)?"
+    r"(?i)^(?:(?:n\.?d\.? *\(?)?(?:<=?|≤|＜) *(?:lo[dq] *[(:=]? *)?(?P<limit>[^()]+)\)?"
     r"|(?:>=?|≥|＞) *(?P<ceiling>.+)|(?P<central>[^±]+?) *(?:±|\+/-) *[\d.,]+|(?P<delta>.+?) *‰)$"
 )
 # A δ value cannot be this low, so it is a code for "missing".
@@ -43,7 +43,8 @@ def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: 
         _read_words(numbers, censored, names, part, sheet.decimal_comma)
     for column, value, signs in zip(columns, values, censored, strict=True):
         if column.qualifier_at is not None:
-            _qualify(value, signs, limit_signs(sheet.columns[column.qualifier_at]), column, part)
+            marks = limit_signs(sheet.columns[column.qualifier_at], sheet.headers[column.qualifier_at])
+            _qualify(value, signs, marks, column, part)
         scales.convert(value, sheet, column, part)
     for name, found in layout.analytes.items():
         mine = slice(names.index(name), names.index(name) + len(found))

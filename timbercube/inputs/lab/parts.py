@@ -16,16 +16,17 @@ import pyarrow.compute as pc
 from timbercube.errors import InputError
 from timbercube.inputs import cells
 from timbercube.inputs.lab.controls import find_controls
-from timbercube.inputs.lab.coordinates import read_coordinates, with_split_position
+from timbercube.inputs.lab.coordinates import read_coordinates, with_plain_coordinates
 from timbercube.inputs.lab.genera import read_genera
-from timbercube.inputs.lab.headers import Layout, Vocabulary, lay_out
-from timbercube.inputs.lab.margins import take_units_row, without_margins
+from timbercube.inputs.lab.headers import Layout, Vocabulary
+from timbercube.inputs.lab.margins import without_margins
 from timbercube.inputs.lab.measurements import read_measurements
 from timbercube.inputs.lab.paperwork import iso_date, read_volumes
 from timbercube.inputs.lab.scales import WantedScales
 from timbercube.inputs.lab.shapes import wide_batches
 from timbercube.inputs.lab.side_tables import join_side_tables
 from timbercube.inputs.lab.table import TEXT_COLUMNS, Part
+from timbercube.inputs.lab.table_start import start_table
 from timbercube.inputs.lab.unused import UnusedColumn, find_doubts
 from timbercube.inputs.materials import EXTRACTS, canonical_material
 from timbercube.inputs.sheets import Sheet, by_table, read_batches, stacked
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LARGE_BYTES = 2**22
+_CONTROLS_NAMED = 100
 
 
 @dataclass
@@ -107,7 +109,7 @@ class Reader:
         if self._is_manifest:
             return batches
         batches = wide_batches(batches, self.words)
-        return (with_split_position(batch, self.words) for batch in batches) if "lon" in self.roles else batches
+        return (with_plain_coordinates(batch, self.words) for batch in batches) if "lon" in self.roles else batches
 
     def _batches(self, source: InputFile | pd.DataFrame) -> Iterator[Sheet]:
         batches = self._shaped(source)
@@ -119,10 +121,10 @@ class Reader:
         return chain([first], batches)
 
     def _start(self, sheet: Sheet) -> tuple[Sheet, Layout]:
-        """The layout of a table, from its first batch, and that batch without its row of units."""
+        """The layout of a table, from its first batch, and that batch without the rows that belong to its header."""
+        sheet, layout = start_table(sheet, self.roles, self.words)
         headers = tuple(sheet.headers)
-        sheet = take_units_row(sheet, lay_out(headers, sheet.units, self.roles, self.words))
-        layout = lay_out(headers, sheet.units, self.roles, self.words)
+        self.notes += sheet.notes
         self._check(headers, layout)
         layout = self.scales.usable_columns(sheet, layout)
         self.scales.learn(sheet, layout, self.notes)
@@ -158,7 +160,9 @@ class Reader:
             return sheet
         controls, doubts = find_controls(sheet, layout, self.listed_ids)
         if controls.size:
-            names = cells.text(sheet.columns[layout.roles.get("sample_id", 0)].take(controls[:10])).to_pylist()
+            names = cells.text(
+                sheet.columns[layout.roles.get("sample_id", 0)].take(controls[:_CONTROLS_NAMED])
+            ).to_pylist()
             shown = ", ".join(
                 f"row {sheet.row_numbers[at]} ({name[:30]})" for at, name in zip(controls, names, strict=False)
             )

@@ -7,10 +7,10 @@ from itertools import islice
 from timbercube.errors import InputError
 from timbercube.inputs import cells
 from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
-from timbercube.inputs.lab.headers import Layout, Vocabulary, lay_out
-from timbercube.inputs.lab.margins import take_units_row
+from timbercube.inputs.lab.headers import Layout, Vocabulary
 from timbercube.inputs.lab.roles import MANIFEST_ROLES, SAMPLE_ROLES
 from timbercube.inputs.lab.shapes import wide_batches
+from timbercube.inputs.lab.table_start import start_table
 from timbercube.inputs.lab.unused import find_doubts
 from timbercube.inputs.sheets import by_table, read_batches
 from timbercube.storage import InputFile
@@ -37,12 +37,11 @@ def preview_columns(file: InputFile, analytes: Sequence[str], columns: ColumnMap
     firsts = (first for first, _ in by_table(batches))
     previews = []
     for sheet in wide_batches(firsts, words) if analytes else firsts:
-        headers = tuple(sheet.headers)
         try:
-            sheet = take_units_row(sheet, lay_out(headers, sheet.units, roles, words))
-            layout = lay_out(headers, sheet.units, roles, words)
+            sheet, layout = start_table(sheet, roles, words)
         except InputError:  # two columns have one role, which is for the user to settle here
             layout = Layout()
+        headers = sheet.headers
         doubts = {doubt.header: doubt.sentence for doubt in find_doubts(headers, layout, roles, words)}
         read_as = layout.read_as
         for index, header in enumerate(headers):

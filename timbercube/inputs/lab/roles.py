@@ -8,7 +8,7 @@ from functools import lru_cache
 _NAMES = {
     "sample_id": "sampleid samplecode sampleno samplenr samplenumber samplename sampleref sample specimenid id "
     "clientsampleid customersampleid clientid sampleidentifier samplelabel specimen identifier1 identifier "
-    "solutionlabel labsampleid probenid probennummer probenbezeichnung",
+    "solutionlabel labsampleid probenid probennummer probenbezeichnung probe syssamplecode",
     "genus": "genus declaredgenus species speciesname treespecies scientificname taxon declaredspecies woodspecies "
     "botanicalname latinname genera commonname tradename",
     "claim": "claim claims claimedorigin declaredorigin plotfile",
@@ -17,7 +17,8 @@ _NAMES = {
     "replicate": "replicate replicateno replicateid rep repeat",
     "lab": "lab laboratory labname",
     "material": "material samplematerial materialtype materialanalysed materialanalyzed matrix samplematrix fraction",
-    "sample_type": "sampletype qctype samplekind sampleclass samplecategory type analysistype solutiontype identifier2",
+    "sample_type": "sampletype qctype samplekind sampleclass samplecategory type analysistype solutiontype probentyp "
+    "identifier2",
     "is_control": "iscontrol isref isqc isstandard",
     "site": "site siteid sitecode sitename",
     "country": "country countrycode countryname",
@@ -27,12 +28,13 @@ _NAMES = {
     "referencenumber referenceno reference statement",
     "date": "date shipmentdate arrivaldate importdate deliverydate statementdate ddsdate invoicedate",
     "volume": "volumem3 volumeinm3 netvolumem3 quantitym3 volumecbm volumecubicmetres volumecubicmeters m3 cbm volume",
-    "analyte": "analyte analytename parameter parametername determinand element characteristicname variable component",
+    "analyte": "analyte analytename parameter parametername determinand element characteristicname variable component "
+    "chemicalname",
     "result": "result finalresult reportedresult resultvalue resultmeasurevalue value measuredvalue concentration conc "
-    "measurement amount",
+    "measurement amount ergebnis messwert",
 }
 _ROLES = {name: (role, rank) for role, names in _NAMES.items() for rank, name in enumerate(names.split())}
-_DEGREES = r"(?:decimal|degrees|degree|deg|dd|dms|wgs84|epsg4326|east|north|e|n)*"
+_DEGREES = r"(?:decimal|degrees|degree|deg|dd|dms|wgs84|epsg4326|east|north|west|south|[densw])*"
 
 SAMPLE_ROLES = (
     *("sample_id", "genus", "claim", "shipment_id", "supplier", "replicate", "lab", "site", "country"),

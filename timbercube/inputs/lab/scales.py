@@ -64,14 +64,19 @@ class WantedScales:
         codes = encoded.indices.to_numpy()
         part.faults.add(np.flatnonzero(codes >= _MAX_UNITS), f"{label(name)} has no clear unit. Check the row's.")
         values[codes >= _MAX_UNITS] = np.nan
-        for code, cell in enumerate(encoded.dictionary[:_MAX_UNITS].to_pylist()):
-            rows, unit = np.flatnonzero(codes == code), stated_unit(cell)
+        units = list(map(stated_unit, encoded.dictionary[:_MAX_UNITS].to_pylist()))
+        converted = [unit for unit in units if conversion(unit, self.units.get(name, "")) not in (None, 1)]
+        for code, unit in enumerate(units):
+            rows = np.flatnonzero(codes == code)
             if in_header and conversion(unit, in_header) != 1:
                 fault = f"{label(name)} is in {in_header} by its header, but in {unit} by its row. Correct one of them."
-                part.faults.add(rows[~np.isnan(values[rows])], fault)
-                values[rows] = np.nan
+            elif converted and not (in_header or unit):
+                fault = f"{label(name)} has no unit on this row, and other rows are in {converted[0]}. Give the row's."
             else:
                 self._convert(values, rows, in_header or unit, sheet, column, part)
+                continue
+            part.faults.add(rows[~np.isnan(values[rows])], fault)
+            values[rows] = np.nan
 
     def _convert(
         self, values: np.ndarray, rows: np.ndarray | slice, unit: str, sheet: Sheet, column: AnalyteColumn, part: Part
@@ -79,11 +84,13 @@ class WantedScales:
         name = column.heading.name
         factor = conversion(unit, self.units.get(name, ""))
         if factor is None:
-            part.faults.add(
-                np.arange(len(values))[rows][~np.isnan(values[rows])],
-                f"{label(name)} is in {unit}, which cannot be converted to the reference's {self.units[name]}. "
-                f"Ask the lab for {self.units[name]}, or remove the column {sheet.headers[column.index]!r}.",
+            fault = (
+                f"{label(name)} could be in {unit}, going by the rest of the sheet. Put its unit in its header or row."
+                if " or " in unit
+                else f"{label(name)} is in {unit}, which cannot be converted to the reference's {self.units[name]}. "
+                f"Ask the lab for {self.units[name]}, or remove the column {sheet.headers[column.index]!r}."
             )
+            part.faults.add(np.arange(len(values))[rows][~np.isnan(values[rows])], fault)
         if factor != 1:
             values[rows] *= np.nan if factor is None else factor
 
@@ -93,7 +100,7 @@ class WantedScales:
 
     def _announce(self, column: AnalyteColumn, unit: str, notes: list[str]) -> None:
         name = column.heading.name
-        if self.is_reference:
+        if self.is_reference and " or " not in unit:
             self.units.setdefault(name, unit)
         to = self.units.get(name)
         if to is None and kind(name) != "isotope":

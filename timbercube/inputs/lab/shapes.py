@@ -2,45 +2,32 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
-from timbercube.errors import InputError, LimitError
+from timbercube.errors import InputError
 from timbercube.inputs import cells
 from timbercube.inputs.header_rows import row_text
+from timbercube.inputs.lab.clues import understood_headers
 from timbercube.inputs.lab.headers import Vocabulary
-from timbercube.inputs.lab.limits import with_signs
+from timbercube.inputs.lab.long_tables import LongColumns, spread
 from timbercube.inputs.lab.roles import REFERENCE_ROLES, SAMPLE_ROLES
 from timbercube.inputs.sheets import Sheet, by_table, check_size, stacked
-from timbercube.inputs.units import read_unit, stated_unit
+from timbercube.inputs.units import read_unit
 
-# A long table is spread into a rectangle, which a few rows for each of many analytes would make huge.
-MAX_SPREAD_CELLS = 200_000_000
 _ROWS_LOOKED_AT = 500
 _LABEL_COLUMNS = 3
 _ID_OR_COUNTRY = r"[A-Z]{1,2}|[a-z]{1,2}|[A-Za-z]{1,2}[ _-]?\d+|\d+[A-Za-z]"
-
-
-@dataclass(frozen=True)
-class _Long:
-    """The positions of the columns of a table that has a row for each measurement."""
-
-    analyte: int
-    result: int
-    unit: int | None
-    qualifier: int | None
-    result_unit: str  # from a header such as "Result (mg/kg)"
-    keys: tuple[int, ...]  # those that tell one sample from another
-    sample_id: int | None
 
 
 def wide_batches(batches: Iterator[Sheet], words: Vocabulary) -> Iterator[Sheet]:
     """The batches of a file's tables. One that is wide already passes through, and any other comes whole."""
     for first, table in by_table(batches):
         if long := _as_long(first, words):
-            yield _spread(stacked(table), long, words)
+            yield spread(stacked(table), long, words)
         elif (labels := _label_column(first, words)) is not None:
             yield _turned(stacked(table), labels, words)
         else:
@@ -56,7 +43,7 @@ def _first_cells(sheet: Sheet, index: int) -> list[str]:
     return cells.text(sheet.columns[index][:_ROWS_LOOKED_AT]).to_pylist()
 
 
-def _as_long(sheet: Sheet, words: Vocabulary) -> _Long | None:
+def _as_long(sheet: Sheet, words: Vocabulary) -> LongColumns | None:
     """A long table has a column of results, and one whose cells are the names of analytes."""
     ranked = sorted((role, index) for index, header in enumerate(sheet.headers) if (role := _role(header, words)))
     # Only the best of several ids counts, since the lab's own may differ between one sample's instruments.
@@ -67,13 +54,22 @@ def _as_long(sheet: Sheet, words: Vocabulary) -> _Long | None:
     if analyte is None:
         return None
 
-    def nearest(what: str) -> int | None:
-        found = [at for at, header in enumerate(sheet.headers) if words.companion(header) == (what, "")]
-        return min(found, key=lambda at: abs(at - result), default=None)
-
-    keys = tuple(index for role, index in roles.items() if role in (*SAMPLE_ROLES, *REFERENCE_ROLES))
-    unit = _split_unit(sheet.headers[result])[1]
-    return _Long(analyte, result, nearest("unit"), nearest("qualifier"), unit, keys, roles.get("sample_id"))
+    headers = understood_headers(sheet, words)
+    units, qualifiers = (
+        [at for at, header in enumerate(headers) if words.companion(header) == (what, "")]
+        for what in ("unit", "qualifier")
+    )
+    keys = [index for role, index in roles.items() if role in (*SAMPLE_ROLES, *REFERENCE_ROLES)]
+    keys += [at for at, header in enumerate(headers) if header == "type" and at not in keys]
+    return LongColumns(
+        analyte=analyte,
+        result=result,
+        unit=min(units, key=lambda at: abs(at - result), default=None),
+        qualifiers=tuple(qualifiers),
+        result_unit=_split_unit(sheet.headers[result])[1],
+        keys=tuple(keys),
+        sample_id=roles.get("sample_id"),
+    )
 
 
 def _role(header: str, words: Vocabulary) -> tuple[str, int] | None:
@@ -98,58 +94,6 @@ def _column_of_names(sheet: Sheet, headed: int | None, words: Vocabulary) -> int
         return None
     best = max((at for at, header in enumerate(sheet.headers) if not words.role(header)), key=count, default=None)
     return best if best is not None and count(best) else None
-
-
-def _spread(sheet: Sheet, long: _Long, words: Vocabulary) -> Sheet:
-    """A long table with a column for each analyte and unit. An analyte that a sample repeats starts another row."""
-    result_unit = long.result_unit
-    if len(sheet) and not cells.filled(sheet.columns[long.analyte][:1])[0] and 0 not in sheet.faults:
-        cell = cells.text(sheet.columns[long.result][:1])[0].as_py()
-        if not re.search(r"^[-<>]?[\d.,]+$", cell):  # a row of units
-            sheet, result_unit = sheet.without([0]), stated_unit(cell) or result_unit
-    names = cells.text(sheet.columns[long.analyte])
-    units = pa.repeat("", len(sheet)) if long.unit is None else cells.text(sheet.columns[long.unit])
-    results = sheet.columns[long.result]
-    if long.qualifier is not None:
-        results = with_signs(cells.text(results), sheet.columns[long.qualifier])
-    faults = dict(sheet.faults)
-    if long.sample_id is not None:
-        nameless = np.flatnonzero(~cells.filled(sheet.columns[long.sample_id])).tolist()
-        faults |= dict.fromkeys(nameless, "The row has no sample_id, so its result belongs to no sample. Give it one.")
-    apart = np.zeros(len(sheet), np.int64)
-    apart[list(faults)] = np.arange(len(faults)) + 1
-    sample, _ = cells.distinct_rows([apart, *(cells.text(sheet.columns[index]) for index in long.keys)])
-    measured, _ = cells.distinct_rows([sample, names])
-    row, first_rows = cells.distinct_rows([sample, _earlier_equals(measured)])
-    column, first_of_column = cells.distinct_rows([names, units])
-    check_size(sheet.name, len(first_rows), len(first_of_column))
-    if len(first_rows) * len(first_of_column) > MAX_SPREAD_CELLS:
-        raise LimitError(
-            f"{sheet.name} has more than the limit of {MAX_SPREAD_CELLS:,} samples times analytes. Split it."
-        )
-    source = np.full((len(first_of_column), len(first_rows)), -1, np.int32)
-    source[column, row] = np.arange(len(sheet))
-
-    spread = (long.analyte, long.result, long.unit, long.qualifier)
-    # What else a long table has is about one result, as SE and N are, and is no analyte.
-    kept = [at for at, header in enumerate(sheet.headers) if at not in spread and not words.analyte(header)]
-    return replace(
-        sheet,
-        headers=[sheet.headers[at] for at in kept] + names.take(first_of_column).to_pylist(),
-        columns=[sheet.columns[at].take(first_rows) for at in kept]
-        + [results.take(pa.array(at, mask=at < 0)) for at in source],
-        units=("",) * len(kept) + tuple(unit or result_unit for unit in units.take(first_of_column).to_pylist()),
-        row_numbers=sheet.row_numbers[first_rows],
-        faults={int(row[at]): fault for at, fault in faults.items()},
-    )
-
-
-def _earlier_equals(codes: np.ndarray) -> np.ndarray:
-    """How many times each code has come before."""
-    order = np.argsort(codes, kind="stable")
-    counts = np.empty(len(codes), np.int64)
-    counts[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-    return counts
 
 
 def _label_column(sheet: Sheet, words: Vocabulary) -> int | None:
@@ -188,7 +132,11 @@ def _turned(sheet: Sheet, label_at: int, words: Vocabulary) -> Sheet:
     for at, fault in sheet.faults.items():
         if words.knows(rows[len(top) + at][label_at]):
             raise InputError(f"{sheet.name} row {sheet.row_numbers[at]}: {fault}")
-    rows = [row for row in rows if any(row[label_at + 1 :])]
+    # A row that has only a label is a title, or a heading for the analytes below it. Turned, they are on its right.
+    is_kept = [any(row[label_at + 1 :]) for row in rows]
+    places = np.cumsum(is_kept).tolist()
+    titles = [[""] * at + [" ".join(row)] for at, row, kept in zip(places, rows, is_kept, strict=True) if not kept]
+    rows = list(compress(rows, is_kept))
     labels = [row[label_at] for row in rows]
     first_analyte = next((at for at, label in enumerate(labels) if words.analyte(label)), 0)
     roles = [(words.role(label) or ("", 0))[0] for label in labels]
@@ -208,9 +156,11 @@ def _turned(sheet: Sheet, label_at: int, words: Vocabulary) -> Sheet:
         units=units,
         row_numbers=np.array(samples, int) + 1,
         faults={},
+        top=[*titles, labels],
         notes=[*sheet.notes, f"{sheet.name} has a column for each sample, so its row numbers count columns."],
     )
 
 
 def _holds_units(column: list[str], words: Vocabulary) -> bool:
-    return any(words.companion(cell) == ("unit", "") or read_unit(cell) for cell in column)
+    has_numbers = any(re.fullmatch(r"[-−<]?[\d.,]+", cell) for cell in column[1:])
+    return not has_numbers and any(words.companion(cell) == ("unit", "") or read_unit(cell) for cell in column)

@@ -1,7 +1,6 @@
 """Tables that only make sense together, such as a worksheet of samples and one of their sites' positions."""
 
 import contextlib
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,6 @@ from timbercube.inputs import cells
 from timbercube.inputs.lab.headers import Layout, Vocabulary, lay_out
 from timbercube.inputs.sheets import Sheet
 
-# In this order, a table of trees can give a sample its site, and a table of sites can then give its position.
 _KEYS = ("sample_id", "site", "shipment_id")
 
 
@@ -32,15 +30,21 @@ def join_side_tables(
     changed: dict[str, Sheet | None] = {}
     for table in (table for table in tables if not _is_side(layouts[table.name])):
         own = dict(layouts[table.name].roles)
-        for key, other in itertools.product(_KEYS, tables):
+        # A table of trees can give a sample its site, and on the second round a table of sites gives its position.
+        for other in tables * 2:
             theirs, is_side = layouts[other.name].roles, _is_side(layouts[other.name])
             gives = [role for role in theirs if role not in own and (is_side or role in required)]
             # A table of samples has many rows for a site, and says nothing about the site itself.
-            is_key = key in own and key == next((each for each in _KEYS if each in theirs), None)
-            if is_key and gives:
+            key = next((each for each in _KEYS if each in theirs), "")
+            pairs = [(own[key], theirs[key])] if key in own else []
+            if is_side and "lon" in gives and "genus" not in theirs:
+                pairs += _other_keys(table, own, other, theirs)
+            if pairs and gives:
+                key_at, other_key_at = max(pairs, key=lambda pair: _rows_found(table, other, *pair))
+                gives = [role for role in gives if role != key]
                 own |= {role: len(table.headers) + place for place, role in enumerate(gives)}
                 table = changed[table.name] = _looked_up(
-                    table, own[key], other, theirs[key], [theirs[r] for r in gives]
+                    table, key_at, other, other_key_at, {role: theirs[role] for role in gives}
                 )
                 if is_side:
                     changed[other.name] = None
@@ -54,14 +58,33 @@ def _is_side(layout: Layout) -> bool:
     )
 
 
-def _looked_up(table: Sheet, key_at: int, other: Sheet, other_key_at: int, wanted: list[int]) -> Sheet:
+def _other_keys(table: Sheet, own: dict[str, int], other: Sheet, theirs: dict[str, int]) -> list[tuple[int, int]]:
+    """More pairs of columns that may tie samples to their positions: those with one header, and those of sites."""
+    unknown = [at for at, header in enumerate(other.headers) if header and at not in theirs.values()]
+    pairs = [(table.headers.index(other.headers[at]), at) for at in unknown if other.headers[at] in table.headers]
+    pairs += [(own["site"], theirs.get("site", 0))] if "site" in own else []
+    return [pair for pair in pairs if 2 * _rows_found(table, other, *pair) > len(table)]
+
+
+def _rows_found(table: Sheet, other: Sheet, key_at: int, other_key_at: int) -> int:
+    """How many rows of `table` have a key that `other` lists exactly once."""
+    counts = pc.value_counts(cells.text(other.columns[other_key_at]))
+    once = counts.field("values").filter(pc.equal(counts.field("counts"), 1))
+    keys = cells.text(table.columns[key_at])
+    return int((np.asarray(pc.is_in(keys, once)) & cells.filled(keys)).sum())
+
+
+def _looked_up(table: Sheet, key_at: int, other: Sheet, other_key_at: int, gives: dict[str, int]) -> Sheet:
+    """The table with the columns that `other` gives, which are listed by role."""
+    wanted = list(gives.values())
     keys, other_keys = cells.text(table.columns[key_at]), cells.text(other.columns[other_key_at])
     found = pc.index_in(pc.if_else(cells.filled(keys), keys, None), other_keys, skip_nulls=True)
     _, distinct = cells.distinct_rows([other_keys, *(cells.text(other.columns[at]) for at in wanted)])
     counts = pc.value_counts(other_keys.take(distinct))
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     shifted = other_keys.take(pa.array(list(other.faults), pa.int64()))
-    unclear = np.asarray(pc.is_in(keys, pa.concat_arrays([repeated, shifted]))) & cells.filled(keys)
+    unclear = np.asarray(pc.is_in(keys, pa.concat_arrays([repeated, shifted])))
+    unclear = (unclear | (np.asarray(found.is_null()) & ("lon" in gives))) & cells.filled(keys)
     faults = {
         at: f"{other.name} has no one clear row for {keys[at]}. Give it exactly one."
         for at in np.flatnonzero(unclear).tolist()

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from timbercube.inputs import cells
 from timbercube.inputs.lab.table import Part
-from timbercube.inputs.statements import manifest_rows
+from timbercube.inputs.statements import read_statements
 from timbercube.storage import InputFile
 
 # Only a statement's row fills these.
@@ -18,24 +18,20 @@ _BREAK = "\0"
 
 def statement_part(file: InputFile) -> Part:
     """A row for each statement in a file. `statement_names` holds all that it may be called by, the surest first."""
-    rows = manifest_rows(file)
-    stem, folder = (
-        posixpath.splitext(posixpath.basename(file.name))[0],
-        posixpath.basename(posixpath.dirname(file.name)),
-    )
-    shared = [file.name, posixpath.basename(file.name), stem, folder]
-    names = [
-        _BREAK.join(filter(None, [row["reference"], row["internal_reference"], *shared])) for row in rows.to_pylist()
-    ]
+    statements, base = read_statements(file), posixpath.basename(file.name)
+    stem, folder = posixpath.splitext(base)[0], posixpath.basename(posixpath.dirname(file.name))
+    names = ([each.reference, each.internal_reference, file.name, base, stem, folder] for each in statements)
     text = {
-        "shipment_id": pc.if_else(pc.equal(rows["reference"], ""), stem, rows["reference"]).combine_chunks(),
-        "genus": rows["species"].combine_chunks(),
-        "statement_claim": rows["claim"].combine_chunks(),
-        "statement_names": cells.text(pa.array(names, pa.string())),
+        "shipment_id": [each.reference or stem for each in statements],
+        "genus": [";".join(each.species) for each in statements],
+        "statement_claim": [each.reference or file.name for each in statements],
+        "statement_names": [_BREAK.join(filter(None, each)) for each in names],
+        "reference": [each.reference for each in statements],
+        "date": [each.date for each in statements],
     }
-    text |= {name: rows[name].combine_chunks() for name in ("reference", "date")}
-    volumes = cells.numbers(rows["volume_m3"].combine_chunks())
-    return Part(file.name, np.arange(len(rows)) + 1, text, {"volume": volumes})
+    columns = {role: cells.text(pa.array(column, pa.string())) for role, column in text.items()}
+    volumes = np.array([float(each.volume_m3 or "nan") for each in statements])
+    return Part(file.name, np.arange(len(statements)) + 1, columns, {"volume": volumes})
 
 
 def link_statements(manifest: pa.Table, samples: pa.Table | None = None) -> pa.Table:

@@ -1,7 +1,6 @@
 """Which of a file's columns give each plot's id, shipment, country and area, and which others may have been meant."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 
 from timbercube.inputs import cells
 from timbercube.inputs.columns import IGNORE, ColumnMap
+from timbercube.inputs.header_rows import header_words
 from timbercube.inputs.plots.features import Features
 
 Column: TypeAlias = pa.Array | Sequence[Any]
@@ -20,9 +20,10 @@ OWN_ID, PLACEMARK_ID = "feature id", "placemark id"
 _LAND = "(plot|plantation|parcell?[ae]?|farm|stand|field|polygon|compartment|block|site|estate|garden)"
 _CODE = "(id|uid|identifier|code|no|nr|num|number|ref|reference)"
 _LAND_CODE = f"{_LAND} ?{_CODE}|{_CODE} (de |of )?{_LAND}"
-_SURFACE = f"({_LAND} |land |total |gis |net )?(area|size|surface|superficie|flache)( in)?"
+_AREA = "area|size|surface|superficie|flache|powierzchnia|plocha|platiba|plotas|pindala|luas|площадь"
+_SURFACE = f"({_LAND} |land |total |gis |net |harvest(ed)? )?({_AREA})( in)?"
 _HECTARES_IN = {"ha|hectares?": 1, "m ?2|sq ?m|square met(er|re)s": 1e-4, "km ?2|sq ?km": 100, "acres?|ac": 0.404_685_6}
-# Each field's headers, best first, as patterns of `words`. A shapefile cuts headers to ten characters.
+# Each field's headers, best first, as patterns of `header_words`. A shapefile cuts headers to ten characters.
 _FIELDS = {
     "plot_id": (
         *("plotid", "id", "featureid", "name", "productionplace", "production"),
@@ -35,7 +36,11 @@ _FIELDS = {
         *("producercountry", "producerco", "country", "countrycode", "isoa2", "isoa3"),
         "countryof(origin|production|harvest)|(origin|production|harvest)country",
     ),
-    "area": ("area", "area(in)?(ha|hectares)|hectares", f"{_SURFACE} ({'|'.join(_HECTARES_IN)})|ha|acres"),
+    "area": (
+        "area",
+        "area(in)?(ha|hectares)|hectares|hectarage",
+        f"{_LAND} area|{_SURFACE} ({'|'.join(_HECTARES_IN)})|ha|acres",
+    ),
     "area_unit": ("area(units?|uom)", "units?|uom"),
     "region_name": ("name", "region", "province", "concession", "name2", "name1", "namelatn", "nameen", "shapename"),
     "region_code": ("iso31662", "shapeiso", "nutsid", "code"),
@@ -55,16 +60,10 @@ _SEARCHED = 30
 
 
 @lru_cache(4096)
-def words(header: object) -> str:
-    """A header's words in lower case, without accents: "ProducerCountry_2" is "producer country 2"."""
-    plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", str(header)))
-    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold()))
-
-
-@lru_cache(4096)
 def _ranks(header: str) -> dict[str, int]:
     """The fields that a header can give, and how good it is for each."""
-    spellings = words(header), words(header).replace(" ", "")
+    spaced = re.sub(" (required|mandatory|optional)$", "", header_words(header))
+    spellings = spaced, spaced.replace(" ", "")
     return {
         name: rank
         for name, patterns in _FIELDS.items()
@@ -101,9 +100,9 @@ class Attributes:
             return header
         if said.name == IGNORE:
             return ""
-        if words(said.name) == "area":
+        if header_words(said.name) == "area":
             return f"area {said.unit or _area_unit(header) or 'ha'}"
-        return said.name if _ranks(said.name) or re.fullmatch(_PLACES, words(said.name)) else header
+        return said.name if _ranks(said.name) or re.fullmatch(_PLACES, header_words(said.name)) else header
 
     def is_field(self, header: str) -> bool:
         return bool(_ranks(self.meaning(header)))
@@ -138,7 +137,7 @@ class Attributes:
             hectares = _hectares(column, unit, comma)
             if row_units is not None and not unit and _key(header) == "area":
                 units = row_units.dictionary_encode()
-                scales = np.array([_hectares_in(words(each)) for each in units.dictionary.to_pylist()])
+                scales = np.array([_hectares_in(header_words(each)) for each in units.dictionary.to_pylist()])
                 hectares = hectares * scales[units.indices.to_numpy()]
             batch.area_ha = np.where(np.isnan(batch.area_ha), hectares, batch.area_ha)
         remarks = [batch.remark, self._settle_ids(batch, given, repeats), *self._unused(batch, given)]
@@ -151,8 +150,8 @@ class Attributes:
     def _settle_ids(self, batch: Features, given: dict[str, pa.Array], repeats: bool) -> str:
         """Where the id is in doubt, a plot answers to a second column too, so that no claim gets the wrong plot."""
         best = self._ranked(given).get("plot_id", [""])[0]
-        if words(self.meaning(best)).startswith("plot") or (
-            re.fullmatch(_LAND_CODE, words(best)) and _is_distinct(given[best])
+        if header_words(self.meaning(best)).startswith("plot") or (
+            re.fullmatch(_LAND_CODE, header_words(best)) and _is_distinct(given[best])
         ):
             return ""
         others = [header for header in given if header != best and self.meaning(header) == header]
@@ -160,14 +159,21 @@ class Attributes:
         rivals = [header for header in rivals if not best or _is_distinct(given[header])]
         rivals.sort(key=lambda h: (h != self._guessed_id, not _is_distinct(given[h]), "plot_id" not in _ranks(h)))
         remedy = "Use --columns to say which is the plot_id."
+
+        def labels() -> list[str]:
+            """The columns whose cells could be ids, though their headers do not say so."""
+            found = [header for header in others if _could_be_ids(given[header], repeats) and not _resemblance(header)]
+            return [header for header in found if not _ranks(header).keys() & {"country", "shipment_id"}]
+
         if not best and rivals and (repeats or rivals[0] == self._guessed_id or _is_distinct(given[rivals[0]])):
             best = self._guessed_id = rivals.pop(0)
             batch.text["plot_id"] = given[best]
+            if not rivals and _counts_rows(given[best]):
+                rivals = labels()
             if not rivals:
                 return f"{self.name} has no plot_id, so its column {best!r} was taken for it."
         elif not rivals and (not best or (_key(best) in _COUNTERS and _counts_rows(given[best]))):
-            rivals = [header for header in others if _could_be_ids(given[header], repeats) and not _resemblance(header)]
-            rivals = [header for header in rivals if not _ranks(header).keys() & {"country", "shipment_id"}]
+            rivals = labels()
         if not rivals or given[rivals[0]].equals(batch.text.get("plot_id", pa.nulls(0))):
             return ""
         batch.text["alias"] = _first_filled(batch.text.get("alias"), given[rivals[0]])
@@ -191,7 +197,7 @@ class Attributes:
 @lru_cache(4096)
 def _resemblance(header: str) -> str:
     """What a header looks like: "shipment", "id", "outline", "radius" or nothing."""
-    spaced = words(header)
+    spaced = header_words(header)
     if "radius" in spaced.split():
         return "radius"
     if _LIKE_A_SHIPMENT.search(spaced):
@@ -202,7 +208,7 @@ def _resemblance(header: str) -> str:
 
 
 def _key(header: str) -> str:
-    return words(header).replace(" ", "")
+    return header_words(header).replace(" ", "")
 
 
 def _listed(headers: list[str]) -> str:
@@ -232,7 +238,7 @@ def _first_filled(first: pa.Array | None, second: pa.Array) -> pa.Array:
 
 
 def _area_unit(header: str) -> str:
-    found = re.search(rf"\b({'|'.join(_HECTARES_IN)})$", words(header))
+    found = re.search(rf"\b({'|'.join(_HECTARES_IN)})$", header_words(header))
     return found[0] if found else ""
 
 

@@ -11,15 +11,16 @@ import shapely
 
 from timbercube.inputs import cells
 from timbercube.inputs.degrees import to_degrees
+from timbercube.inputs.header_rows import header_words
 from timbercube.inputs.plots import layout, limits, wkb
-from timbercube.inputs.plots.attributes import words
 from timbercube.inputs.plots.features import Features
 from timbercube.inputs.plots.mappings import Unusable, from_geometries
 from timbercube.inputs.plots.repair import CLOSED
-from timbercube.inputs.positions import LAT_FIRST, LON_FIRST, read_positions, stated_order
+from timbercube.inputs.positions import LABELLED, LAT_FIRST, LON_FIRST, read_positions, stated_order
 from timbercube.inputs.sheets import Sheet
 
-_HEMISPHERE = r"(?i)^([nsew])(orth|outh|ast|est)$"
+# pandas saves a mapping as Python prints it.
+_PYTHON_TO_JSON = str.maketrans("'()", '"[]')
 _WKT_ORDER = (
     "The header puts the latitude first, but WKT puts the longitude first. "
     "Swap the numbers if the header is right, and say with --columns that the column is the outline."
@@ -34,12 +35,13 @@ def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray) ->
     text = pc.replace_substring(pc.replace_substring(cells.text(column), "\u00a0", " "), "−", "-")
     wanted = wanted & cells.filled(text)
     is_wkt = wanted & cells.matches(text, "^[A-Za-z]{4}")
+    is_wkt[is_wkt] = ~cells.matches(text.filter(is_wkt), LABELLED)
     batch = _from_wkt(name, pc.if_else(is_wkt, text, ""))
     order = stated_order(header)
     if order == LAT_FIRST and re.search("(?i)lat.*(lon|lng)", header):
         batch.faults |= dict.fromkeys(np.flatnonzero(is_wkt).tolist(), _WKT_ORDER)
     if (rows := np.flatnonzero(wanted & ~is_wkt)).size:
-        nested_order = order or LON_FIRST * (layout.is_geometry(header) or "json" in words(header))
+        nested_order = order or LON_FIRST * (layout.is_geometry(header) or "json" in header_words(header))
         shapes = [_shape(cell, nested_order if cell[0] == "[" else order) for cell in text.take(rows).to_pylist()]
         found = from_geometries(shapes)
         batch.wkb = pc.replace_with_mask(batch.wkb, wanted & ~is_wkt, found.wkb)
@@ -52,8 +54,9 @@ def _shape(cell: str, order: str) -> Any:
     try:
         if re.match(layout.HEX_WKB, cell):
             return bytes.fromhex(cell.removeprefix("\\x"))
-        if cell.startswith("{"):
-            return _geometry(msgspec.json.decode(cell if '"' in cell else cell.replace("'", '"')))
+        if cell.startswith("{") and (re.match(layout.GEOJSON, cell) or not re.search(LABELLED, cell)):
+            text = cell if '"' in cell else cell.replace(",)", ")").translate(_PYTHON_TO_JSON)
+            return _geometry(msgspec.json.decode(text))
         if order == LON_FIRST and re.match(r"(\[\s*){3}", cell):
             depth = cell[: len(cell) - len(cell.lstrip("[ \n"))].count("[")
             return {"type": "Polygon" if depth == 3 else "MultiPolygon", "coordinates": msgspec.json.decode(cell)}
@@ -104,9 +107,9 @@ def _from_wkt(name: str, text: pa.Array) -> Features:
     return batch
 
 
-def read_points(sheet: Sheet, pair: tuple[layout.Axis, layout.Axis]) -> tuple[np.ndarray, dict[int, str]]:
+def read_points(sheet: Sheet, pair: tuple[int, int]) -> tuple[np.ndarray, dict[int, str]]:
     """The two coordinates of each row, NaN where they are blank or unreadable; and the faults of the latter."""
-    columns = [_whole_coordinate(sheet, axis) for axis in pair]
+    columns = [sheet.columns[at] for at in pair]
     numbers, faults = cells.read_numbers(columns, sheet.decimal_comma), dict[int, str]()
     for position, cell in zip(numbers.unread.tolist(), numbers.written.to_pylist(), strict=True):
         axis, row = divmod(position, len(sheet))
@@ -117,22 +120,10 @@ def read_points(sheet: Sheet, pair: tuple[layout.Axis, layout.Axis]) -> tuple[np
         else:
             fault = f"The coordinate {cell[:40]!r} is not clearly a number. Write decimal degrees, such as 24.836344."
             faults.setdefault(row, fault)
-    for values, axis in zip(numbers.values, pair, strict=True):
-        if re.search(r"\b(s|south|w|west)$", words(sheet.headers[axis.column])) and not re.search(
-            r"\b(n|north|e|east)\b", words(sheet.headers[axis.column])
-        ):
-            values[:] = -np.abs(values)
     return numbers.values, faults
 
 
-def _whole_coordinate(sheet: Sheet, axis: layout.Axis) -> pa.Array:
-    """A coordinate's column, joined with its minutes, seconds and hemisphere where they have their own."""
-    if not axis.parts:
-        return sheet.columns[axis.column]
-    degrees = cells.text(sheet.columns[axis.column])
-    pieces = [pc.replace_substring_regex(degrees, r"^(-?\d+)$", r"\1°")]
-    for part, mark in (("minutes", "'"), ("seconds", '"'), ("hemisphere", "")):
-        if part in axis.parts:
-            text = pc.replace_substring_regex(cells.text(sheet.columns[axis.parts[part]]), _HEMISPHERE, r"\1")
-            pieces.append(pc.replace_substring_regex(text, r"(\d)$", rf"\1{mark}"))
-    return pc.if_else(cells.filled(degrees), pc.binary_join_element_wise(*pieces, ""), "")
+def coordinates_of(points: Features) -> np.ndarray:
+    """The two coordinates of each row, NaN where it has no point."""
+    shapes = shapely.from_wkb(points.wkb.to_numpy(zero_copy_only=False), on_invalid="ignore")
+    return np.array([shapely.get_x(shapes), shapely.get_y(shapes)])

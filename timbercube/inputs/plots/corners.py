@@ -18,10 +18,8 @@ UNNUMBERED = "Several points share an id. If they are the corners of one outline
 def plot_numbers(batch: Features) -> np.ndarray:
     """A number for each row, which those of one plot share. A row with no id continues the plot above it."""
     names = batch.text.get("plot_id", batch.text.get("alias", pa.repeat("", len(batch))))
-    above = np.maximum.accumulate(np.arange(len(batch)) * cells.filled(names))
     shipments = batch.text.get("shipment_id", pa.repeat("", len(batch)))
-    shipments = shipments.take(np.maximum.accumulate(np.arange(len(batch)) * cells.filled(shipments)))
-    return pc.binary_join_element_wise(shipments, names.take(above), "\0").dictionary_encode().indices.to_numpy()
+    return cells.distinct_rows([column.take(cells.last_filled(column)) for column in (shipments, names)])[0]
 
 
 def has_several_points(batch: Features) -> bool:

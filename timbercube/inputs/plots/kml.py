@@ -1,5 +1,6 @@
 """KML: every placemark, in every folder. Nothing that the file links to is opened."""
 
+import html
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from timbercube.inputs.plots.mappings import Unusable, from_mappings
 from timbercube.inputs.xml_files import elements
 
 _SHAPES = ("Point", "LineString", "LinearRing", "Polygon", "Track", "MultiGeometry", "MultiTrack")
+_ROW = re.compile(r"<tr[^<>]*>\s*<t[dh][^<>]*>([^<>]+)</t[dh]>\s*<td[^<>]*>(?!&lt;Null)([^<>]*)</td>\s*</tr>", re.I)
 _LINK = "A NetworkLink points to another file, which is never opened. Save the linked places in the KML itself."
 
 
@@ -26,6 +28,10 @@ def read_kml(name: str, path: Path, attributes: Attributes) -> Iterator[Features
 def _properties(placemark: ElementTree.Element) -> dict[str, Any]:
     # Exporters number the id attribute themselves, so it ranks below the name.
     properties = {PLACEMARK_ID: placemark.get("id"), "name": placemark.findtext("name")}
+    # ArcGIS writes the attributes as a table in the description.
+    properties |= {
+        key.strip(): html.unescape(cell) for key, cell in _ROW.findall(placemark.findtext("description", ""))
+    }
     properties |= {data.get("name", ""): data.findtext("value") for data in placemark.iter("Data")}
     return properties | {data.get("name", ""): data.text for data in placemark.iter("SimpleData")}
 

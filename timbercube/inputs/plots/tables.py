@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -14,15 +13,17 @@ import shapely
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
+from timbercube.inputs.header_rows import header_words, row_text
 from timbercube.inputs.plots import corners, limits, wkb
-from timbercube.inputs.plots.attributes import Attributes, words
-from timbercube.inputs.plots.cell_shapes import read_points, read_shapes
+from timbercube.inputs.plots.attributes import Attributes
+from timbercube.inputs.plots.cell_shapes import coordinates_of, read_points, read_shapes
 from timbercube.inputs.plots.crs import stated_crs
 from timbercube.inputs.plots.features import BATCH_ROWS, Features, stand_in
-from timbercube.inputs.plots.layout import PlotColumns, find_layout, is_geometry, names_a_place
+from timbercube.inputs.plots.layout import PlotColumns, axis_of, find_layout, is_geometry, names_a_place
 from timbercube.inputs.plots.mappings import from_geometries
 from timbercube.inputs.plots.selection import COORDINATES
-from timbercube.inputs.sheets import Sheet, read_batches
+from timbercube.inputs.sheets import Sheet, by_table, read_batches, stacked
+from timbercube.inputs.split_degrees import with_whole_degrees
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -53,10 +54,13 @@ def read_table(source: "InputFile | pd.DataFrame", attributes: Attributes) -> It
     def known(header: str) -> bool:
         return attributes.is_field(header) or names_a_place(attributes.meaning(header))
 
+    def axis(header: str) -> str:
+        return axis_of(attributes.meaning(header))
+
     without: list[Sheet] = []
     found = False
-    for _, group in groupby(read_batches(source, known), lambda sheet: sheet.name):
-        sheets, layout = iter(group), None
+    for _, table in by_table(read_batches(source, known)):
+        sheets, layout = (with_whole_degrees(sheet, axis) for sheet in table), None
         for sheet in sheets:
             if (layout := find_layout(sheet, attributes) or layout) is None:
                 without.append(sheet)
@@ -80,34 +84,23 @@ def _read_sheet(sheet: Sheet, rest: Iterator[Sheet], layout: PlotColumns, attrib
     """One batch of a table, or all that is left of it if it lists corners: those of a plot may be anywhere."""
     label = layout.others.get("corner")
     batch, xy, sheet = _rows(sheet, layout, attributes, repeats=label is not None)
-    if len(layout.pairs) != 1 or not corners.has_several_points(batch):
+    if len(layout.pairs) > 1 or not (layout.pairs or label is not None) or not corners.has_several_points(batch):
         return batch
     # Without ids, "Point 1, 2, 3" may as well be three plots, unless the numbers start again.
     if label is not None and "plot_id" not in batch.text:
-        is_certain = re.match("vert|corner", words(attributes.meaning(sheet.headers[label])))
+        is_certain = re.match("vert|corner", header_words(attributes.meaning(sheet.headers[label])))
         label = label if is_certain or len(sheet.columns[label].unique()) < len(sheet) else None
     elif label is None:
-        counts = (at for at, header in enumerate(sheet.headers) if words(header) in ("no", "nr", "number"))
+        counts = (at for at, header in enumerate(sheet.headers) if header_words(header) in ("no", "nr", "number"))
         label = next((at for at in counts if len(sheet.columns[at].unique()) < len(sheet)), None)
     if label is None and not corners.closed_runs(batch, xy):
         if "plot_id" in batch.text and cells.filled(batch.text["plot_id"]).all():
             batch.remark = f"{batch.remark} {sheet.name}: {corners.UNNUMBERED}".strip()
         return batch
     if more := list(rest):
-        batch, xy, sheet = _rows(_joined([sheet, *more]), layout, attributes, repeats=True)
+        batch, xy, sheet = _rows(stacked([sheet, *more]), layout, attributes, repeats=True)
+    xy = xy if layout.pairs else coordinates_of(batch)
     return corners.join_corners(batch, xy, None if label is None else sheet.columns[label])
-
-
-def _joined(sheets: list[Sheet]) -> Sheet:
-    starts = np.cumsum([0, *map(len, sheets[:-1])]).tolist()
-    return replace(
-        sheets[0],
-        columns=[pa.concat_arrays(parts) for parts in zip(*(sheet.columns for sheet in sheets), strict=True)],
-        row_numbers=np.concatenate([sheet.row_numbers for sheet in sheets]),
-        faults={
-            start + at: why for start, sheet in zip(starts, sheets, strict=True) for at, why in sheet.faults.items()
-        },
-    )
 
 
 def _rows(
@@ -118,15 +111,22 @@ def _rows(
     sheet = sheet.without(_totals(sheet, layout))
     batch, xy = Features.from_wkb(pa.nulls(len(sheet), pa.large_binary())), np.full((2, len(sheet)), np.nan)
     batch.remark = " ".join(filter(None, [*sheet.notes, layout.remark]))
+
+    def shapes_in(at: int) -> Features:
+        return read_shapes(sheet.name, attributes.meaning(sheet.headers[at]), sheet.columns[at], _open(batch))
+
     for at in layout.outlines:
-        _add(batch, read_shapes(sheet.name, attributes.meaning(sheet.headers[at]), sheet.columns[at], _open(batch)))
+        _add(batch, shapes_in(at))
+    if found := list(map(shapes_in, layout.corners)):
+        placed = _outlines(np.array(list(map(coordinates_of, found))))
+        _add(batch, replace(placed, faults={row: fault for each in found for row, fault in each.faults.items()}))
     if layout.pairs:
         points, faults = zip(*(read_points(sheet, pair) for pair in layout.pairs), strict=True)
         xy = points[0]
         placed = _points(xy) if len(points) == 1 else _outlines(np.array(points))
         _add(batch, replace(placed, faults={row: fault for each in faults for row, fault in each.items()}))
     for at in layout.points:
-        _add(batch, read_shapes(sheet.name, attributes.meaning(sheet.headers[at]), sheet.columns[at], _open(batch)))
+        _add(batch, shapes_in(at))
     _add_crs(batch, sheet, layout, xy)
     batch.faults |= sheet.faults
     used = layout.used
@@ -148,11 +148,9 @@ def _totals(sheet: Sheet, layout: PlotColumns) -> np.ndarray:
         return rows
     is_total = np.any([cells.matches(column.take(rows), _TOTAL) for column in labels], axis=0)
     for lon, lat in layout.pairs[:1]:
-        is_total |= ~np.all(
-            [cells.matches(cells.text(sheet.columns[a.column].take(rows)), r"\d") for a in (lon, lat)], 0
-        )
+        is_total |= ~np.all([cells.matches(cells.text(sheet.columns[at].take(rows)), r"\d") for at in (lon, lat)], 0)
     is_total |= not layout.pairs
-    for at in (*layout.outlines, *layout.points):
+    for at in (*layout.outlines, *layout.corners, *layout.points):
         column = sheet.columns[at].take(rows)
         is_total &= np.array(
             [not (isinstance(cell, bytes) or re.search(r"\d", str(cell))) for cell in column.to_pylist()]
@@ -193,8 +191,9 @@ def _outlines(corner_xy: np.ndarray) -> Features:
 
 
 def _add_crs(batch: Features, sheet: Sheet, layout: PlotColumns, xy: np.ndarray) -> None:
-    """Give the rows that are not in degrees the coordinate system that their cells, or the headers, state."""
+    """Give the rows that are not in degrees the coordinate system that their cells, headers or title state."""
     headers = " ".join(sheet.headers[at] for at in sorted(layout.used - set(layout.others.values())))
+    headers += "".join(f" {cell}" for row in sheet.top[:-1] for cell in row_text(row))
     if not layout.others.keys() & {"crs", "zone"} and not re.search("(?i)epsg|utm", headers):
         return
     projected = (np.abs(xy) > 360).any(axis=0)
@@ -222,8 +221,11 @@ def read_frame(frame: "pd.DataFrame | pd.Series", attributes: Attributes) -> Ite
     import pandas as pd
 
     crs, plain = "", pd.DataFrame(frame.rename("geometry") if frame.ndim == 1 else frame).copy(deep=False)
-    if frame.ndim == 1 and frame.index.name is None and not pd.api.types.is_integer_dtype(frame.index):
-        plain = plain.rename_axis("plot_id") if frame.index.nlevels == 1 else plain
+    remark = ""
+    if frame.ndim == 1 and frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame))):
+        remark = "The GeoSeries has no ids, so its plots are numbered from 1. Give it their ids as its index."
+    elif frame.ndim == 1 and frame.index.nlevels == 1:
+        plain = plain.rename_axis("plot_id")
     shaped = [header for header, column in plain.items() if _holds_shapes(column)]
     if shaped:
         active = getattr(frame, "active_geometry_name", None) or shaped[0]
@@ -234,7 +236,7 @@ def read_frame(frame: "pd.DataFrame | pd.Series", attributes: Attributes) -> Ite
         plain = plain.drop(columns=shaped + others).assign(geometry=binary)
     # A row with nothing in it is still a feature, and a table's blank rows are left out.
     plain.insert(0, "", 1, allow_duplicates=True)
-    return (replace(batch, crs=crs) for batch in read_table(plain, attributes))
+    return (replace(batch, crs=crs, remark=remark or batch.remark) for batch in read_table(plain, attributes))
 
 
 def _holds_shapes(column: "pd.Series") -> bool:

@@ -22,11 +22,13 @@ from timbercube.runs.atlas import Atlas
 from timbercube.runs.spill import Chunks, Spilled, Spread, numbered
 
 _MOST_UNREAD_NAMED = 20
+_NO_SUCH_NAME = "No plot, plot file, country or region has this name. Correct the claim, or give its plot file."
 _UNKNOWN_REASONS = (
     "Several plot files have a plot with this id. Claim it as FILE:ID.",
     "Several plot files have this name. Claim it with its folder.",
     "The only plot with this id belongs to another shipment. Claim it as FILE:ID if it is meant.",
-    "No plot, plot file, country or region has this name. Correct the claim, or give its plot file.",
+    _NO_SUCH_NAME,
+    f"{_NO_SUCH_NAME} The plots are only numbered from 1: give their ids as plot_id, or as the index of a GeoSeries.",
 )
 
 # A plot belongs to the shipment that it names, or else to the one that its file or folder is named after. Samples
@@ -91,7 +93,8 @@ SELECT claim, position, owner, written, asked.name, own.size AS own_size, ids.fi
     if(coalesce(own.size, id_size, file_size) IS NULL, file_ids.size, NULL) AS file_id_size,
     coalesce(own.size, id_size, file_size, file_id_size) IS NULL AS is_lost,
     CASE WHEN in_several_files THEN 0 WHEN asked.name IN (SELECT name FROM file_names) THEN 1
-        WHEN ids.size > 0 THEN 2 ELSE 3 END::TINYINT AS why_lost,
+        WHEN ids.size > 0 THEN 2 WHEN (SELECT bool_and(id = (place + 1)::VARCHAR) FROM plots) THEN 4
+        ELSE 3 END::TINYINT AS why_lost,
     is_lost OR (own.size IS NULL AND NOT regexp_matches(written, '\d')) AS may_be_region
 FROM asked
 LEFT JOIN ids USING (name)
@@ -228,6 +231,6 @@ def _number_unknown(db: sql.Database, first_place: int, unread: pa.Table) -> Ite
     """)
     reasons = list(_UNKNOWN_REASONS)
     if len(unread):
-        reasons[-1] += f" It may be in a file that was not read. {unread['reason'][0]}"
+        reasons[reasons.index(_NO_SUCH_NAME)] += f" It may be in a file that was not read. {unread['reason'][0]}"
     for batch in sql.batches(db, "SELECT written, why_lost FROM unknown ORDER BY place"):
         yield unknown_table(batch["written"], named(reasons, batch["why_lost"].to_numpy()))
