@@ -32,12 +32,12 @@ def understood_headers(sheet: Sheet, words: Vocabulary) -> tuple[str, ...]:
 def _what_it_holds(column: pa.Array, header: str) -> str:
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return ""
-    written = cells.text(column[:_ROWS_LOOKED_AT]).unique()
-    if len(written) > _MOST_WORDS:
+    distinct = cells.text(column[:_ROWS_LOOKED_AT]).unique()
+    if len(distinct) > _MOST_WORDS:
         return ""
     # Each page of a report may repeat the header.
-    written = pa.array([cell for cell in written.to_pylist() if cell not in ("", header)], pa.string())
-    units = [read_unit(cell) for cell in written.to_pylist()]
+    written = [cell for cell in distinct.to_pylist() if cell not in ("", header)]
+    units = list(map(read_unit, written))
     if None not in units and any(unit in MASS_FRACTIONS for unit in units):
         return "unit"
     return "qualifier" if are_limit_marks(written) else "type" if are_sample_types(written) else ""

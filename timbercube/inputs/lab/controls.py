@@ -1,5 +1,7 @@
 """A lab's own standards and blanks, which are measured among the samples but are not wood to be tested."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -67,11 +69,10 @@ def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> 
     return np.flatnonzero(controls), doubts
 
 
-def are_sample_types(written: pa.Array) -> bool:
+def are_sample_types(written: list[str]) -> bool:
     """Whether a column's distinct cells tell samples from controls, and say nothing else."""
-    is_control = cells.matches(written, _CONTROL_TYPE) | cells.matches(written, _PERHAPS_CONTROL_TYPE)
-    is_sample = cells.matches(written, rf"{_SAMPLE_TYPE}\pL*$") & ~is_control
-    return bool(is_control.any() and is_sample.any() and (is_control | is_sample).all())
+    others = [cell for cell in written if not (re.search(_CONTROL_TYPE, cell) or re.match(_PERHAPS_CONTROL_TYPE, cell))]
+    return 0 < len(others) < len(written) and all(re.match(_SAMPLE_TYPE, cell) and cell.isalpha() for cell in others)
 
 
 def _by_id(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[np.ndarray, dict[int, str]]:

@@ -30,10 +30,10 @@ def limit_signs(qualifiers: pa.Array, header: str) -> np.ndarray:
     return signs.astype(np.int8)[encoded.indices.to_numpy()]
 
 
-def are_limit_marks(written: pa.Array) -> bool:
+def are_limit_marks(written: list[str]) -> bool:
     """Whether a column's distinct cells can only be qualifiers, as < and <LOD are."""
-    is_mark = cells.matches(written, r"(?i)^([<≤＜>≥＞]=? ?(lo[dqr]|m?dl|rl)?|bdl)$")
-    return bool(is_mark.any() and (is_mark | cells.matches(written, r"^[-=]$")).all())
+    marks = [cell for cell in written if cell not in ("-", "=")]
+    return bool(marks) and all(re.fullmatch(r"(?i)[<≤＜>≥＞]=? ?(lo[dqr]|m?dl|rl)?|bdl", cell) for cell in marks)
 
 
 def with_signs(results: pa.Array, signs: np.ndarray) -> pa.Array:

@@ -32,7 +32,8 @@ _EDGE_ROWS = 30
 
 def take_header_rows(sheet: Sheet, layout: Layout, words: Vocabulary) -> Sheet:
     """The sheet without the rows that continue its header. They may give its `units`, and headers that it lacks."""
-    headers, units, taken, unlabelled = list(sheet.headers), sheet.units, [], []
+    headers, units = list(sheet.headers), sheet.units
+    taken, unlabelled = list[int](), list[int]()
     for at in range(min(len(sheet), _EDGE_ROWS)):
         if _has_measurement(sheet, at, layout):
             if _is_summary(sheet, at, layout):
