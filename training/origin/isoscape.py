@@ -14,7 +14,7 @@ from timbercube.inference.origin.likelihood import Surface
 from timbercube.inference.origin.model import Fit
 from timbercube.training.origin.folds import span_km
 from timbercube.training.origin.gaussian_process import Processes
-from timbercube.training.origin.kernels import Places, two_range_kernels
+from timbercube.training.origin.kernels import EXACT_UP_TO, Places, two_range_kernels
 from timbercube.training.origin.published import PublishedProcess, starting_kernels
 from timbercube.training.origin.residuals import Spread, StudentT
 
@@ -25,6 +25,8 @@ Runner = Callable[[Sequence[Callable[[], Any]]], list[Any]]
 FEW_SITES, NOISE_CAUTION = 200, 2
 # With more samples a site than this, a site's trees may share a variance: one of these shares of the spatial one.
 SHARED_SITES, SITE_SHARES = 1.3, (0.05, 0.5)
+# In a very large reference that doubles the cost, so there the average sample's site must hold more than this.
+LARGE_SITE = 3
 # More samples than this say nothing new of a site, and the cost of leaving a site out grows with their cube.
 MOST_FITTED_OF_A_SITE = 300
 
@@ -68,9 +70,16 @@ def calibrated_processes(
     trend_sets: Sequence[Sequence[int]] = (),
 ) -> Processes:
     """The calibrated method's processes, on standardised values."""
-    sites = len(np.unique(site))
-    kernels = two_range_kernels(span_km(places.xyz), SITE_SHARES if len(site) > SHARED_SITES * sites else (0,))
-    return Processes.fit(kernels, places, site, values, trend_sets, NOISE_CAUTION * (sites < FEW_SITES), nuisance)
+    kernels = two_range_kernels(span_km(places.xyz), SITE_SHARES if _needs_site_term(places, site) else (0,))
+    caution = NOISE_CAUTION * (len(np.unique(site)) < FEW_SITES)
+    return Processes.fit(kernels, places, site, values, trend_sets, caution, nuisance)
+
+
+def _needs_site_term(places: Places, site: np.ndarray) -> bool:
+    sizes = np.unique(site, return_counts=True)[1]
+    if len(np.unique(places.degrees, axis=0)) > EXACT_UP_TO:
+        return bool(np.average(sizes, weights=sizes) > LARGE_SITE)
+    return bool(sizes.mean() > SHARED_SITES)
 
 
 class Isoscape:
