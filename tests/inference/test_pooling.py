@@ -4,12 +4,13 @@ from scipy import optimize, special
 
 from tests.fixtures.study import KEPT
 from timbercube.cube.ragged import Ragged
+from timbercube.cube.sphere import to_xyz
 from timbercube.inference.origin.claimed_cells import ClaimedCells
 from timbercube.inference.origin.independence import independent_samples
 from timbercube.inference.origin.joint_fit import Densities, as_claimed, best_mixture, in_one_place
 from timbercube.inference.origin.likelihood import Field
 from timbercube.inference.origin.simes import simes
-from timbercube.inference.origin.suppliers import mean_surprise_tail, supplier_p_values
+from timbercube.inference.origin.suppliers import mean_surprise_tail, shared_stands, supplier_p_values
 from timbercube.inference.origin.width import LEVEL, false_alarms_kept
 from timbercube.runs.atlas import Atlas
 
@@ -84,7 +85,7 @@ def test_a_claim_keeps_the_false_alarms_that_honest_trees_at_its_worst_cell_real
 
 
 def test_the_tail_of_the_mean_surprise_is_a_gammas():
-    surprise, independent = np.meshgrid([0.2, 1, 2, 4], [1, 1.4, 2, 2.7, 4])
+    surprise, independent = np.meshgrid([0.2, 1, 2, 4], [1, 1.4, 2, 2.7, 4, 9.5])
     expected = special.gammaincc(independent, independent * surprise).ravel()
     np.testing.assert_allclose(mean_surprise_tail(surprise.ravel(), independent.ravel()), expected, rtol=0.04)
 
@@ -97,3 +98,12 @@ def test_a_single_stand_is_flagged_at_most_alpha_of_the_time_however_much_it_shi
     alone = simes(in_turn(*[shipments] * stands), p_value.ravel())
     found = supplier_p_values(np.full(stands, shipments), -np.log(p_value).mean(axis=1), alone, np.full(stands, shared))
     assert 0.01 < (found <= 0.05).mean() <= 0.05
+
+
+def test_shipments_may_share_a_stand_unless_their_claims_lie_apart():
+    # One stand; three near and one far; a plot inside a wide claim; a claim of unknown place; a lone shipment.
+    lat = np.array([50, 50.1, 50.2, 60, 50, 50.1, 50.2, 50, 53, 50, 60, np.nan, 50])
+    extent_km = np.where(lat == 53, 400, 0)
+    share, main = shared_stands(in_turn(3, 4, 2, 3, 1), to_xyz(np.zeros(len(lat)), lat), extent_km)
+    np.testing.assert_allclose(share, [1, 3 / 6, 1, 2 / 3, 1])
+    assert [main[index].tolist() for index in range(5)] == [[0, 1, 2], [4, 5, 6], [7, 8], [9, 10, 11], [12]]

@@ -78,6 +78,18 @@ def test_honest_suppliers_who_cut_one_stand_or_one_log_are_flagged_at_most_alpha
     assert ((suppliers["p_value"] <= 0.05).groupby(suppliers["supplier"].str[:3]).mean() <= 0.075).all()
 
 
+def test_a_habitual_liar_with_many_stands_leads_and_one_freak_sample_accuses_no_supplier(study, cube):
+    lon, lat = study.anywhere(60, seed=8)
+    plots = plots_at(plot=POLAND, **{f"P{n}": place for n, place in enumerate(zip(lon, lat, strict=True))})
+    claims = np.r_[np.arange(20), np.arange(50, 60)]
+    trader = study.trees(lon[:30], lat[:30], supplier="Trader", claim=[f"P{n}" for n in claims])
+    freak = pd.concat([shipped(study, "Freak", POLAND, 59, 1), shipped(study, "Freak", RUSSIA, 1, 2)])
+    run = timbercube.screen(cube, pd.concat([trader, freak]), plots=plots)
+    assert run.samples["p_value"].iloc[-1] < 1e-4
+    assert run.suppliers["supplier"].tolist() == ["Trader", "Freak"]
+    assert run.suppliers["q_value"][0] < 0.05 < run.suppliers["p_value"][1]
+
+
 def test_a_run_of_format_1_serves_as_history(tmp_path):
     shutil.unpack_archive(Path(__file__).parents[1] / "stored/format-1.tar.xz", tmp_path, filter="data")
     first = pd.read_csv(tmp_path / "samples.csv")[:1]
