@@ -27,6 +27,17 @@ def test_a_shipment_is_never_better_than_its_best_sample_and_suppliers_add_up(sc
     assert screened.suppliers.set_index("supplier")["rejected"].to_dict() == counted.to_dict()
 
 
+@pytest.mark.parametrize(
+    ("obstacle", "named"), [({"claim": "mistyped"}, "mistyped"), ({"genus": "Tectona"}, "Tectona")]
+)
+def test_a_shipments_reason_names_the_sample_that_could_not_be_assessed_beside_its_worst(cube, study, obstacle, named):
+    false = study.trees(*RUSSIA, count=3, seed=1, claim="plot", shipment_id="S")
+    other = study.trees(*POLAND, seed=2, claim="plot", shipment_id="S").assign(sample_id="odd", **obstacle)
+    reason = timbercube.screen(cube, pd.concat([false, other]), plots=plots_at(plot=POLAND)).shipments["reason"][0]
+    assert reason.startswith("It does not fit")
+    assert named in reason.partition("Sample odd: ")[2]
+
+
 def test_liars_come_first(screened, study):
     assert screened.shipments.merge(study.truth, on="shipment_id")["lies"][:10].mean() >= 0.9
 

@@ -51,7 +51,9 @@ def rounded(values: np.ndarray, digits: int | np.ndarray = 3) -> pa.Array:
 
 
 def percentage(shares: np.ndarray) -> pa.Array:
-    return phrase(np.floor(np.nan_to_num(shares) * 100 + 1e-4).astype(int), "%")
+    """Rounded as on the pages, except that a part never reads as the whole."""
+    percent = np.nan_to_num(shares) * 100
+    return phrase(np.where(percent < 100 - 1e-4, np.minimum(percent.round(), 99), 100).astype(int), "%")
 
 
 def position(lon: np.ndarray, lat: np.ndarray) -> pa.Array:

@@ -114,6 +114,7 @@ class _RollUp:
         contradicts = (only_together & (self._verdict[worst] == NOT_REJECTED)) | by_chance
         quoted = (outcomes.action != NO_ACTION) & ~contradicts
         remarks.add(np.flatnonzero(quoted), text(samples["reason"].take(worst[quoted])))
+        remarks.add(*self._obstacles(quoted))
         lacking = filled(samples["left_out"])
         thinnest = self._with_most(lacking * 1.0 + self._column("thinned"))
         repeated = quoted & pc.equal(samples["left_out"].take(thinnest), samples["left_out"].take(worst)).to_numpy()
@@ -126,6 +127,15 @@ class _RollUp:
         origin = named(origins, genus) if test.watch_names else words.REST_OF_THE_MAP
         remarks.add(rows, words.blind_spot(self._facts.blind_spot[rows], named(genera, genus), origin))
         return remarks.column(len(worst))
+
+    def _obstacles(self, quoted: np.ndarray) -> tuple[np.ndarray, pa.Array]:
+        """What must be corrected or could not be assessed, where the worst sample was not `quoted` to say so."""
+        samples = self._samples
+        gravity = 2.0 * filled(samples["fault"]) + (self._sampled & (self._verdict == NOT_ASSESSED))
+        gravest = self._with_most(gravity)
+        rows = np.flatnonzero(gravity[gravest] > gravity[self._worst] * quoted)
+        sample_id, fault, reason = (samples[name].take(gravest[rows]) for name in ("sample_id", "fault", "reason"))
+        return rows, words.of_sample(sample_id, either(filled(fault), fault, reason))
 
     def _flags(self) -> pa.Array:
         remarks, outcomes, facts, flags = Remarks(), self._outcomes, self._facts, self._samples["flags"]
