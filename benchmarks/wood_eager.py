@@ -37,7 +37,7 @@ def main(model_folder: str, images: str, out: str) -> None:
     with torch.inference_mode():
         for looks, *views in loader:
             features = np.stack([network(view).numpy() for view in views], axis=1)
-            judged = model.classifier.judge(Observed(features, looks.numpy()))
+            judged = model.classifier.judge(Observed(features, looks.numpy(), np.empty((len(looks), 0))))
             best += judged.log_probabilities.argmax(axis=1).tolist()
     rows = (f"{path.name},{model.classes[wood]}\n" for path, wood in zip(paths, best, strict=True))
     Path(out).write_text("path,top1\n" + "".join(rows))

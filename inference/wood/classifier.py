@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from timbercube.inference.wood.colours import ColourHead
 from timbercube.inference.wood.heads import Head, unit
 
 MIN_PROBABILITY = 0.8
@@ -14,9 +15,10 @@ MIN_PROBABILITY = 0.8
 class Observed:
     features: np.ndarray  # (images, views, features)
     looks: np.ndarray  # (images, numbers): colour and sharpness
+    colours: np.ndarray  # (images, features) for a `ColourHead`; no features where the model has none
 
     def __getitem__(self, rows: np.ndarray) -> "Observed":
-        return Observed(self.features[rows], self.looks[rows])
+        return Observed(self.features[rows], self.looks[rows], self.colours[rows])
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,16 @@ def clues(scores: np.ndarray, distances: Sequence[np.ndarray]) -> np.ndarray:
     return np.dstack([scores - scores.max(axis=1, keepdims=True), -np.min(distances, axis=0)]).clip(-1e6)
 
 
+def with_colours(clues: np.ndarray, head: ColourHead | None, observed: Observed) -> np.ndarray:
+    """A collection that has a colour head takes its opinion as a fourth clue."""
+    return np.dstack([clues, head.lags(observed.colours, clues.shape[1])]) if head else clues
+
+
 @dataclass(frozen=True)
 class Calibration:
     """What held-out specimens of one training collection scored."""
 
-    # Weights of the `clues`. Nearness tells much through a known camera and misleads through any other.
+    # Weights of the `clues`. Nearness and colour tell much through a known camera and mislead through any other.
     at_home: np.ndarray
     abroad: np.ndarray
     usual: np.ndarray  # the median distances to the best class
@@ -109,6 +116,7 @@ class TrainingCollection:
     calibration: Calibration
     # The same calibration on the images of each named camera alone. None in format 1, which recorded no names.
     cameras: Mapping[str, Calibration] | None
+    colour_head: ColourHead | None = None
 
     def calibration_for(self, camera: str) -> Calibration | None:
         """None if this camera took none of the images. Without a name on either side, it may have taken any."""
@@ -134,7 +142,10 @@ class Classifier:
         count, placed = len(self.collections[-1].calibration.specimens), self.metric.place(observed)
         distances = [known.references.distances(*placed, count) for known in self.collections]
         found = clues(self.head.scores(observed.features, count), distances)
-        weighed = [known.calibration.weigh(found, own) for known, own in zip(self.collections, distances, strict=True)]
+        weighed = [
+            known.calibration.weigh(with_colours(found, known.colour_head, observed), own)
+            for known, own in zip(self.collections, distances, strict=True)
+        ]
         log_probabilities, strangeness = map(np.array, zip(*weighed, strict=True))
         collection = strangeness.argmin(axis=0)
         return Judged(log_probabilities[collection, np.arange(len(collection))], strangeness.min(axis=0), collection)

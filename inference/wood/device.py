@@ -12,6 +12,8 @@ from torch import Tensor
 GPU_BATCHES = (32, 128, 512)
 # Fewer where views are large, so that a batch fits a small GPU.
 GPU_BATCH_PIXELS = 2**23
+# It serves every network, and starts only when it is first used.
+_DEVICE_THREAD = ThreadPoolExecutor(1, "device")
 
 
 def best_device() -> torch.device:
@@ -35,7 +37,6 @@ class DeviceOwner:
 
     def __init__(self, run: Callable[[Tensor], Tensor]) -> None:
         self._run = run
-        self._thread = ThreadPoolExecutor(1, "device")
         self._waiting: list[_Request] = []
         self._lock = Lock()
 
@@ -43,7 +44,7 @@ class DeviceOwner:
         request = _Request(views)
         with self._lock:
             self._waiting.append(request)
-        self._thread.submit(self._serve)
+        _DEVICE_THREAD.submit(self._serve)
         return request.features.result()
 
     def _serve(self) -> None:

@@ -49,9 +49,12 @@ class Engine:
             colour = batch.to(self._device).expand(-1, 3, -1, -1)
             return self._network(colour.contiguous(memory_format=torch.channels_last)).cpu()
 
-    def observe(self, framing: Framing, squares: Sequence[Image.Image]) -> Observed:
-        features = [self(views) for views in framing.views(squares)]
-        return Observed(np.stack(features, axis=1), np.stack([look(square) for square in squares]))
+
+def observe(framing: Framing, engine: Engine, untuned: Engine | None, squares: Sequence[Image.Image]) -> Observed:
+    """What a classifier needs of some photographs. Their colours are observed only if there is an `untuned` network."""
+    features = np.stack([engine(views) for views in framing.views(squares)], axis=1)
+    colours = untuned(framing.colour_views(squares)) if untuned else np.empty((len(squares), 0), np.float32)
+    return Observed(features, np.stack([look(square) for square in squares]), colours)
 
 
 def _fold_batch_norms(network: nn.Module) -> None:

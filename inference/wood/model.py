@@ -1,19 +1,28 @@
 """A trained model, and its form as a JSON description and named arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from PIL import Image
 
-from timbercube.inference.wood.classifier import Calibration, Classifier, Metric, References, TrainingCollection
-from timbercube.inference.wood.engine import Engine
+from timbercube.inference.wood.classifier import (
+    Calibration,
+    Classifier,
+    Metric,
+    Observed,
+    References,
+    TrainingCollection,
+)
+from timbercube.inference.wood.colours import ColourHead
+from timbercube.inference.wood.engine import Engine, observe
 from timbercube.inference.wood.heads import LinearHead, NeighbourHead
 from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing
 
-T = TypeVar("T", LinearHead, NeighbourHead, Metric, References, Calibration)
+T = TypeVar("T", LinearHead, NeighbourHead, ColourHead, Metric, References, Calibration)
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,9 @@ class Model:
     framing: Framing
     backbone: str
     network: Network
+    # The backbone as it was pretrained, for adaptations' colour heads. It is the network itself if that was not tuned,
+    # and None with the published recipe.
+    untuned: Network | None
     classifier: Classifier
     # What `train --from` extends. It is the classifier itself, unless that is the published network's own.
     adaptable: Classifier
@@ -42,12 +54,24 @@ class Model:
     def engine(self) -> Engine:
         return Engine(self.network)
 
+    @cached_property
+    def untuned_engine(self) -> Engine | None:
+        if self.untuned is None:
+            return None
+        return self.engine if self.untuned is self.network else Engine(self.untuned)
+
+    def observe(self, squares: Sequence[Image.Image]) -> Observed:
+        has_colour_head = any(known.colour_head for known in self.classifier.collections)
+        return observe(self.framing, self.engine, self.untuned_engine if has_colour_head else None, squares)
+
     def outline(self) -> Outline:
         cameras = [None if known.cameras is None else list(known.cameras) for known in self.classifier.collections]
         return Outline(self.framing, self.backbone, self.classes, self.merges, cameras)
 
     def arrays(self) -> dict[str, np.ndarray]:
         parts: dict[str, Any] = {"network": self.network.arrays()}
+        if self.untuned and self.untuned is not self.network:
+            parts["untuned"] = self.untuned.arrays()
         classifiers = {"classifier": self.classifier}
         if self.adaptable is not self.classifier:
             classifiers["adaptable"] = self.adaptable
@@ -56,6 +80,8 @@ class Model:
             for number, known in enumerate(classifier.collections):
                 parts[f"{name}.references.{number}"] = vars(known.references)
                 parts[f"{name}.calibration.{number}"] = vars(known.calibration)
+                if known.colour_head:
+                    parts[f"{name}.colour_head.{number}"] = vars(known.colour_head)
                 for camera, calibration in enumerate((known.cameras or {}).values()):
                     parts[f"{name}.calibration.{number}.{camera}"] = vars(calibration)
         return {f"{at}.{name}": array.copy("C") for at, part in parts.items() for name, array in part.items()}
@@ -68,7 +94,9 @@ class Model:
         def collection(name: str, number: int) -> TrainingCollection:
             at, names = f"{name}.calibration.{number}", outline.cameras[number]
             cameras = None if names is None else {key: part(Calibration, f"{at}.{n}") for n, key in enumerate(names)}
-            return TrainingCollection(part(References, f"{name}.references.{number}"), part(Calibration, at), cameras)
+            references, colours = part(References, f"{name}.references.{number}"), f"{name}.colour_head.{number}"
+            colour_head = part(ColourHead, colours) if f"{colours}.weight" in arrays else None
+            return TrainingCollection(references, part(Calibration, at), cameras, colour_head)
 
         def classifier(name: str) -> Classifier:
             head = f"{name}.head"
@@ -78,10 +106,14 @@ class Model:
                 tuple(collection(name, number) for number in range(len(outline.cameras))),
             )
 
-        weights = {name.removeprefix("network."): a for name, a in arrays.items() if name.startswith("network.")}
-        # An adapted network keeps the output layer of its first classes.
-        network = Network(outline.framing.recipe, outline.backbone, len(weights.get("output.bias", ())))
-        network.load_arrays(weights)
-        own = classifier("classifier")
+        def network(at: str) -> Network:
+            weights = {name.removeprefix(f"{at}."): each for name, each in arrays.items() if name.startswith(f"{at}.")}
+            # An adapted network keeps the output layer of its first classes.
+            restored = Network(outline.framing.recipe, outline.backbone, len(weights.get("output.bias", ())))
+            restored.load_arrays(weights)
+            return restored
+
+        main, own = network("network"), classifier("classifier")
+        untuned = None if main.published else network("untuned") if main.trained else main
         adaptable = classifier("adaptable") if "adaptable.head.owners" in arrays else own
-        return cls(outline.classes, outline.merges, outline.framing, outline.backbone, network, own, adaptable)
+        return cls(outline.classes, outline.merges, outline.framing, outline.backbone, main, untuned, own, adaptable)

@@ -53,6 +53,11 @@ class Framing:
         # Each is turned another quarter, which evens out the grain's direction at no cost.
         return [sized[side].rot90(turns, (2, 3)) for turns, side in enumerate(sides)]
 
+    def colour_views(self, squares: Sequence[Image.Image]) -> Tensor:
+        """Each whole square in colour and as it was lit, for a `ColourHead`."""
+        sized = (square.resize((self.side, self.side), Image.Resampling.BICUBIC) for square in squares)
+        return torch.from_numpy(np.stack([imagenet(square) for square in sized]))
+
     def _strip(self, square: Image.Image) -> Image.Image:
         margin = square.height * (1 - PATCH_ASPECT) / 2
         return square.resize(self.patch, Image.Resampling.BILINEAR, (0, margin, square.width, square.height - margin))

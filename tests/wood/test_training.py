@@ -102,6 +102,26 @@ def test_a_collection_that_cannot_teach_is_refused_before_any_writing(reference,
     assert not (tmp_path / "model").exists()
 
 
+def test_an_adaptation_learns_colours_that_grey_views_lack_however_a_block_is_turned(reference, tmp_path):
+    def photograph(period, rng):
+        """Stripes of red and green that are equally bright, so that they vanish in grey."""
+        stripes = 40 * np.sin(2 * np.pi * (np.arange(192) / period + rng.random()))[:, None] * [1, -0.51, 0]
+        return Image.fromarray((rng.normal(128, 8, (192, 192, 1)) + stripes).astype(np.uint8))
+
+    rng, periods = np.random.default_rng(0), {"Fine wood": 5, "Wide wood": 40}
+    for number, name in enumerate([*periods] * 5):
+        (tmp_path / "few" / name).mkdir(parents=True, exist_ok=True)
+        photograph(periods[name], rng).save(tmp_path / f"few/{name}/{number}.png")
+    tuned = wood.train(listed(reference, 4), tmp_path / "tuned", backbone="tiny", steps=1)
+    adapted = wood.train(tmp_path / "few", tmp_path / "adapted", from_model=tuned).load()
+    names = [*periods] * 8
+    observed = adapted.observe([photograph(periods[name], rng).rotate(90) for name in names])
+    best = adapted.classifier.judge(observed).log_probabilities.argmax(axis=1)
+    assert [adapted.classes[index] for index in best] == names
+    lags = adapted.classifier.collections[1].colour_head.lags(observed.colours, len(adapted.classes))
+    assert not lags[:, : len(tuned.classes)].any(), "the woods that were not photographed are not doubted"
+
+
 def test_adapting_teaches_a_new_camera_and_class_and_keeps_the_old(model, shipment, draw, tmp_path):
     for part, specimens in (("few", 4), ("rest", 3)):
         for number, name in enumerate(["Simulia porosa", "Lineodendron radiatum"] * specimens):

@@ -7,13 +7,21 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from timbercube.inference.wood.classifier import Calibration, Classifier, Metric, References, TrainingCollection, clues
+from timbercube.inference.wood.classifier import (
+    Calibration,
+    Classifier,
+    Metric,
+    References,
+    TrainingCollection,
+    clues,
+    with_colours,
+)
 from timbercube.inference.wood.heads import Head
-from timbercube.training.wood.discriminant import Lessons, fit_head, fit_metric, fit_references
+from timbercube.training.wood.discriminant import Lessons, fit_colour_head, fit_head, fit_metric, fit_references
 from timbercube.training.wood.folds import specimen_counts
 
 FAMILIAR_SHARE = 0.92  # of the held-out images
-_NEARNESS = (8, 2)  # a first guess at the weights of texture and look
+_AT_HOME = (8, 2, 10)  # a first guess at the weights of texture, look and colour
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,8 @@ def fit_classifier(
         fold_head, metric, references = fit(lessons[~rows])
         observed = lessons.observed[rows]
         each = [known.distances(*metric.place(observed), count) for known in references]
-        found.append(clues(fold_head.scores(observed.features, count), each))
+        shared = clues(fold_head.scores(observed.features, count), each)
+        found.append(with_colours(shared, fit_colour_head(lessons[~rows]), observed))
         distances.append(each[-1])
     order = np.concatenate([np.flatnonzero(rows) for rows in held_out])
     trial = HeldOutVotes(
@@ -65,14 +74,15 @@ def fit_classifier(
         counts = specimen_counts(lessons.classes[own], lessons.specimens[own], count)
         cameras[camera] = _with_margins(replace(calibration, specimens=counts), trial[own[order]])
     final_head, metric, references = fit(lessons)
-    return Classifier(final_head, metric, (*before, TrainingCollection(references[-1], calibration, cameras)))
+    collection = TrainingCollection(references[-1], calibration, cameras, fit_colour_head(lessons))
+    return Classifier(final_head, metric, (*before, collection))
 
 
 def calibrate(trial: HeldOutVotes, counts: np.ndarray, by_nearness: bool) -> Calibration:
     """`counts` are each class's specimens. Unless `by_nearness`, the head alone decides."""
-    rows = np.arange(len(trial.classes))
-    abroad = np.r_[_clue_weights(trial, np.array([1 / 5])), 0, 0]
-    at_home = _clue_weights(trial, np.array([abroad[0] / 3, *_NEARNESS])) if by_nearness else abroad
+    rows, others = np.arange(len(trial.classes)), trial.clues.shape[2] - 1
+    abroad = np.r_[_clue_weights(trial, np.array([1 / 5])), np.zeros(others)]
+    at_home = _clue_weights(trial, np.array([abroad[0] / 3, *_AT_HOME[:others]])) if by_nearness else abroad
     nearest = trial.distances[rows, (trial.clues @ at_home).argmax(axis=1)]
     usual, reach = _familiar_range(nearest[np.isfinite(nearest[:, 0])])
     none = np.empty(0)

@@ -10,11 +10,15 @@ import numpy as np
 from scipy.linalg import orth
 
 from timbercube.inference.wood.classifier import Metric, Observed, References
+from timbercube.inference.wood.colours import ColourHead
 from timbercube.inference.wood.heads import NeighbourHead, unit
 
 ZOOM_BANDS = 4  # each training image is remembered at this many magnifications
 SHRINKAGE = 0.25
 MAX_REFERENCES = 150  # of a class
+RIDGE = 0.1  # of the colour head, whose inputs are unit vectors
+# The colour head learns each image at these angles. At one alone, it would reject a wood whose block was turned.
+COLOUR_TURNS = (0, 45, 90, 135)
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Lessons:
 
     observed: Observed
     augmented: np.ndarray  # (images, zoom bands, views, features)
+    turned_colours: np.ndarray  # (images, `COLOUR_TURNS`, features); no turns where there is to be no colour head
     classes: np.ndarray
     specimens: np.ndarray
     cameras: np.ndarray  # names, with "" for none
@@ -67,3 +72,19 @@ def fit_head(collections: Sequence[References], metric: Metric) -> NeighbourHead
     zoomed = np.concatenate([known.zoomed.repeat(bands // known.zoomed.shape[1], axis=1) for known in collections])
     exemplars = unit((zoomed - metric.centre).reshape(-1, len(projection)) @ projection).reshape(len(zoomed), bands, -1)
     return NeighbourHead(metric.centre, projection, exemplars, np.concatenate([known.classes for known in collections]))
+
+
+def fit_colour_head(lessons: Lessons) -> ColourHead | None:
+    """Ridge regression on the labels, with every class weighing the same. None if no colours were observed."""
+    turns = lessons.turned_colours.shape[1]
+    if not turns:
+        return None
+    colours = np.concatenate(list(lessons.turned_colours))
+    classes, label, counts = np.unique(lessons.classes.repeat(turns), return_inverse=True, return_counts=True)
+    centre, spread = colours.mean(axis=0), colours.std(axis=0)
+    spread += 0.05 * spread.mean() + 1e-6
+    directions = unit((colours - centre) / spread)
+    weighted = directions.T * (counts.mean() / counts[label] / turns).astype(np.float32)
+    gram = weighted @ directions + RIDGE * np.eye(len(centre))
+    weight = np.linalg.solve(gram, weighted @ np.eye(len(classes), dtype=np.float32)[label])
+    return ColourHead(centre, spread, weight.astype(np.float32), classes)

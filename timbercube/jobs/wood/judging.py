@@ -113,5 +113,5 @@ def _load(url: str, model_id: str) -> Model:
 
 def _judge(url: str, model_id: str, squares: list[Image.Image], _block: int) -> Arrays:
     model = cached_model(url, model_id)
-    judged = model.classifier.judge(model.engine.observe(model.framing, squares))
+    judged = model.classifier.judge(model.observe(squares))
     return {**vars(judged), "thumbnail": np.array([jpeg(square, THUMBNAIL_SIDE) for square in squares])}

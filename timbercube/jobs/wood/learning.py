@@ -11,7 +11,7 @@ from PIL import Image
 
 from timbercube.errors import InputError, StoreError
 from timbercube.inference.wood.classifier import Observed
-from timbercube.inference.wood.engine import Engine
+from timbercube.inference.wood.engine import Engine, observe
 from timbercube.inference.wood.heads import LinearHead
 from timbercube.inference.wood.model import Model
 from timbercube.inference.wood.network import Network
@@ -26,9 +26,9 @@ from timbercube.jobs.wood.weights import new_network
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.workers import progress
 from timbercube.storage import InputFile, read_bytes, write_bytes
-from timbercube.training.wood.augment import published_patch
+from timbercube.training.wood.augment import published_patch, turned
 from timbercube.training.wood.calibration import fit_classifier
-from timbercube.training.wood.discriminant import ZOOM_BANDS, Lessons
+from timbercube.training.wood.discriminant import COLOUR_TURNS, ZOOM_BANDS, Lessons
 from timbercube.training.wood.folds import calibration_folds, kept_back
 from timbercube.training.wood.random_cameras import SOURCE_SIDE, RandomCameras
 from timbercube.training.wood.schedule import Course, train_published
@@ -74,17 +74,20 @@ class Learner:
         """A model of these rows, and what its network sees in every readable photo."""
         labels, held_out = self.labels, self._held_out(rows)
         network = self._fixed or self._train(rows[~held_out[0]], name)
-        seen = (self._studied if self._fixed else self._study(network, name)).joined("features", "looks", "augmented")
-        observed, count = Observed(seen["features"], seen["looks"]), len(labels.names)
+        studied = self._studied if self._fixed else self._study(network, name)
+        seen, count = studied.joined("features", "looks", "colours", "augmented", "turned"), len(labels.names)
+        observed = Observed(seen["features"], seen["looks"], seen["colours"])
         augmented = seen.get("augmented", observed.features[:, None])
-        lessons = Lessons(observed, augmented, labels.classes, labels.specimens, labels.cameras)[rows]
+        turns = seen.get("turned", np.empty((len(augmented), 0, 0)))
+        lessons = Lessons(observed, augmented, turns, labels.classes, labels.specimens, labels.cameras)[rows]
         earlier = self._parent.adaptable if self._parent else None
         classifier = adaptable = fit_classifier(lessons, count, held_out, earlier)
         if network.published and not self._parent:
             weight, bias = (value.detach().numpy() for value in (network.output.weight, network.output.bias))
             classifier = fit_classifier(lessons, count, held_out, head=LinearHead(weight.T, bias))
         backbone = self._parent.backbone if self._parent else self._settings.architecture
-        return Model(labels.names, dict(merges), self.framing, backbone, network, classifier, adaptable), observed
+        networks = network, self._untuned(network)
+        return Model(labels.names, dict(merges), self.framing, backbone, *networks, classifier, adaptable), observed
 
     def examples(self, observed: Observed) -> list[bytes]:
         """For each new class, the image nearest its middle."""
@@ -98,6 +101,13 @@ class Learner:
                 raise StoreError(f"{photo.url} changed during training: {reading.photo.fault}")
             examples.append(jpeg(reading.square, EXAMPLE_SIDE))
         return examples
+
+    def _untuned(self, network: Network) -> Network | None:
+        if self._parent:
+            return self._parent.untuned
+        if network.published:
+            return None
+        return new_network(self._settings, self._weights, classes=0) if network.trained else network
 
     def _held_out(self, rows: np.ndarray) -> list[np.ndarray]:
         """Masks over `rows`, which calibrate in turn. Five trainings would cost five times as much, so they get one."""
@@ -115,7 +125,8 @@ class Learner:
         views = min(MAX_VIEWS, -(-WANTED_VIEWS // (ZOOM_BANDS * len(self._blocks.photos))))
         if network.published and not self._parent:
             views = 0
-        work = partial(_study_block, Engine(network), self.framing, views, self._settings.seed)
+        untuned = self._parent.untuned_engine if self._parent else None
+        work = partial(_study_block, Engine(network), untuned, self.framing, views, self._settings.seed)
         return self._blocks.apply(work, name)
 
     def _train(self, rows: np.ndarray, name: str) -> Network:
@@ -171,9 +182,18 @@ def _stack(photos: Sequence[Photo], framing: Framing) -> tuple[list[Photo], np.n
 
 
 def _study_block(
-    engine: Engine, framing: Framing, views: int, seed: int, squares: list[Image.Image], block: int
+    engine: Engine,
+    untuned: Engine | None,
+    framing: Framing,
+    views: int,
+    seed: int,
+    squares: list[Image.Image],
+    block: int,
 ) -> Arrays:
-    arrays, rng = vars(engine.observe(framing, squares)).copy(), np.random.default_rng([seed, block])
+    arrays, rng = vars(observe(framing, engine, untuned, squares)).copy(), np.random.default_rng([seed, block])
+    if untuned:
+        turns = (framing.colour_views([turned(square, degrees) for square in squares]) for degrees in COLOUR_TURNS)
+        arrays["turned"] = np.stack([untuned(batch) for batch in turns], axis=1)
     if not views:
         return arrays
     bands = np.arange(ZOOM_BANDS).repeat(views).tolist()
