@@ -37,6 +37,8 @@ FORMS = {
     "b,CA,,\n,,d18O,22\n,,Sr,12\n",
     "long, merged by analyte": "analyte,unit,id,claim,result\nd18O,‰,a,SE,24.5\n,,b,CA,22\n"
     "Sr,ppb,a,SE,<5000\n,,b,CA,12000\n",
+    "long, with a spike among the results": "id,claim,Type,analyte,result\na,SE,,d18O,24.5\na,SE,Spike,Sr,99\n"
+    "a,SE,,Sr,<5\nb,CA,,d18O,22\nb,CA,,Sr,12\n",
     "long, in pages": "id,claim,analyte,result,Detected,Dim\na,SE,d18O,24.5,Y,‰\na,SE,Sr,5000,N,ppb\n"
     "id,claim,analyte,result,Detected,Dim\nb,CA,d18O,22,Y,‰\nb,CA,Sr,12,Y,ppm\n",
     "long, with the unit in a title": "Results in ppb\nid,claim,analyte,result\n"
@@ -75,6 +77,8 @@ def test_every_form_gives_the_clean_table(samples, form):
         (",,IRMS,Gehalte in µg/kg", "", 1000),
         ("Table 2. Element contents (wt%)", "", 1e-4),
         ("Acme Lab", "Results in ppb", 1000),
+        ("Ca and K in %; others in ppb, dried at 60 °C", "", 1000),
+        ("Client: PPB Timber\nPb in ppb\n,%,IRMS,ICP", "", 1),
         ("Results at 95% confidence; moisture in %", "Detection limits are in ppb", 1),
     ],
 )
@@ -171,6 +175,12 @@ def test_a_sample_that_is_only_named_like_a_standard_is_kept(samples):
     for content in ("id,Sr\nMB-1,5\nMB-2,6\n", "id,genus,Sr\nMB-1,Betula,5\nB-1,Betula,6\n"):
         assert samples(content).values[:, 1].tolist() == [5, 6]
     assert "row 2 (QC-11)" in samples("id,Sr\nQC-11,5\na,5\n").notes[0]
+
+
+def test_a_blank_is_found_among_thousands_of_samples(samples):
+    table = samples("id,Sr\n" + "".join(f"S-{row},5\n" for row in range(2000)) + "Blank 12,1\nMB-07,1\n")
+    assert table.rows.sample_id[table.rows.fault != ""].tolist() == ["MB-07"]
+    assert len(table.rows) == 2001
 
 
 def test_tables_side_by_side_in_different_orders_are_refused(samples):

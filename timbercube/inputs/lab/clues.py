@@ -24,7 +24,7 @@ def understood_headers(sheet: Sheet, words: Vocabulary) -> tuple[str, ...]:
         is_open = not words.knows(header) or (sheet.headers.count(header) > 1 and not words.role(header))
         if is_open and not words.companion(header) and (what := _what_it_holds(sheet.columns[at], header)):
             about = mentioned(header) & {found.name for found in map(words.analyte, sheet.headers) if found}
-            if what != "unit" or is_about_results(header):
+            if what != "unit" or (is_about_results(header) and ("unit", "") not in map(words.companion, sheet.headers)):
                 headers[at] = f"{about.pop()} {what}" if len(about) == 1 and what != "type" else what
     return tuple(headers)
 
@@ -38,6 +38,6 @@ def _what_it_holds(column: pa.Array, header: str) -> str:
     # Each page of a report may repeat the header.
     written = [cell for cell in distinct.to_pylist() if cell not in ("", header)]
     units = list(map(read_unit, written))
-    if None not in units and any(unit in MASS_FRACTIONS for unit in units):
+    if None not in units and any(unit in MASS_FRACTIONS and unit != "%" for unit in units):
         return "unit"
     return "qualifier" if are_limit_marks(written) else "type" if are_sample_types(written) else ""

@@ -12,7 +12,7 @@ from timbercube.inputs.sheets import Sheet
 
 _BLANK = r"blank|blk|blindwert|blindprobe|leerwert|[sś]lep[aáý] (?:pr[oó]ba|vzorek)|pr[oó]ba [sś]lepa"
 # Method, preparation, reagent and fortified blanks, control samples and spikes, as labs shorten them.
-_CODES = r"mb|pb|rb|lrb|lfb|lfm|lcsd|msd?|cal|ref|ctrl|control|kontrolle|check|blanco?|branco"
+_CODES = r"mb|rb|lrb|lfb|lfm|lcsd|msd?|cal|ref|ctrl|control|kontrolle|check|blanco?|branco"
 
 _CONTROL_TYPE = (
     r"(?i)(^|[^a-z])((qa[ /]?)?qc|[cs]rm|cc[vb]|ic[vb]|ics[ab]*|lcs|cal(ib\w*)?|drift\w*|rinse|wash|spiked?)"
@@ -20,26 +20,30 @@ _CONTROL_TYPE = (
     r"|quality control|reference material|(check|lab|working|internal) st(andar)?d"
 )
 # As a sample's type these could also be a grade of timber, or a reference tree.
-_PERHAPS_CONTROL_TYPE = rf"(?i)^(standards?|std|reference|surr?|surrogate|{_CODES})[ ._-]*\d*$"
+_PERHAPS_CONTROL_TYPE = r"(?i)^(standards?|std|control|check|reference|ref)[ ._-]*\d*$"
+# These count only where other rows show that the column tells samples from controls.
+_CODED_TYPE = rf"(?i)^(surr?|surrogate|{_CODES})[ ._-]*\d*$"
 _SAMPLE_TYPE = r"(?i)^(samp|smp|sam$|unk|routine|client|field|test|wood|timber|probe|trg$|n$)"
 
 _CERTIFIED_ID = (
-    r"(?:nist|usgs|iaea|nbs|srm|crm|bcr|erm|gbw|ncs|oreas)[ _-]*(?:srm|crm|[a-z]{1,2})?[ _-]*\d|v-?smow|slap\b"
+    r"(?:nist|usgs|iaea|nbs|srm|crm|bcr|erm|oreas)[ _-]*(?:srm|crm|[a-z]{1,2})?[ _-]*\d|v-?smow|slap\b"
+    r"|(?:gbw|ncs ?[dz]c) ?\d"
 )
 _CONTROL_ID = (
     r"(?:(?:method|procedural|reagent|acid|cal\w*|lab|check|working|digest\w*|field|prep\w*)[ _.-]*)?"
     rf"(?:{_BLANK}|rinse|wash|qc|ccv|ccb|icv|icb|std|standard|crm|drift)"
     r"(?:$|[ _-]*\d{1,2}[a-z]?$|[ _-]+[a-z]|.*pp[bm])"
     r"|(?:cal\w*[ _.-]*)?[\d.,]+ ?pp[bm]|lcs[ _-]*\d{0,2}$|acetanilide|sul(?:f|ph)anilamide|benzoic acid"
-    r"|sucrose|caffeine|(?:[\d.,]+ ?% ?)?hno3|milli-?q|(?:peach|apple|tomato|spinach) leaves|empty (?:tin|capsule)"
+    r"|sucrose|caffeine|(?:[\d.,]+ ?% ?)?hno\d|milli-?q|(?:peach|apple|tomato|spinach) leaves|empty (?:tin|capsule)"
 )
 # A lab may call a control so, but a supplier may also call a sample so.
 _PERHAPS_CONTROL_ID = (
-    rf"(?:{_CODES}|lcs|qc|std|ipe|dummy|tune|conditioning)(?:$|[ _.-]*\d)|ema[ -]?p\d|sigma\b"
+    rf"(?:{_CODES}|pb|lcs|qc|std|ipe|dummy|tune|conditioning)(?:$|[ _.-]*\d)|ema[ -]?p\d|sigma\b"
     rf"|.*[ _-](?:{_BLANK}|spiked?|msd?|check)[ _-]*\d*$"
 )
 # Ids that start alike and outnumber all others by this much are the sheet's own way of naming its samples.
 _OWN_SERIES = 3
+_MANY_IDS = 1000
 
 
 def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[np.ndarray, dict[int, str]]:
@@ -56,7 +60,7 @@ def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> 
         if "lon" in layout.roles:
             perhaps[:] = False
         elif sure.any() or is_sample.any():
-            sure |= perhaps
+            sure |= perhaps | cells.matches(types, _CODED_TYPE)
         controls = (controls & ~is_sample[which]) | sure[which]
         header = sheet.headers[layout.roles["sample_type"]]
         doubts = {at: doubt for at, doubt in doubts.items() if not is_sample[which[at]]} | {
@@ -71,8 +75,21 @@ def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> 
 
 def are_sample_types(written: list[str]) -> bool:
     """Whether a column's distinct cells tell samples from controls, and say nothing else."""
-    others = [cell for cell in written if not (re.search(_CONTROL_TYPE, cell) or re.match(_PERHAPS_CONTROL_TYPE, cell))]
-    return 0 < len(others) < len(written) and all(re.match(_SAMPLE_TYPE, cell) and cell.isalpha() for cell in others)
+    patterns = (_CONTROL_TYPE, _PERHAPS_CONTROL_TYPE, _CODED_TYPE)
+    others = [cell for cell in written if not any(re.search(pattern, cell) for pattern in patterns)]
+    return 0 < len(others) < len(written) and all(
+        re.fullmatch(r"(?i)samples?|smp|unk(nown)?s?|probe", c) for c in others
+    )
+
+
+def _named_like_controls(ids: pa.Array) -> np.ndarray:
+    pattern = f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID}|{_PERHAPS_CONTROL_ID})"
+    # Most ids differ only in their last digits, so a look at a few stems spares a look at every row.
+    if len(ids) > _MANY_IDS and len(stems := pc.ascii_rtrim(ids, "0123456789").unique()) < _MANY_IDS:
+        examples = pa.concat_arrays([stems, pc.binary_join_element_wise(stems, "1", "")])
+        if not cells.matches(examples, pattern).any():
+            return np.zeros(0, int)
+    return np.flatnonzero(cells.matches(ids, pattern))
 
 
 def _by_id(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[np.ndarray, dict[int, str]]:
@@ -81,7 +98,7 @@ def _by_id(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[n
     if "sample_id" not in layout.roles:
         return controls, {}
     all_ids = cells.text(sheet.columns[layout.roles["sample_id"]])
-    rows = np.flatnonzero(cells.matches(all_ids, f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID}|{_PERHAPS_CONTROL_ID})"))
+    rows = _named_like_controls(all_ids)
     if not rows.size:
         return controls, {}
     ids = all_ids.take(rows)

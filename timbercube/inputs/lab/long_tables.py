@@ -96,7 +96,9 @@ def _unmerged(sheet: Sheet, long: LongColumns) -> Sheet:
         had_id, ids = cells.filled(columns[long.sample_id]), _filled_down(columns[long.sample_id])
         starts = np.diff(cells.distinct_rows([ids])[0], prepend=-1) != 0
         for at in long.keys:
-            columns[at] = ids if at == long.sample_id else columns[at].take(cells.last_filled(columns[at], starts))
+            # An empty cell may mean something, as among types, unless the column is filled only where a sample starts.
+            if not had_id.all() or not (cells.filled(columns[at]) & ~starts).any():
+                columns[at] = columns[at].take(cells.last_filled(columns[at], starts))
         if not had_id.all():
             # Where an analyte comes again under one id, the id of the next sample may have been forgotten.
             measured, _ = cells.distinct_rows([cells.text(columns[at]) for at in (*long.keys, long.analyte)])

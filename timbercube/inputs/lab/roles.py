@@ -18,7 +18,7 @@ _NAMES = {
     "lab": "lab laboratory labname",
     "material": "material samplematerial materialtype materialanalysed materialanalyzed matrix samplematrix fraction",
     "sample_type": "sampletype qctype samplekind sampleclass samplecategory type analysistype solutiontype probentyp "
-    "identifier2",
+    "resulttype identifier2",
     "is_control": "iscontrol isref isqc isstandard",
     "site": "site siteid sitecode sitename",
     "country": "country countrycode countryname",

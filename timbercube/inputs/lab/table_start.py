@@ -28,16 +28,15 @@ def start_table(sheet: Sheet, roles: tuple[str, ...], words: Vocabulary) -> tupl
 
 
 def _with_title_units(sheet: Sheet, layout: Layout) -> tuple[Sheet, Layout]:
-    bare = [
-        column.index
+    bare = {
+        column.index: column.heading.name
         for column in layout.measured
         if not column.heading.unit and column.unit_at is None and kind(column.heading.name) == "element"
-    ]
+    }
     if not bare:
         return sheet, layout
     around = [[sheet.title], *([" ".join(row)] for row in footer_rows(sheet, layout)), *map(row_text, sheet.top[:-1])]
-    units = {at: unit for at, unit in zip(bare, title_units(around, bare), strict=True) if unit}
-    if not units:
+    if not (units := title_units(around, bare)):
         return sheet, layout
     columns = (
         replace(column, heading=replace(column.heading, unit=units.get(column.index, column.heading.unit)))

@@ -19,7 +19,7 @@ COORDINATES = (
 # What gives a position even in an invoice or a letter, where volumes and prices also have three decimals.
 _FOUR_DECIMALS = r"(?<![\d.,])\d{1,3}[.,]\d\d(?!0+\b)\d{2,}"
 _POSITIONS = re.compile(
-    rf"{_FOUR_DECIMALS}\D{{1,24}}{_FOUR_DECIMALS}"
+    rf"(?!0[.,]\d+\D{{1,24}}0[.,]){_FOUR_DECIMALS}\D{{1,24}}{_FOUR_DECIMALS}"
     r"|\d\s*[°º]\s*\d+[.,]?\d*\s*['′’]|\b[NS] ?\d\d? [\d .,]{2,14}[EW] ?\d|\d [\d.,]{2,7} ?[NS]\W+\d[\d .,]{4,14}[EW]\b"
     r"|\b\d\d?[C-X]\s+\d{6}\D+\d{7}\b|(?i:\b(utm|epsg|easting|northing)\b(?s:.{0,500}?)\b\d{6}([.,]\d+)?\D{1,16}\d{6})"
     r"|(?i:\b(lat|latitude)\W{1,9}\d\d?[.,]\d|(polygon|point)\s*\(+\s*-?\d|\"coordinates\")"
