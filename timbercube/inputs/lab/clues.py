@@ -1,5 +1,7 @@
 """Columns that are known by their cells, under a header that is missing or is in another language."""
 
+from collections import Counter
+
 import pyarrow as pa
 
 from timbercube.inputs import cells
@@ -18,10 +20,10 @@ _ROWS_LOOKED_AT = 2000
 
 def understood_headers(sheet: Sheet, words: Vocabulary) -> tuple[str, ...]:
     """The headers, with our own for each column of units, of < signs or of sample types that has an unknown one."""
-    headers = list(sheet.headers)
+    headers, counts = list(sheet.headers), Counter(sheet.headers)
     for at, header in enumerate(sheet.headers):
         # Under a merged header, the < signs and the numbers have the same one.
-        is_open = not words.knows(header) or (sheet.headers.count(header) > 1 and not words.role(header))
+        is_open = not words.knows(header) or (counts[header] > 1 and not words.role(header))
         if is_open and not words.companion(header) and (what := _what_it_holds(sheet.columns[at], header)):
             about = mentioned(header) & {found.name for found in map(words.analyte, sheet.headers) if found}
             if what != "unit" or (is_about_results(header) and ("unit", "") not in map(words.companion, sheet.headers)):

@@ -43,7 +43,7 @@ _PERHAPS_CONTROL_ID = (
 )
 # Ids that start alike and outnumber all others by this much are the sheet's own way of naming its samples.
 _OWN_SERIES = 3
-_MANY_IDS = 1000
+_FEW_STEMS = 200
 
 
 def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[np.ndarray, dict[int, str]]:
@@ -85,10 +85,11 @@ def are_sample_types(written: list[str]) -> bool:
 def _named_like_controls(ids: pa.Array) -> np.ndarray:
     pattern = f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID}|{_PERHAPS_CONTROL_ID})"
     # Most ids differ only in their last digits, so a look at a few stems spares a look at every row.
-    if len(ids) > _MANY_IDS and len(stems := pc.ascii_rtrim(ids, "0123456789").unique()) < _MANY_IDS:
-        examples = pa.concat_arrays([stems, pc.binary_join_element_wise(stems, "1", "")])
-        if not cells.matches(examples, pattern).any():
-            return np.zeros(0, int)
+    stems = pc.ascii_rtrim(ids, "0123456789").unique()
+    if len(stems) < _FEW_STEMS and not any(
+        re.match(pattern, stem + end) for stem in stems.to_pylist() for end in ("", "1")
+    ):
+        return np.zeros(0, int)
     return np.flatnonzero(cells.matches(ids, pattern))
 
 
