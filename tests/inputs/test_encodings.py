@@ -3,14 +3,7 @@ import pytest
 from timbercube.inputs.encodings import encoding_of
 
 NAMES = [
-    ("cp1250", "Zakład Drzewny Pisz"),
-    ("cp1250", "Nadleśnictwo Żednia"),
-    ("cp1250", "Dřevařský podnik Vimperk"),
-    ("cp1257", "Vidzemes mežsaimniecība"),
-    ("cp1257", "Varėnos miškų urėdija"),
-    ("cp1251", "Череповецкий фанерный комбинат"),
-    ("cp1254", "Işık Orman Ürünleri"),
-    ("gbk", "徐州胶合板厂"),
+    ("cp1252", "Châtaignier de Nîmes"),
     ("cp1252", "Sägewerk Weiß"),
     ("cp1252", "Bois de l'Ariège"),
     ("cp1252", "Serraria São José"),

@@ -171,7 +171,7 @@ def _batches(source: InputFile | pd.DataFrame, known: Known) -> Iterator[Sheet]:
         raise _damaged(source.name, error) from None
 
 
-def _not_utf8(name: str, problem: str = "is not text in UTF-8, UTF-16 or a code page of Windows") -> InputError:
+def _not_utf8(name: str, problem: str = "is not text in UTF-8, UTF-16 or Windows-1252") -> InputError:
     return InputError(f'{name} {problem}. Save it as "CSV UTF-8" or as an .xlsx workbook.')
 
 

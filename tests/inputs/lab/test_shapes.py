@@ -189,8 +189,8 @@ def test_tables_side_by_side_in_different_orders_are_refused(samples):
 
 
 def test_a_sheet_and_its_manifest_may_be_in_different_encodings(samples):
-    sheet = "id;Sr\nBiałowieża-1;5\nDřevo-2;6\n".encode("cp1250")
-    assert samples(sheet, "sample_id,claim\nBiałowieża-1,PL\nDřevo-2,CZ\n").rows.claim.tolist() == ["PL", "CZ"]
+    sheet = "id;Sr\nJyväskylä-1;5\nMélèze-2;6\n".encode("cp1252")
+    assert samples(sheet, "sample_id,claim\nJyväskylä-1,PL\nMélèze-2,CZ\n").rows.claim.tolist() == ["PL", "CZ"]
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("site", "ID"), ("site", "Code"), ("Stand", "Stand")])

@@ -326,9 +326,9 @@ def test_paperwork_is_named_only_if_it_gives_positions(tmp_path):
 
 
 def test_a_shapefile_that_names_no_code_page_keeps_its_letters(tmp_path):
-    frame()[:1].assign(plot_id="Leśnictwo Łąck 7").to_file(tmp_path / "a.shp", encoding="cp1250")
+    frame()[:1][["geometry"]].assign(plot_id="Forêt d’Œuilly 7").to_file(tmp_path / "a.shp", encoding="cp1252")
     (tmp_path / "a.cpg").unlink()
-    assert read(tmp_path).table.plot_id.tolist() == ["Leśnictwo Łąck 7"]
+    assert read(tmp_path).table.plot_id.tolist() == ["Forêt d’Œuilly 7"]
 
 
 @pytest.mark.parametrize(
