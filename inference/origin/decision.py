@@ -7,7 +7,7 @@ import numpy as np
 
 from timbercube.cube.ragged import positions_within
 from timbercube.inference.origin.claims import Claims, Findings, assess
-from timbercube.inference.origin.doubt import CLEAR_PASS, contradicted_limits, with_decimals_moved
+from timbercube.inference.origin.doubt import CLEAR_PASS, contradicted_limits, with_slips_undone
 from timbercube.inference.origin.measurements import Measurements, put_cells
 from timbercube.inference.origin.panel import Panels
 from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, verdict
@@ -17,11 +17,11 @@ from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJ
 class Decision:
     """Verdicts on samples and on each of their claimed plots, with what they rest on.
 
-    - `firm_p_value` is the p-value with doubtful values set aside and a doubtful decimal point moved, if that is
+    - `firm_p_value` is the p-value with doubtful values set aside and a suspected slip undone, if that is
       higher. Only it may accuse.
     - `doubtful` marks the samples that have such values, and `held_back` those that would be rejected but for them.
     - `whole` marks the samples whose claim could be tested in full.
-    - Over (sample, analyte), `values` are what was tested, and `slipped` marks a decimal point in doubt.
+    - Over (sample, analyte), `values` are what was tested, and `slipped` marks those of a suspected slip.
     """
 
     found: Findings
@@ -90,7 +90,7 @@ def decide(
     as_bounds = found.p_value.copy()
     _read_limits_as_usual(panels, measured, values, claims, alpha, found)
 
-    moved, known = with_decimals_moved(panels, values, found), ~np.isnan(values)
+    moved, known = with_slips_undone(panels, values, found), ~np.isnan(values)
     slipped = known & (moved != values)
     has_doubt = (slipped | (measured.doubtful & known)).any(axis=1)
     rows = np.flatnonzero(has_doubt & ~np.isnan(found.p_value))

@@ -1,4 +1,4 @@
-"""The rules of doubt about one sample's values: slipped units, slipped decimal points and detection limits."""
+"""The rules of doubt about one sample's values: slipped units, decimal points and factors, and detection limits."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,12 @@ from timbercube.inference.origin.plausibility import implausible
 
 # When this share of a sample's elements is implausible, the sheet is in other units and the rest are wrong too.
 SLIPS_OF_A_SHEET = 0.75
-# A decimal point is in doubt when moving it makes the sample this many times as likely, wherever the wood grew.
+# A slip is suspected when undoing it makes the sample this many times as likely, wherever the wood grew.
 SLIP_ODDS = 30
 # Only a value this many standard deviations from what its likeliest place expects is tried with the point moved.
 SLIP_STRAYS = 1.5
+# A factor on all elements is tried where there are this many, and on average they are this many times off.
+FEWEST_FOR_A_FACTOR, LEAST_COMMON_FACTOR = 3, 1.5
 # A limit contradicts a claim when every claimed cell expects a value this many standard deviations on its wrong side.
 LIMIT_CONTRADICTS = 2
 # With its limits read as half of them, a sample passes clearly if its p-value is above this and alpha.
@@ -66,43 +68,62 @@ def contradicted_limits(measured: Measurements, claims: Claims, transform: Trans
     return contradicted
 
 
-def with_decimals_moved(panels: Panels, values: np.ndarray, found: Findings) -> np.ndarray:
-    """The values, with at most one element of each sample put right that is probably off by a power of ten.
+def with_slips_undone(panels: Panels, values: np.ndarray, found: Findings) -> np.ndarray:
+    """The values without each sample's likeliest slip, if any: one element's decimal point, or a factor on them all.
 
-    Such a value can stay within an element's wide natural range, but seldom suits the sample's other analytes. The
+    Such values can stay within the elements' wide natural ranges, but seldom suit the sample's other analytes. The
     claim plays no part, so a false claim does not make a slip any likelier.
     """
-    transform = panels.model.transform
-    rows, columns, powers = _possible_slips(panels.model, values, found.best_anchor)
-    each, given, moved = np.arange(len(rows)), values[rows], values[rows]
-    moved[each, columns] /= 10**powers
+    model, result = panels.model, values.copy()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        expected = model.transform.inverse(model.fit.anchors.mean).astype(np.float32)[found.best_anchor]
+        is_tested_element = model.transform.logged.astype(bool) & (found.best_anchor >= 0)[:, None]
+        decades = np.where(is_tested_element, np.log10(values / expected), np.nan)
+    tried = _moved_points(model, values, found.best_anchor, decades), _common_factors(decades)
+    rows, powers = map(np.concatenate, zip(*tried, strict=True))
+    given, undone = values[rows], values[rows] / 10**powers
     # A slip is a step on the log scale, so densities are compared on that scale.
-    stretch = (_log_slope(transform, moved) - _log_slope(transform, given))[each, columns]
+    stretch = np.nan_to_num(_log_slope(model.transform, undone) - _log_slope(model.transform, given))
     log_odds = np.full(len(rows), -np.inf)
     for panel, mine in panels.split(given):
-        mine = mine[np.isin(columns[mine], panel.columns)]
-        if len(mine):
-            log_odds[mine] = _log_odds(panel, moved[mine], stretch[mine], found.level[rows[mine]])
+        own_stretch = stretch[mine][:, panel.columns].sum(axis=1)
+        log_odds[mine] = _log_odds(panel, undone[mine], own_stretch, found.level[rows[mine]])
     likeliest = np.lexsort([-log_odds, rows])
     likeliest = likeliest[(np.diff(rows[likeliest], prepend=-1) > 0) & (log_odds[likeliest] > np.log(SLIP_ODDS))]
-    result = values.copy()
-    result[rows[likeliest]] = moved[likeliest]
+    # A common factor could be any number, so its elements cannot be put right, and are left out.
+    is_off = powers[likeliest] != 0
+    result[rows[likeliest]] = np.where(is_off & (is_off.sum(axis=1) > 1)[:, None], np.nan, undone[likeliest])
     return result
 
 
-def _possible_slips(model: GenusModel, values: np.ndarray, anchor: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The rows, columns and powers of ten of elements that lie far from what each sample's likeliest anchor expects."""
-    transform, anchors = model.transform, model.fit.anchors
-    with np.errstate(invalid="ignore", divide="ignore"):
-        decades = np.log10(values / transform.inverse(anchors.mean).astype(np.float32)[anchor])
-    rows, columns = np.nonzero((np.abs(decades) > 0.5) & transform.logged.astype(bool) & (anchor >= 0)[:, None])
-    at = anchor[rows], columns
-    strays = np.abs(transform.forward(values[rows])[np.arange(len(rows)), columns] - anchors.mean[at]) / anchors.sd[at]
+# A row for each slip worth trying: its sample, and for each analyte the power of ten by which the value would be off.
+_Slips = tuple[np.ndarray, np.ndarray]
+
+
+def _moved_points(model: GenusModel, values: np.ndarray, anchor: np.ndarray, decades: np.ndarray) -> _Slips:
+    """Of elements that lie many `decades` from what their sample's likeliest `anchor` expects."""
+    rows, columns = np.nonzero(np.abs(decades) > 0.5)
+    at, anchors = (anchor[rows], columns), model.fit.anchors
+    modelled = model.transform.forward(values[rows])[np.arange(len(rows)), columns]
+    strays = np.abs(modelled - anchors.mean[at]) / anchors.sd[at]
     rows, columns = rows[strays > SLIP_STRAYS], columns[strays > SLIP_STRAYS]
     # A slip draws the likeliest anchor toward it, so the powers on both sides of the apparent one are tried.
     size, sign = np.abs(decades[rows, columns]), np.sign(decades[rows, columns])
-    powers = np.concatenate([np.floor(size) * sign, np.ceil(size) * sign])
-    return tuple(each[powers != 0] for each in (np.tile(rows, 2), np.tile(columns, 2), powers))
+    power = np.concatenate([np.floor(size) * sign, np.ceil(size) * sign])
+    powers = np.eye(values.shape[1], dtype=np.float32)[np.tile(columns, 2)] * power[:, None]
+    return np.tile(rows, 2)[power != 0], powers[power != 0]
+
+
+def _common_factors(decades: np.ndarray) -> _Slips:
+    """Of samples whose elements are all off one way, as after a wrong dilution factor or sample mass."""
+    is_element = ~np.isnan(decades)
+    count = is_element.sum(axis=1)
+    apparent = np.nansum(decades, axis=1) / np.maximum(count, 1)
+    rows = np.flatnonzero((np.abs(apparent) > np.log10(LEAST_COMMON_FACTOR)) & (count >= FEWEST_FOR_A_FACTOR))
+    # Here too the likeliest anchor hides a part of the slip.
+    tried = [apparent[rows] + np.sign(apparent[rows]) * np.log10(hidden) for hidden in (1, 2, 4)]
+    rows = np.tile(rows, len(tried))
+    return rows, (np.concatenate(tried)[:, None] * is_element[rows]).astype(np.float32)
 
 
 def _log_odds(panel: Panel, moved: np.ndarray, stretch: np.ndarray, level: np.ndarray) -> np.ndarray:

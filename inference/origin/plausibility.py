@@ -12,6 +12,8 @@ _SIZES = [0, 1, *_RUNS, 32767, 32768, 65535, 2**31, 1e20, 1e30, 9.96921e36, 1e38
 _CODES = np.unique(np.array([_SIZES, np.negative(_SIZES)], np.float32))
 # A large code that the reference repeats this often, far above its other values, is no coincidence.
 _REPEATS_OF_A_CODE, _LARGE_CODE, _FAR_ABOVE = 3, 99, 1.5
+# A measured 0 is about as common as the values beside it, however they were rounded.
+_ZEROS_OVER_OTHERS = 3
 
 
 def plausible_range(values: np.ndarray, analytes: Sequence[str], logged: np.ndarray) -> np.ndarray:
@@ -77,6 +79,16 @@ def missing_codes(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
     found = implausible(values, limits)
     found[found] = _is_code(values[found])
     return found
+
+
+def zeros_for_missing(values: np.ndarray) -> np.ndarray:
+    """Over (sample, analyte) of a reference: the zeros of columns where 0 is by far the commonest value."""
+    zeros = values == 0
+    for column in np.flatnonzero(zeros.any(axis=0)):
+        others = values[~zeros[:, column] & ~np.isnan(values[:, column]), column]
+        commonest = np.unique(others, return_counts=True)[1].max(initial=0)
+        zeros[:, column] &= zeros[:, column].sum() > _ZEROS_OVER_OTHERS * commonest
+    return zeros
 
 
 def _is_code(values: np.ndarray) -> np.ndarray:

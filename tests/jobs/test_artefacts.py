@@ -203,6 +203,29 @@ def test_a_tenfold_slip_in_one_element_is_seldom_rejected(cube, spread):
     assert share(found["honest"], "not_assessed") <= 0.01
 
 
+@pytest.mark.parametrize("factor", [0.1, 0.2, 5, 10])
+def test_a_wrong_dilution_factor_accuses_nobody_and_clears_no_false_claim(cube, spread, factor):
+    trees, plots = spread
+    diluted = trees.assign(**(trees[ELEMENTS] * factor))
+    tables = {"honest": diluted, "false": diluted.assign(claim="away"), "plainly false": trees.assign(claim="away")}
+    found = screen_each(cube, tables, plots=plots)
+    assert share(found["honest"], "rejected") <= 0.07
+    assert found["honest"]["reason"].str.contains("check the dilution factor").mean() > 0.3
+    assert share(found["false"], "not_rejected") <= share(found["plainly false"], "not_rejected")
+
+
+def test_an_isotope_ratio_of_zero_may_be_an_empty_cell_so_no_rejection_rests_on_it(study, spread):
+    """δ18O is shifted, so that 0 is an unusual value but a possible one, as it is for δ15N or δ34S."""
+    trees, plots = spread
+    birch = study.reference.query("genus == 'Betula'")
+    shift = birch["d18O"].min() - 2
+    cube = timbercube.build(birch.assign(d18O=birch["d18O"] - shift), study.folder / "low.zarr", resolution=1)
+    found = screen_each(cube, {"zero": trees.assign(d18O=0), "measured": trees.assign(d18O=0.01)}, plots=plots)
+    assert share(found["zero"], "rejected") <= 0.07 < 0.5 < share(found["measured"], "rejected")
+    held_back = found["zero"].query("verdict == 'not_assessed' and p_value <= 0.05")
+    assert held_back["reason"].str.contains("The 0 given for δ18O may mean no value").mean() > 0.95
+
+
 class TestDrift:
     @pytest.mark.parametrize(
         ("change", "analytes"),

@@ -38,6 +38,14 @@ def test_a_shipments_reason_names_the_sample_that_could_not_be_assessed_beside_i
     assert named in reason.partition("Sample odd: ")[2]
 
 
+def test_a_pass_that_only_an_added_country_gives_is_flagged(cube, study):
+    claims, plots = ["plot;Finland", "Finland", "home;Finland"], plots_at(plot=(19.1, 48.1), home=(27.1, 66.6))
+    samples = pd.concat([study.trees(27.1, 66.6, seed=3)] * 3).assign(claim=claims, sample_id=claims)
+    found = timbercube.screen(cube, samples, plots=plots).samples
+    assert set(found["verdict"]) == {"not_rejected"}
+    assert found["flags"].str.contains("It fits none of its plots").tolist() == [True, False, False]
+
+
 def test_liars_come_first(screened, study):
     assert screened.shipments.merge(study.truth, on="shipment_id")["lies"][:10].mean() >= 0.9
 

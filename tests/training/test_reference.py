@@ -46,6 +46,15 @@ def test_a_code_for_a_missing_value_reads_as_an_empty_cell(birch, analyte, code)
     assert str(code) in notes
 
 
+def test_zeros_are_missing_only_where_they_far_outnumber_any_measured_value(birch):
+    column, rows = KEPT.index("d18O"), np.arange(len(birch)) % 4 == 0
+    about_zero = birch["d18O"] - birch["d18O"].median()
+    found, notes = split(birch.assign(d18O=about_zero.round(1).mask(rows, 0)))
+    assert np.isnan(found.samples.values[rows, column]).all()
+    assert "d18O is 0, far more often" in notes
+    assert not np.isnan(split(birch.assign(d18O=about_zero.round(0)))[0].samples.values).any()
+
+
 @pytest.mark.parametrize(
     ("move", "words"),
     [

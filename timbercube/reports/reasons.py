@@ -17,6 +17,7 @@ MOST_NAMED = 3
 
 FITS = "It fits the claim."
 ON_BARE_GROUND = "The claim's best-fitting ground is at sea or outside the genus range, and was tested all the same."
+SAVED_BY_A_REGION = "It fits none of its plots, only a country or region that is claimed too. Ask for the plots there."
 THINNED = "Analytes that it has were left out, so the test is weaker than usual."
 
 
@@ -80,12 +81,18 @@ def of_drift(remarks: Remarks, analytes: Sequence[str], drifted: np.ndarray) -> 
 
 def of_slips(remarks: Remarks, analytes: Sequence[str], slipped: np.ndarray, values: np.ndarray) -> None:
     """`slipped` and `values` are over (sample, analyte)."""
-    rows, columns = np.nonzero(slipped)
+    several = slipped.sum(axis=1) > 1
+    rows, columns = np.nonzero(slipped & ~several[:, None])
     rule = (
         ", many times off what its other analytes suggest, and the disagreement rests on that. "
         "Check the unit and the decimal point."
     )
     remarks.add(rows, phrase(named(analytes, columns), " is ", rounded(values[rows, columns], 6), rule))
+    remarks.add(
+        np.flatnonzero(several),
+        "Its elements all seem too high or too low by one factor, and the disagreement rests on that. "
+        "Have the lab check the dilution factor, the sample mass and the unit.",
+    )
 
 
 def disagreements(

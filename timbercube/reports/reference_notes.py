@@ -55,6 +55,11 @@ def codes(rows: Any, analyte: str, written: Sequence[float]) -> str:
     return f"{where}: {analyte} is {found}, which no wood comes near. It is read as a code for a missing value."
 
 
+def zeros(rows: Any, analyte: str) -> str:
+    where = _rows(rows.iloc[0], len(rows))
+    return f"{where}: {analyte} is 0, far more often than it is any other value. It is read as missing."
+
+
 def slip(row: Any, analyte: str, value: float, low: float, high: float) -> str:
     return (
         f"{row_name(row)}: {analyte} is {value:g}, but the rest of the {row.genus} reference runs from {low:.3g} to "

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from timbercube.cube.sphere import to_xyz
-from timbercube.inference.origin.plausibility import implausible, missing_codes, plausible_range
+from timbercube.inference.origin.plausibility import implausible, missing_codes, plausible_range, zeros_for_missing
 from timbercube.inputs.analytes import kind
 from timbercube.inputs.lab.table import ABOVE_LIMIT, BELOW_LIMIT
 from timbercube.reports import reference_notes
@@ -56,7 +56,10 @@ def take_codes(measured: Measured, notes: list[str]) -> np.ndarray:
         rows = found[:, column]
         written = np.unique(values[rows, column]).tolist()
         notes.append(reference_notes.codes(measured.rows[rows], measured.analytes[column], written))
-    measured.values[found] = np.nan
+    zeros = zeros_for_missing(values) & ~found
+    for column in np.flatnonzero(zeros.any(axis=0)):
+        notes.append(reference_notes.zeros(measured.rows[zeros[:, column]], measured.analytes[column]))
+    measured.values[found | zeros] = np.nan
     return np.where(found, values, np.nan)
 
 

@@ -72,12 +72,16 @@ class Block:
 
     @cached_property
     def broken(self) -> np.ndarray:
-        """This, `misplaced`, `cover` and `partial` have an entry for each claimed place."""
+        """This, `misplaced`, `is_region`, `cover` and `partial` have an entry for each claimed place."""
         return pc.equal(self.grounds.table["outcome"], "error").to_numpy()
 
     @cached_property
     def misplaced(self) -> np.ndarray:
         return self.grounds.table["misplaced"].fill_null(False).to_numpy()
+
+    @cached_property
+    def is_region(self) -> np.ndarray:
+        return pc.equal(self.grounds.table["kind"], "region").to_numpy()
 
     def cover(self, genus: int) -> np.ndarray:
         """Each place's share within reach of a genus's reference."""
@@ -87,8 +91,7 @@ class Block:
 
     def partial(self, genus: int) -> np.ndarray:
         """The sound places that have too little ground within reach to be rejected."""
-        is_region = pc.equal(self.grounds.table["kind"], "region").to_numpy()
-        return ~self.broken & (self.cover(genus) < np.where(is_region, REGION_COVER, 1))
+        return ~self.broken & (self.cover(genus) < np.where(self.is_region, REGION_COVER, 1))
 
     def claims_on(self, genus: int, claim: np.ndarray) -> Claims:
         """Some samples' claims on one genus's map. `claim` indexes the distinct claims."""

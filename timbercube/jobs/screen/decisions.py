@@ -183,8 +183,18 @@ class Decisions:
             remarks.add(rows[blank], reasons.mostly_blank(genus.analytes, most_telling))
             thinned[rows[blank]] = False
         remarks.add(np.flatnonzero(thinned), reasons.THINNED)
+        remarks.add(self._saved_by_a_region(), reasons.SAVED_BY_A_REGION)
         remarks.add(*reasons.given(self.samples.rows["identical"]))
         return remarks.column(len(self.samples))
+
+    def _saved_by_a_region(self) -> np.ndarray:
+        """The samples that fail on every plot that they claim, and pass on a country or region named beside them."""
+        claims, is_region = self.block.claims, self.block.is_region
+        if not is_region.any():
+            return np.zeros(0, int)
+        of_plots = claims.sum(~is_region[claims.values])
+        failing = claims.sum(~is_region[claims.values] & (self.decision.plot_verdict == REJECTED))
+        return np.flatnonzero((self.decision.verdict == NOT_REJECTED) & (of_plots > 0) & (failing == of_plots))
 
 
 def _extent_km(claims: Ragged, places: pa.Table) -> np.ndarray:
