@@ -7,7 +7,7 @@ import numpy as np
 
 from timbercube.cube.ragged import positions_within
 from timbercube.inference.origin.claims import Claims, Findings, assess
-from timbercube.inference.origin.doubt import CLEAR_PASS, contradicted_limits, with_slips_undone
+from timbercube.inference.origin.doubt import CLEAR_PASS, contradicted_limits, suspected_slips
 from timbercube.inference.origin.measurements import Measurements, put_cells
 from timbercube.inference.origin.panel import Panels
 from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, verdict
@@ -17,8 +17,8 @@ from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJ
 class Decision:
     """Verdicts on samples and on each of their claimed plots, with what they rest on.
 
-    - `firm_p_value` is the p-value with doubtful values set aside and a suspected slip undone, if that is
-      higher. Only it may accuse.
+    - `firm_p_value` is the p-value with doubtful values and suspected slips set aside, if that is higher. Only it may
+      accuse.
     - `doubtful` marks the samples that have such values, and `held_back` those that would be rejected but for them.
     - `whole` marks the samples whose claim could be tested in full.
     - Over (sample, analyte), `values` are what was tested, and `slipped` marks those of a suspected slip.
@@ -90,11 +90,11 @@ def decide(
     as_bounds = found.p_value.copy()
     _read_limits_as_usual(panels, measured, values, claims, alpha, found)
 
-    moved, known = with_slips_undone(panels, values, found), ~np.isnan(values)
-    slipped = known & (moved != values)
-    has_doubt = (slipped | (measured.doubtful & known)).any(axis=1)
+    slipped = suspected_slips(panels, values, found)
+    in_doubt = slipped | (measured.doubtful & ~np.isnan(values))
+    has_doubt = in_doubt.any(axis=1)
     rows = np.flatnonzero(has_doubt & ~np.isnan(found.p_value))
-    again = assess(panels, np.where(measured.doubtful[rows], np.nan, moved[rows]), claims.take(rows), alpha, None)
+    again = assess(panels, np.where(in_doubt[rows], np.nan, values[rows]), claims.take(rows), alpha, None)
     firm_p_value = np.fmax(as_bounds, found.p_value)
     firm_p_value[rows] = np.maximum(firm_p_value[rows], np.nan_to_num(again.p_value, nan=1))
 

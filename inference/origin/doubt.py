@@ -68,13 +68,13 @@ def contradicted_limits(measured: Measurements, claims: Claims, transform: Trans
     return contradicted
 
 
-def with_slips_undone(panels: Panels, values: np.ndarray, found: Findings) -> np.ndarray:
-    """The values without each sample's likeliest slip, if any: one element's decimal point, or a factor on them all.
+def suspected_slips(panels: Panels, values: np.ndarray, found: Findings) -> np.ndarray:
+    """Over (sample, analyte), the values of each sample's likeliest slip: a decimal point, or a factor on all elements.
 
     Such values can stay within the elements' wide natural ranges, but seldom suit the sample's other analytes. The
     claim plays no part, so a false claim does not make a slip any likelier.
     """
-    model, result = panels.model, values.copy()
+    model, slipped = panels.model, np.zeros(values.shape, bool)
     with np.errstate(invalid="ignore", divide="ignore"):
         expected = model.transform.inverse(model.fit.anchors.mean).astype(np.float32)[found.best_anchor]
         is_tested_element = model.transform.logged.astype(bool) & (found.best_anchor >= 0)[:, None]
@@ -90,10 +90,8 @@ def with_slips_undone(panels: Panels, values: np.ndarray, found: Findings) -> np
         log_odds[mine] = _log_odds(panel, undone[mine], own_stretch, found.level[rows[mine]])
     likeliest = np.lexsort([-log_odds, rows])
     likeliest = likeliest[(np.diff(rows[likeliest], prepend=-1) > 0) & (log_odds[likeliest] > np.log(SLIP_ODDS))]
-    # A common factor could be any number, so its elements cannot be put right, and are left out.
-    is_off = powers[likeliest] != 0
-    result[rows[likeliest]] = np.where(is_off & (is_off.sum(axis=1) > 1)[:, None], np.nan, undone[likeliest])
-    return result
+    slipped[rows[likeliest]] = powers[likeliest] != 0
+    return slipped
 
 
 # A row for each slip worth trying: its sample, and for each analyte the power of ten by which the value would be off.
