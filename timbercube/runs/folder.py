@@ -149,13 +149,16 @@ class RunFolder:
         if not self._is_this(found):
             raise self._lost()
 
-    def finish(self, **details: Any) -> None:
-        """Write the record, and give the folder up. The parts are removed, unless `PARTS` is among the outputs."""
+    def finish(self, record: RunRecord | None = None, **details: Any) -> None:
+        """Write the record, or a fuller `record`, and give the folder up.
+
+        The parts are removed, unless `PARTS` is among the outputs.
+        """
         written = output_checksums(self.url, self.record.outputs)
         if not self._is_this(_read_ours(self.file(UNFINISHED))):
             raise self._lost()
         finished = datetime.now(UTC).isoformat(timespec="seconds")
-        record = self.record.adding(finished=finished, checksums=written, **details)
+        record = (record or self.record).adding(finished=finished, checksums=written, **details)
         write_bytes(self.file(RECORD), record.adding(notes=[*self._notes, *record.notes]).encode())
         storage.remove(self.url, [UNFINISHED], trees={PARTS} - set(self.record.outputs))
         self.__exit__()

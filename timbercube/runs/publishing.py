@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from timbercube.errors import InputError
+from timbercube.locations import Location
 from timbercube.reports import tables
 from timbercube.reports.pages import render
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.overview import overview
 from timbercube.runs.result import Run
 from timbercube.runs.workers import Step, Workers
-from timbercube.storage import write_bytes
+from timbercube.storage import remove, write_bytes
 
 FORMATS = ("xlsx", "parquet", "gpkg")
 WORKBOOK, GEOPACKAGE = "results.xlsx", "plots.gpkg"
@@ -32,6 +33,11 @@ def table_files(names: Iterable[str], formats: Sequence[str]) -> list[str]:
     return files + [file for file in (WORKBOOK, GEOPACKAGE) if file.rpartition(".")[2] in formats]
 
 
+def stored_run(folder: RunFolder, cube: Location, **found: Any) -> Run:
+    """The run in a folder that is still being written, with what has been `found` added to its record."""
+    return Run(folder.url, cube, folder.record.adding(url=folder.url, **found))
+
+
 def publish(
     workers: Workers,
     folder: RunFolder,
@@ -39,13 +45,13 @@ def publish(
     formats: Sequence[str],
     storing: Mapping[str, list[Step]] | None = None,
     describe: Callable[[Run], dict[str, Any]] = overview,
-) -> Counts:
-    """Write the tables and the report, each by a task, and return the counts for the record.
+    spent: Sequence[str] = (),
+) -> None:
+    """Write the tables and the report of a `stored_run`, each by a task, and finish its folder.
 
     `storing` gives the tasks that each public table waits for, if the tables are not stored already.
-    `describe` gives what the report shows, with the `counts`.
+    `describe` gives what the report shows, with the `counts`. `spent` names the parts that are no longer needed.
     """
-
     waits = storing or {}
     everything = list(dict.fromkeys(step for steps in waits.values() for step in steps))
 
@@ -60,7 +66,9 @@ def publish(
         tasks.append(task("workbook", partial(_write_workbook, run), everything))
     if "gpkg" in formats:
         tasks.append(task("geopackage", partial(_write_geopackage, run), everything))
-    return workers.results("Screening" if waits else "Writing", tasks)[0]
+    counts = workers.results("Screening" if waits else "Writing", tasks)[0]
+    remove(folder.part(""), spent)
+    folder.finish(run.record, counts=counts)
 
 
 def _if_ours(folder: RunFolder, write: Callable[[], Any], _stored: list[Any]) -> Any:

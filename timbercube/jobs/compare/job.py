@@ -14,7 +14,7 @@ from timbercube.runs import groups
 from timbercube.runs.batch import Batch
 from timbercube.runs.folder import PARTS, RunFolder
 from timbercube.runs.parts import block_rows, part_name
-from timbercube.runs.publishing import REPORT, check_formats, publish, table_files
+from timbercube.runs.publishing import REPORT, check_formats, publish, stored_run, table_files
 from timbercube.runs.result import Run, destination
 from timbercube.runs.row_blocks import RowBlocks
 from timbercube.runs.scheduling import workers_at
@@ -94,9 +94,8 @@ def _run(
     workers.results("Pooling", [workers.task("compare-shipments", call, sides) for call in calls])
 
     parts = {"samples": len(starts), "members": len(firsts), "shipments": len(firsts)}
-    details = {"samples": blocks.rows, "tables": TABLES, "parts": parts, "url": folder.url, **blocks.record}
-    run = Run(folder.url, atlas.cube, folder.record.adding(**details))
-    folder.finish(**details, counts=publish(workers, folder, run, formats, describe=_overview))
+    run = stored_run(folder, atlas.cube, samples=blocks.rows, tables=TABLES, parts=parts, **blocks.record)
+    publish(workers, folder, run, formats, describe=_overview)
 
 
 def _overview(run: Run) -> dict[str, Any]:

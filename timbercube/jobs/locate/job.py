@@ -24,13 +24,12 @@ from timbercube.runs.atlas import Atlas
 from timbercube.runs.batch import Batch
 from timbercube.runs.folder import PARTS, RunFolder
 from timbercube.runs.parts import block_rows, part_name
-from timbercube.runs.publishing import REPORT, check_formats, publish, table_files
+from timbercube.runs.publishing import REPORT, check_formats, publish, stored_run, table_files
 from timbercube.runs.result import Run, destination
 from timbercube.runs.row_blocks import RowBlocks
 from timbercube.runs.scheduling import workers_at
 from timbercube.runs.stored import StoredTables
 from timbercube.runs.workers import Step, Workers
-from timbercube.storage import remove
 
 
 @dataclass(frozen=True)
@@ -118,14 +117,11 @@ def _run(workers: Workers, blocks: RowBlocks, by_cell: Step, options: LocateOpti
     workers.results("Locating", tasks)
 
     parts = dict.fromkeys([*tables, *(["members"] if options.by else [])], len(starts))
-    details = {"samples": starts.stop, "tables": public_tables(options.by), "parts": parts, "url": folder.url}
-    details |= blocks.record
-    run = Run(folder.url, atlas.cube, folder.record.adding(**details))
+    public = public_tables(options.by)
+    run = stored_run(folder, atlas.cube, samples=starts.stop, tables=public, parts=parts, **blocks.record)
     if options.maps:
         workers.results("Writing", [workers.task("write-maps", partial(posteriors.finish, run))])
-    counts = publish(workers, folder, run, options.formats)
-    remove(folder.part(""), unsorted)
-    folder.finish(**details, counts=counts)
+    publish(workers, folder, run, options.formats, spent=unsorted)
 
 
 def _summarisers(atlas: Atlas, genera: list[int], by_cell: CellOrigins) -> dict[int, tuple[Origins, Summariser]]:

@@ -24,7 +24,7 @@ from timbercube.runs.batch import Batch
 from timbercube.runs.folder import PARTS, RunFolder
 from timbercube.runs.history import HistoryInput, earlier_runs
 from timbercube.runs.parts import part_name, write_part
-from timbercube.runs.publishing import REPORT, check_formats, publish, table_files
+from timbercube.runs.publishing import REPORT, check_formats, publish, stored_run, table_files
 from timbercube.runs.result import Run, destination
 from timbercube.runs.samples import with_columns
 from timbercube.runs.scheduling import workers_at
@@ -101,9 +101,8 @@ def plan(
             table = _chosen(weighed, inputs.history, int(budget), alpha, seed)
             folder.start()
             write_part(folder.part(part_name("plan")), table)
-            details = {"samples": len(table), "tables": TABLES, "parts": {"plan": 1}, "url": folder.url, **about}
-            run = Run(folder.url, batch.atlas.cube, folder.record.adding(**details))
-            folder.finish(**details, counts=publish(workers, folder, run, formats, describe=_overview))
+            run = stored_run(folder, batch.atlas.cube, samples=len(table), tables=TABLES, parts={"plan": 1}, **about)
+            publish(workers, folder, run, formats, describe=_overview)
     return Run(out, batch.atlas.cube, scratch=scratch)
 
 

@@ -13,11 +13,10 @@ from timbercube.jobs.screen.partitions import BatchOutline, Limits, Partition, d
 from timbercube.jobs.screen.watch import Watched
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.parts import MOST_ROWS_A_BLOCK, ROWS_A_PART, part_name
-from timbercube.runs.publishing import publish
+from timbercube.runs.publishing import publish, stored_run
 from timbercube.runs.reading import reading_tasks
 from timbercube.runs.result import Run
 from timbercube.runs.workers import Step, Workers
-from timbercube.storage import remove
 
 
 class DealtBatch:
@@ -83,18 +82,17 @@ class ScreenGraph:
         blocks = len(sorted_samples or screened)
         parts = {"samples": blocks, "checks": blocks, "grounds": len(outline.grounds_from), "suppliers": 1}
         parts["shipments"] = -(-outline.shipments // ROWS_A_PART)
-        details = {"samples": outline.samples, "parts": parts, "tables": tables, "url": folder.url}
-        details |= outline.about.record | {"drifting": drifting, "bridge": self._labs.bridge.record}
-        run = Run(folder.url, self._inputs.batch.atlas.cube, folder.record.adding(**details))
+        found = outline.about.record | {"drifting": drifting, "bridge": self._labs.bridge.record}
+        cube = self._inputs.batch.atlas.cube
+        run = stored_run(folder, cube, samples=outline.samples, parts=parts, tables=tables, **found)
 
         samples = workers.task("samples-stored", len, sorted_samples or screened)
         ranked = workers.task("rank-shipments", partial(tasks.rank_shipments, folder), screened)
         test_suppliers = partial(tasks.store_suppliers, folder, run, self._inputs.history)
         storing = {"samples": [samples], "plots": [samples, *self._grounds(folder, done)], "shipments": [ranked]}
         storing["suppliers"] = [workers.task("test-suppliers", test_suppliers, [samples, ranked])]
-        counts = publish(workers, folder, run, self._options.formats, storing)
-        remove(folder.part(""), [name for each in stored for name in each.unsorted.values()])
-        folder.finish(**details, counts=counts)
+        spent = [name for each in stored for name in each.unsorted.values()]
+        publish(workers, folder, run, self._options.formats, storing, spent=spent)
 
     def _screened(self, parts: tasks.PartitionParts, partition: Partition, done: set[str]) -> Step:
         if done >= set(parts.names.values()):
