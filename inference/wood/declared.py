@@ -43,6 +43,15 @@ class Finding:
         return {Ground.PLAUSIBLE: "not_rejected", Ground.CONTRADICTED: "rejected"}.get(self.ground, "not_assessed")
 
 
+def most_favourable(findings: Sequence[Finding]) -> int:
+    """Which finding stands for a specimen that is declared as several woods. It is rejected only if all of them are."""
+    standing = {Ground.PLAUSIBLE: 2, Ground.CONTRADICTED: 0}
+    ranks = [
+        (standing.get(each.ground, 1), not each.genus_contradicted, np.nan_to_num(each.p_value)) for each in findings
+    ]
+    return ranks.index(max(ranks))
+
+
 def p_values(log_probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
     """(images, classes): the share of held-out specimens whose true class trailed the best one as far.
 

@@ -28,7 +28,7 @@ class Names:
         self._one_species = [len(words(name)) > 1 and len(merged[number]) < 2 for number, name in enumerate(classes)]
 
     def meaning(self, name: str) -> DeclaredWood:
-        given = words(name)
+        given = self._written_out(words(name))
 
         def classes(*keys: tuple[str, ...], length: int | None = None) -> tuple[int, ...]:
             return tuple(sorted({number for taxon, number in self._taxa if taxon and taxon[:length] in keys}))
@@ -40,3 +40,14 @@ class Names:
         species = classes(given) or classes(given[:2], length=2)
         level = "species" if species and all(self._one_species[number] for number in species) else "genus"
         return DeclaredWood(species or classes(given[:1]), level, genus)
+
+    def knows(self, name: str) -> bool:
+        """Whether this is the very name of a class, or of a taxon in one."""
+        return any(taxon == words(name) for taxon, _ in self._taxa)
+
+    def _written_out(self, given: tuple[str, ...]) -> tuple[str, ...]:
+        """An initial stands for a genus, if only one that was learned has it and this epithet."""
+        if len(given) < 2 or len(given[0]) > 1:
+            return given
+        genera = {taxon[0] for taxon, _ in self._taxa if taxon[1:2] == given[1:2] and taxon[0][0] == given[0]}
+        return (*genera, *given[1:]) if len(genera) == 1 else given

@@ -123,7 +123,9 @@ def test_a_wood_run_puts_false_species_in_the_queue_and_off_the_wrong_map(cube, 
         "reason": ["Oak.", "Downy birch.", ""],
         "genus_contradicted": [True, False, False],
     }
-    write_csv(folder.file("declared.csv"), pd.DataFrame(declared))
+    # Plywood is declared in a row for each of its woods, and a ply is only one of them.
+    other_ply = {"sample_id": ["T0-2"], "verdict": "rejected", "p_value": 0.001, "genus_contradicted": True}
+    write_csv(folder.file("declared.csv"), pd.concat([pd.DataFrame(other_ply), pd.DataFrame(declared)]))
     folder.finish()
     run = timbercube.screen(cube, study.trees(*POLAND, count=4, claim="poland"), plots=PLOTS, wood=tmp_path / "wood")
     assert run.samples["species_verdict"].tolist() == ["rejected", "rejected", "not_rejected", ""]

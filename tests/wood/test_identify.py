@@ -52,6 +52,20 @@ def test_new_specimens_of_learned_woods_are_identified(plain, model, shipment):
     assert images["sha256"][0] == hashlib.sha256((shipment / images["path"][0]).read_bytes()).hexdigest()
 
 
+def test_a_specimen_that_is_declared_as_several_woods_is_rejected_only_as_all_of_them(model, shipment, tmp_path):
+    verdict_of = {
+        "Simulia porosa": "not_rejected",
+        "S. porosa": "not_rejected",
+        "Fictia fasciata, Simulia porosa": "not_rejected",
+        "Simulia minuta/porosa": "not_rejected",
+        "Fictia fasciata and teak": "not_assessed",
+        "Fictia fasciata Roth, 1788; Pictoxylon": "rejected",
+    }
+    declared = pd.DataFrame({"Sample No.": "30", "Species": list(verdict_of)})
+    found = wood.identify(model, shipment, tmp_path, declared=declared, specimen_folders=True).declared
+    assert found["verdict"].tolist() == list(verdict_of.values())
+
+
 def test_what_the_model_cannot_know_is_unsure_and_what_it_cannot_read_has_a_row(troubled):
     verdicts = troubled.images.groupby("specimen")["verdict"].agg(set)
     assert len(troubled.images) == 36 + 8

@@ -14,7 +14,8 @@ from timbercube.locations import Location, public_url
 from timbercube.storage import fetch
 
 Source: TypeAlias = Location | pd.DataFrame
-_SPECIMEN = ("specimen", "specimen_id", "sample_id", "sample")
+_WORDS_FOR_AN_ID = ("no", "nr", "number", "code", "name", "ref")
+_SPECIMEN = ("specimen", "specimen_id", "sample_id", "sample", *(f"sample_{word}" for word in _WORDS_FOR_AN_ID))
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def read_table(source: Source, layout: ImageColumns) -> pd.DataFrame:
     """The layout's columns that the table has, as text, with each row's `place` and any `fault`."""
 
     def plain(header: str) -> str:
-        return re.sub(r"[\W_]+", "_", header.strip().lower())
+        return re.sub(r"[\W_]+", "_", header.lower()).strip("_")
 
     accepted = {header for headers in layout.headers.values() for header in headers}
     files = [source] if isinstance(source, pd.DataFrame) else fetch(source, TABLE_SUFFIXES)

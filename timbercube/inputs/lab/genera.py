@@ -33,6 +33,7 @@ canadian caucasian burmese burma myanmar plantation scots scotch norway sitka ra
 ponderosa sessile pedunculate wood timber lumber log logs sawn plywood ply veneer veneers board boards flooring decking
 solid core face back"""
 _NOT_STATED = ("", "na", "n/a", "n.a", "n.d", "nan", "null", "none", "-", "?")
+_BETWEEN_WOODS = re.compile(r"([,;/+|&\n]| and | or | und | - )")
 
 _GENERA_OF: dict[str, list[str]] = {}
 for _genus, _names in (entry.split(":") for entry in _TRADE_NAMES.split(";")):
@@ -64,7 +65,7 @@ def read_genera(cell: str) -> Declared:
     text = re.sub(r"[\d.]+ ?%", " ", text)
     genera: list[str] = []
     notes = []
-    pieces = re.split(r"([,;/+|&\n]| and | or | und | - )", text)
+    pieces = _BETWEEN_WOODS.split(text)
     for mark, piece in zip(["", *pieces[1::2]], pieces[::2], strict=True):
         words = piece.strip("× ").split()
         if not words or (genera and _continues_a_name(mark, words, text)):
@@ -78,6 +79,30 @@ def read_genera(cell: str) -> Declared:
             notes.append(f"{piece.strip()} may be {' or '.join(sorted(candidates))}. Give its genus.")
         genera += candidates if len(candidates) == 1 else _latin_genera(words, bool(candidates))
     return Declared(tuple(dict.fromkeys(genera)), " ".join(notes))
+
+
+def read_woods(cell: str) -> list[str]:
+    """Every wood that a cell names, with its genus where it shares that with the one before.
+
+    >>> read_woods("Dalbergia oliveri/bariensis; D. latifolia Roxb., 1799, teak")
+    ['Dalbergia oliveri', 'Dalbergia bariensis', 'Dalbergia latifolia Roxb.', 'teak']
+    """
+    woods: list[str] = []
+    pieces = _BETWEEN_WOODS.split(cell.replace("_", " "))
+    for mark, piece in zip(["", *pieces[1::2]], pieces[::2], strict=True):
+        words, before = piece.split(), woods[-1].split() if woods else []
+        if not words:
+            continue
+        if before and words[0].casefold() == f"{before[0][0]}.".casefold():
+            words[0] = before[0]
+        elif (
+            len(before) > 1 and words[0].isalpha() and words[0].islower() and len(words) == 1 and not _candidates(words)
+        ):
+            words.insert(0, before[0])
+        elif before and _continues_a_name(mark, words, cell):
+            continue
+        woods.append(" ".join(words))
+    return woods
 
 
 def latin(name: str) -> str:

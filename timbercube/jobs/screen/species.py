@@ -10,7 +10,7 @@ import pyarrow.csv
 from timbercube.errors import InputError
 from timbercube.inputs.sources import Gathered
 from timbercube.locations import Location
-from timbercube.reports.phrases import TEXT, either
+from timbercube.reports.phrases import TEXT, either, text
 from timbercube.reports.tables import as_text
 from timbercube.runs.folder import read_record
 from timbercube.runs.samples import Samples
@@ -31,7 +31,7 @@ def gather_wood(run: Location | None) -> Gathered:
 
 
 def read_declared(wood: Gathered) -> pa.Table | None:
-    """The wood run's verdicts on declarations, the most doubtful first."""
+    """The wood run's verdicts on declarations, the most favourable first: a sample may be declared in several rows."""
     if wood.source is None:
         return None
     options = pyarrow.csv.ConvertOptions(column_types=_TYPES, include_columns=list(_TYPES))
@@ -39,7 +39,9 @@ def read_declared(wood: Gathered) -> pa.Table | None:
         declared = pyarrow.csv.read_csv(wood.source[0].path, convert_options=options)
     except pa.ArrowException as error:
         raise InputError(f"{wood.source[0].url} has been changed ({error}). Identify the images again.") from None
-    return declared.sort_by("p_value")
+    standing = pc.index_in(declared["verdict"], text(["not_rejected", "not_assessed", "rejected"]))
+    order = [("standing", "ascending"), ("genus_contradicted", "ascending"), ("p_value", "descending")]
+    return declared.append_column("standing", standing).sort_by(order)
 
 
 def with_species(samples: Samples, declared: pa.Table) -> Samples:
