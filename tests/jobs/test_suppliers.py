@@ -26,7 +26,7 @@ def months(study, cube, tmp_path_factory):
     again, numbered = shipped(study, "Again", NEAR_POLAND, 4, 4), shipped(study, "Numbered", POLAND, 1, 5)
     march = [shipped(study, "Liar", RUSSIA, 2, 6), shipped(study, "Liar", POLAND, 2, 7), mistyped, misfiled, again]
     march += [shipped(study, "Large", POLAND, 150, 8), shipped(study, "Gone", POLAND, 2, 9), numbered, thin]
-    april = [shipped(study, " LIAR", RUSSIA, 1, 10), shipped(study, " LIAR", POLAND, 3, 11), again]
+    april = [shipped(study, " L.Í.A.R.", RUSSIA, 1, 10), shipped(study, "LIAR", POLAND, 3, 11), again]
     april += [shipped(study, "Large", POLAND, 150, 12), shipped(study, "", POLAND, 2, 13)]
     april += [mistyped.assign(**shipped(study, "", POLAND, 1, 14)[KEPT]), misfiled.assign(supplier="Right name")]
     april += [shipped(study, "Numbered", POLAND, 1, 15).assign(sample_id=numbered["sample_id"])]

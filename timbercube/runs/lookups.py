@@ -13,8 +13,8 @@ MOST_NAMESAKES = 1000
 
 
 def supplier_key(name: str) -> str:
-    """SQL for what a supplier is known by: its name, whatever the letter case and spacing."""
-    return rf"lower(regexp_replace(trim({name}), '\s+', ' ', 'g'))"
+    """SQL for what a supplier is known by: its name, whatever the letter case, accents, spaces and full stops."""
+    return rf"regexp_replace(lower(strip_accents({name})), '[\s\pZ.,]+', '', 'g')"
 
 
 def is_named(column: str) -> str:

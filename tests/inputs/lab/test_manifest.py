@@ -86,3 +86,10 @@ def test_a_manifest_kept_among_the_sheets_is_not_one_of_them(files):
 def test_a_manifest_needs_an_id_column(samples):
     with pytest.raises(InputError, match=r"manifest\.csv: no column gives shipment_id or sample_id"):
         samples("sample_id,Sr\na,5\n", "container,claim\nA,PL\n")
+
+
+@pytest.mark.parametrize("role", ["sample_id", "shipment_id"])
+def test_an_id_in_another_letter_case_finds_its_row_unless_a_row_has_that_very_id(samples, role):
+    sheet = "sample_id,shipment_id,Sr\n" + "".join(f"{name},{name},5\n" for name in ("feb-1", "a", "A"))
+    rows = samples(sheet, f"{role},claim\nFEB-1,SE\na,FI\nA,LV\n").rows
+    assert rows.claim.tolist() == ["SE", "FI", "LV"]

@@ -36,6 +36,7 @@ _CONTROL_ID = (
     r"|(?:cal\w*[ _.-]*)?[\d.,]+ ?pp[bm]|lcs[ _-]*\d{0,2}$|acetanilide|sul(?:f|ph)anilamide|benzoic acid"
     r"|sucrose|caffeine|(?:[\d.,]+ ?% ?)?hno\d|milli-?q|(?:peach|apple|tomato|spinach) leaves|empty (?:tin|capsule)"
 )
+_NEVER_WOOD_ID = rf"(?i)^(nist|usgs|iaea|[cs]rm)|{_BLANK}|rinse|\d ?pp[bm]"
 # A lab may call a control so, but a supplier may also call a sample so.
 _PERHAPS_CONTROL_ID = (
     rf"(?:{_CODES}|pb|lcs|qc|std|ipe|dummy|tune|conditioning)(?:$|[ _.-]*\d)|ema[ -]?p\d|sigma\b"
@@ -108,16 +109,28 @@ def _by_id(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[n
         columns = [sheet.columns[layout.roles[role]] for role in roles if role in layout.roles]
         return np.any([np.zeros(rows.size, bool), *(cells.filled(column.take(rows)) for column in columns)], axis=0)
 
-    is_sample = has_own("claim", "lon") & ~cells.matches(ids, r"(?i)^(nist|usgs|iaea)")
+    is_sure = cells.matches(ids, f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID})")
+    filled_down = is_sure & _shares_a_claim(sheet, layout, rows)
+    is_sample = has_own("claim", "lon") & ~filled_down & ~cells.matches(ids, r"(?i)^(nist|usgs|iaea)")
     if listed_ids is not None:
         is_sample |= np.asarray(pc.is_in(ids.cast(listed_ids.type), listed_ids))
-    is_sure = cells.matches(ids, f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID})")
     series, _ = cells.distinct_rows([pc.replace_substring_regex(ids, r"\d.*", "")])
     is_own_series = np.bincount(series)[series] > max(_OWN_SERIES * (len(sheet) - rows.size), 1)
     is_sample |= ~is_sure & (is_own_series | has_own("genus", "shipment_id", "supplier"))
-    controls[rows[~is_sample & is_sure & ~is_own_series]] = True
+    is_sample |= filled_down & is_own_series
+    could_be_wood = is_own_series | (filled_down & ~cells.matches(ids, _NEVER_WOOD_ID))
+    controls[rows[~is_sample & is_sure & ~could_be_wood]] = True
     return controls, {
         at: f"The id {all_ids[at]} is like that of a lab's own standard or blank. "
-        "If this is a sample, give its row a claim, or list its id in the manifest."
+        "If this is a sample, give its row a claim of its own, or list its id in the manifest."
         for at in rows[~is_sample & ~controls[rows]].tolist()
     }
+
+
+def _shares_a_claim(sheet: Sheet, layout: Layout, rows: np.ndarray) -> np.ndarray:
+    """Which of these rows make a claim that another row makes too, as when it was filled down the column."""
+    if "claim" not in layout.roles:
+        return np.zeros(len(rows), bool)
+    claims = cells.text(sheet.columns[layout.roles["claim"]])
+    theirs, others = claims.take(rows), claims.take(np.delete(np.arange(len(claims)), rows))
+    return cells.filled(theirs) & np.asarray(pc.is_in(theirs, others))

@@ -26,7 +26,7 @@ class Manifest:
 
     def __init__(self, rows: pa.Table) -> None:
         self._rows = rows
-        self._lookups: dict[tuple[str, ...], _Lookup] = {}
+        self._lookups: dict[tuple[tuple[str, ...], bool], _Lookup] = {}
         self._entries: dict[str, pa.Array] = {}
         self._matched = np.zeros(0, bool)
         self.sample_ids = rows["sample_id"].filter(_given(rows["sample_id"])).combine_chunks()
@@ -52,6 +52,8 @@ class Manifest:
         self._match(join, ("shipment_id", "sample_id"), named, everyone)
         self._match(join, ("sample_id",), named & ~self._matched, ~join.listed)
         self._match(join, ("shipment_id",), ~named, everyone)
+        self._match(join, ("sample_id",), named & ~self._matched, ~join.listed, any_case=True)
+        self._match(join, ("shipment_id",), ~named, ~join.listed, any_case=True)
 
         join.notes.add(np.flatnonzero(~join.listed), "The manifest does not list this sample or its shipment.")
         doubted = _given(own["fault"])
@@ -112,15 +114,23 @@ class Manifest:
             self._entries["fault"] = pc.if_else(faulty, _join(_places(self._rows), ": ", self._entries["fault"]), "")
         self._matched = np.zeros(len(self._rows), bool)
 
-    def _match(self, join: "_Join", key: tuple[str, ...], entry_mask: np.ndarray, sample_mask: np.ndarray) -> None:
+    def _match(
+        self,
+        join: "_Join",
+        key: tuple[str, ...],
+        entry_mask: np.ndarray,
+        sample_mask: np.ndarray,
+        *,
+        any_case: bool = False,
+    ) -> None:
         """Match these manifest rows to these samples where the `key` columns are equal."""
         entry_rows = np.flatnonzero(entry_mask & _given(self._entries[key[0]]))
         if not entry_rows.size or not sample_mask.any():
             return
-        if key not in self._lookups:
-            self._lookups[key] = _Lookup.of(self._entries, entry_rows, key)
-        lookup = self._lookups[key]
-        found = pc.index_in(_join(*(join.own[role] for role in key), between=_BREAK), lookup.keys)
+        if (key, any_case) not in self._lookups:
+            self._lookups[key, any_case] = _Lookup.of(self._entries, entry_rows, key, any_case)
+        lookup = self._lookups[key, any_case]
+        found = pc.index_in(_keys([join.own[role] for role in key], any_case), lookup.keys)
         found = np.where(sample_mask, found.fill_null(-1).to_numpy(), -1)
         join.listed |= found >= 0
         self._matched[entry_rows[np.isin(lookup.groups, found)]] = True
@@ -137,8 +147,8 @@ class _Lookup:
     gives: dict[str, pa.Array]  # by role, what the rows of each key say together
 
     @classmethod
-    def of(cls, entries: dict[str, pa.Array], rows: np.ndarray, key: tuple[str, ...]) -> "_Lookup":
-        keys = _join(*(entries[role].take(rows) for role in key), between=_BREAK).dictionary_encode()
+    def of(cls, entries: dict[str, pa.Array], rows: np.ndarray, key: tuple[str, ...], any_case: bool) -> "_Lookup":
+        keys = _keys([entries[role].take(rows) for role in key], any_case).dictionary_encode()
         groups, size = keys.indices.to_numpy(), len(keys.dictionary)
         gives = {}
         for role in (role for role in _GIVES if role not in key and _given(entries[role]).any()):
@@ -195,6 +205,11 @@ def _settle(role: str, own: str, *given: str) -> tuple[str, str]:
         return own, f"The {role} is {own}, but the manifest gives {choices}. {remedy}"
     problem = f"The manifest gives {choices} as this sample's {role}. Give it a row that no other sample matches."
     return given[0], problem
+
+
+def _keys(columns: list[pa.Array], any_case: bool) -> pa.Array:
+    keys = _join(*columns, between=_BREAK)
+    return pc.utf8_lower(keys) if any_case else keys
 
 
 def _folder(file: str) -> str:
