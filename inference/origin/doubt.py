@@ -15,6 +15,8 @@ from timbercube.inference.origin.plausibility import implausible
 SLIPS_OF_A_SHEET = 0.75
 # A slip is suspected when undoing it makes the sample this many times as likely, wherever the wood grew.
 SLIP_ODDS = 30
+# A value this many powers of ten off is nearer to ten times what is expected than to that itself.
+NEARER_TENFOLD = 0.5
 # Only a value this many standard deviations from what its likeliest place expects is tried with the point moved.
 SLIP_STRAYS = 1.5
 # A factor on all elements is tried where there are this many, and on average they are this many times off.
@@ -69,7 +71,7 @@ def contradicted_limits(measured: Measurements, claims: Claims, transform: Trans
 
 
 def suspected_slips(panels: Panels, values: np.ndarray, found: Findings) -> np.ndarray:
-    """Over (sample, analyte), the values of each sample's likeliest slip: a decimal point, or a factor on all elements.
+    """Over (sample, analyte), the values of each sample's likeliest slip: a decimal point, or a dilution factor.
 
     Such values can stay within the elements' wide natural ranges, but seldom suit the sample's other analytes. The
     claim plays no part, so a false claim does not make a slip any likelier.
@@ -79,7 +81,7 @@ def suspected_slips(panels: Panels, values: np.ndarray, found: Findings) -> np.n
         expected = model.transform.inverse(model.fit.anchors.mean).astype(np.float32)[found.best_anchor]
         is_tested_element = model.transform.logged.astype(bool) & (found.best_anchor >= 0)[:, None]
         decades = np.where(is_tested_element, np.log10(values / expected), np.nan)
-    tried = _moved_points(model, values, found.best_anchor, decades), _common_factors(decades)
+    tried = _moved_points(model, values, found.best_anchor, decades), _common_factors(decades), _diluted_apart(decades)
     rows, powers = map(np.concatenate, zip(*tried, strict=True))
     given, undone = values[rows], values[rows] / 10**powers
     # A slip is a step on the log scale, so densities are compared on that scale.
@@ -100,7 +102,7 @@ _Slips = tuple[np.ndarray, np.ndarray]
 
 def _moved_points(model: GenusModel, values: np.ndarray, anchor: np.ndarray, decades: np.ndarray) -> _Slips:
     """Of elements that lie many `decades` from what their sample's likeliest `anchor` expects."""
-    rows, columns = np.nonzero(np.abs(decades) > 0.5)
+    rows, columns = np.nonzero(np.abs(decades) > NEARER_TENFOLD)
     at, anchors = (anchor[rows], columns), model.fit.anchors
     modelled = model.transform.forward(values[rows])[np.arange(len(rows)), columns]
     strays = np.abs(modelled - anchors.mean[at]) / anchors.sd[at]
@@ -122,6 +124,13 @@ def _common_factors(decades: np.ndarray) -> _Slips:
     tried = [apparent[rows] + np.sign(apparent[rows]) * np.log10(hidden) for hidden in (1, 2, 4)]
     rows = np.tile(rows, len(tried))
     return rows, (np.concatenate(tried)[:, None] * is_element[rows]).astype(np.float32)
+
+
+def _diluted_apart(decades: np.ndarray) -> _Slips:
+    """Of samples with several elements about ten times off one way. A lab dilutes the abundant ones separately."""
+    powers = np.concatenate([1.0 * (decades > NEARER_TENFOLD), -1.0 * (decades < -NEARER_TENFOLD)], dtype=np.float32)
+    several = np.count_nonzero(powers, axis=1) > 1
+    return np.tile(np.arange(len(decades)), 2)[several], powers[several]
 
 
 def _log_odds(panel: Panel, moved: np.ndarray, stretch: np.ndarray, level: np.ndarray) -> np.ndarray:

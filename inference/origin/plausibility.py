@@ -7,7 +7,13 @@ import numpy as np
 # How far beyond any one region's range real wood can lie, in the isotope's own units.
 _WORLDWIDE_MARGIN = {"d2H": 70, "d13C": 10, "d15N": 15, "d18O": 14, "d34S": 25, "87Sr/86Sr": 0.08}
 # What people and programs write where a value is missing: runs of one digit (99, 999.9, 8888), and limits of a type.
-_RUNS = [int(digit * length) / 10**decimals for digit in "789" for length in range(1, 11) for decimals in range(length)]
+# A long run with decimals is left out, since as a float32 it is a round number such as 10.
+_RUNS = [
+    int(digit * length) / 10**decimals
+    for digit in "789"
+    for length in range(1, 11)
+    for decimals in range(length if length <= 7 else 1)
+]
 _SIZES = [0, 1, *_RUNS, 32767, 32768, 65535, 2**31, 1e20, 1e30, 9.96921e36, 1e38]
 _CODES = np.unique(np.array([_SIZES, np.negative(_SIZES)], np.float32))
 # A large code that the reference repeats this often, far above its other values, is no coincidence.

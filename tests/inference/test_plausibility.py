@@ -38,3 +38,7 @@ def test_a_value_that_wood_can_have_is_no_code(analyte, value, rows):
 def test_a_slipped_unit_is_no_code():
     column, limits = with_value("Sr", 6140, 1)
     assert (implausible(column, limits).sum(), missing_codes(column, limits).sum()) == (1, 0)
+
+
+def test_a_round_number_is_no_code():
+    assert not missing_codes(np.array([[10.0], [100], [1000]]), np.array([[0.1], [2]])).any()

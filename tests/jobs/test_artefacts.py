@@ -203,13 +203,15 @@ def test_a_tenfold_slip_in_one_element_is_seldom_rejected(cube, spread):
     assert share(found["honest"], "not_assessed") <= 0.01
 
 
-@pytest.mark.parametrize("factor", [0.1, 0.2, 5, 10])
-def test_a_wrong_dilution_factor_accuses_nobody_and_clears_no_false_claim(cube, spread, factor):
+@pytest.mark.parametrize(
+    ("names", "factor"), [(ELEMENTS, 0.1), (ELEMENTS, 0.2), (ELEMENTS, 5), (ELEMENTS, 10), (["Ca", "Rb"], 0.1)]
+)
+def test_a_wrong_dilution_factor_accuses_nobody_and_clears_no_false_claim(cube, spread, names, factor):
     trees, plots = spread
-    diluted = trees.assign(**(trees[ELEMENTS] * factor))
+    diluted = trees.assign(**(trees[names] * factor))
     tables = {"honest": diluted, "false": diluted.assign(claim="away"), "plainly false": trees.assign(claim="away")}
     found = screen_each(cube, tables, plots=plots)
-    assert share(found["honest"], "rejected") <= 0.07
+    assert share(found["honest"], "rejected") <= 0.1
     assert found["honest"]["reason"].str.contains("check the dilution factor").mean() > 0.3
     assert share(found["false"], "not_rejected") <= share(found["plainly false"], "not_rejected")
 

@@ -18,6 +18,7 @@ MOST_NAMED = 3
 FITS = "It fits the claim."
 ON_BARE_GROUND = "The claim's best-fitting ground is at sea or outside the genus range, and was tested all the same."
 SAVED_BY_A_REGION = "It fits none of its plots, only a country or region that is claimed too. Ask for the plots there."
+FAILS_WITHOUT_DOUBTS = "Some of its values are in doubt, but it fails without them too."
 THINNED = "Analytes that it has were left out, so the test is weaker than usual."
 
 
@@ -79,6 +80,13 @@ def of_drift(remarks: Remarks, analytes: Sequence[str], drifted: np.ndarray) -> 
     remarks.add(rows, phrase("Most suppliers' samples sit off their claims on ", names, rule))
 
 
+def of_zeros(remarks: Remarks, analytes: Sequence[str], is_zero: np.ndarray) -> None:
+    """`is_zero` is over (sample, analyte)."""
+    rows = np.flatnonzero(is_zero.any(axis=1))
+    names = listed(list(map(label, analytes)), is_zero[rows])
+    remarks.add(rows, phrase("The 0 given for ", names, " may mean no value. If so, leave the cell empty."))
+
+
 def of_slips(remarks: Remarks, analytes: Sequence[str], slipped: np.ndarray, values: np.ndarray) -> None:
     """`slipped` and `values` are over (sample, analyte)."""
     several = slipped.sum(axis=1) > 1
@@ -88,11 +96,11 @@ def of_slips(remarks: Remarks, analytes: Sequence[str], slipped: np.ndarray, val
         "Check the unit and the decimal point."
     )
     remarks.add(rows, phrase(named(analytes, columns), " is ", rounded(values[rows, columns], 6), rule))
-    remarks.add(
-        np.flatnonzero(several),
-        "Its elements all seem too high or too low by one factor, and the disagreement rests on that. "
-        "Have the lab check the dilution factor, the sample mass and the unit.",
+    rule = (
+        " all seem off by one factor, and the disagreement rests on that. "
+        "Have the lab check the dilution factor, the sample mass and the unit."
     )
+    remarks.add(np.flatnonzero(several), phrase(listed(list(map(label, analytes)), slipped[several]), rule))
 
 
 def disagreements(

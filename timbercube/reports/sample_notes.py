@@ -69,11 +69,6 @@ class SampleNotes:
             rule = ", which no wood comes near, so it is read as a code for a missing value."
             self._notes.add(rows[some], phrase(f"{name} is ", values[some, column], rule))
 
-    def zeros(self, rows: np.ndarray, analytes: Sequence[str], is_zero: np.ndarray) -> None:
-        some = is_zero.any(axis=1)
-        names = listed(list(map(label, analytes)), is_zero[some])
-        self._doubts.add(rows[some], phrase("The 0 given for ", names, " may mean no value. Confirm it with the lab."))
-
     def implausible(
         self,
         rows: np.ndarray,

@@ -39,10 +39,9 @@ def shows_little(wide_claim: np.ndarray, thinned: np.ndarray) -> pa.Array:
 
 
 def looks_watched(probability: np.ndarray, origin: Part, inspect: np.ndarray) -> pa.Array:
-    remedy = either(inspect, "Inspect it.", "Ask for proof of harvest on the plots, or inspect it.")
-    return phrase(
-        "It probably grew in a watched origin (", percentage(probability), "), most likely ", origin, ". ", remedy
-    )
+    remedy = "Honest wood from nearby can look so too. Ask for proof of harvest on the plots, or inspect it."
+    found = "By its chemistry alone it probably grew in a watched origin (", percentage(probability), "), most likely "
+    return phrase(*found, origin, ". ", either(inspect, "Inspect it.", remedy))
 
 
 def fits_watched_better(origin: Part) -> pa.Array:

@@ -36,11 +36,11 @@ def usable_values(table: LabTable, rows: np.ndarray, genus: GenusMap, labs: Labs
     coded = missing_codes(values, plausible) & (censored == 0)
     notes.missing_codes(rows, genus.analytes, coded, values)
     values[coded] = np.nan
-    # An isotope ratio can be 0, but that is also what spreadsheets make of an empty cell.
+    # An isotope ratio can be 0, but that is also what spreadsheets make of an empty cell. No bridge shifts it.
     zeros = (values == 0) & (censored == 0)
     _put_on_scale(measured, table.rows, rows, genus, labs, notes)
-    notes.zeros(rows, genus.analytes, zeros := zeros & ~np.isnan(values))
-    measured.doubtful[zeros] = True
+    zeros &= ~np.isnan(values)
+    values[zeros], measured.doubtful[zeros] = 0, True
 
     # A limit far out on its own side, as in "<5000", is merely of no use.
     loose = ((censored < 0) & (values > plausible[1])) | ((censored > 0) & (values < plausible[0]))

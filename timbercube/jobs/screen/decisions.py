@@ -121,6 +121,7 @@ class Decisions:
         self._of_claims.faults(remarks, block.broken, block.misplaced, ~self.samples.rows["unsampled"].to_numpy())
         held_back, values = self.decision.held_back[:, None], self.samples.values
         reasons.of_drift(remarks, analytes, held_back & self._drifting & ~np.isnan(values))
+        reasons.of_zeros(remarks, analytes, held_back & (values == 0))
         reasons.of_slips(remarks, analytes, held_back & self.decision.slipped, values)
         return remarks
 
@@ -144,6 +145,8 @@ class Decisions:
                 self._of_claims.beyond_reach(remarks, rows, partial, cover, swapped, self.atlas.cube.reach_km)
             failed = rows[found.p_value[rows] <= self.alpha]
             remarks.add(failed, self._disagreements(genus, failed))
+        in_spite_of_doubt = (self.decision.verdict == REJECTED) & self.decision.doubtful
+        remarks.add(np.flatnonzero(in_spite_of_doubt), reasons.FAILS_WITHOUT_DOUBTS)
         fits, nowhere = found.p_value > self.alpha, found.ruled_out > _ALL_THE_MAP
         elsewhere = np.flatnonzero(~fits & (found.best_anchor >= 0) & ~nowhere)
         remarks.add(elsewhere, reasons.best_fit(*(each.take(elsewhere) for each in self._best_fit)))
@@ -169,6 +172,9 @@ class Decisions:
         values = self.samples.values[rows][:, genus.columns]
         expected, residuals = transform.inverse(surface.mean), (transform.forward(values) - surface.mean) / surface.sd
         shown, rejected = reasons.digits(transform), self.decision.verdict[rows] == REJECTED
+        # A rejection does not rest on values in doubt, so it does not cite them.
+        in_doubt = (self.decision.slipped[rows] | self.samples.measured.doubtful[rows])[:, genus.columns]
+        residuals[in_doubt & rejected[:, None]] = np.nan
         return reasons.disagreements(genus.analytes, genus.cube.units, values, expected, residuals, shown, rejected)
 
     def _flags(self) -> pa.Array:
