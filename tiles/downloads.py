@@ -1,7 +1,6 @@
 """The routes that give files: a run's tables and report, a shipment's evidence and case file, and blank sheets."""
 
 import mimetypes
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from timbercube.reports import tables
 from timbercube.runs.folder import RECORD, read_record
 from timbercube.runs.publishing import GEOPACKAGE, REPORT, WORKBOOK
 from timbercube.runs.result import Run
-from timbercube.storage import filesystem, store_errors
+from timbercube.storage import filesystem, scratch_folder, store_errors
 from timbercube.tiles.case_file import write_case_file
 from timbercube.tiles.dependencies import NamedShipment, Offered, Own, Reviewed
 from timbercube.tiles.layers import slug
@@ -112,7 +111,7 @@ def _stored(run: Run, name: str) -> Iterator[bytes]:
 
 def _made(name: str, write: Callable[[Path], None]) -> Iterator[bytes]:
     """A file that is written now, so that a failure can be answered as one, and removed once it has been sent."""
-    scratch = tempfile.TemporaryDirectory(prefix="timbercube-")
+    scratch = scratch_folder()
     write(path := Path(scratch.name, name))
 
     def send() -> Iterator[bytes]:

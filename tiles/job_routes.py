@@ -1,7 +1,6 @@
 """The routes that run the command line's jobs on an upload, and keep the result as a batch."""
 
 import re
-import tempfile
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
@@ -107,7 +106,7 @@ async def _in_turn(request: Request, form: JobForm, work: Callable[[Upload, Path
     """One upload is worked on at a time, so that tiles are still served meanwhile."""
 
     def read_and_work(body: FormData | bytes) -> Json:
-        with tempfile.TemporaryDirectory(prefix="timbercube-") as scratch:
+        with storage.scratch_folder() as scratch:
             try:
                 upload = read_upload(form, body, Path(scratch))
                 check_rows(upload, request.app.state.catalogue.atlas.cube.analytes)

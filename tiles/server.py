@@ -1,8 +1,8 @@
 """Put the application together, and run it."""
 
 import logging
+import mimetypes
 import socket
-import tempfile
 import webbrowser
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from timbercube import __version__
 from timbercube.errors import InputError, LimitError, NotFoundError, StoreError
 from timbercube.locations import Location
+from timbercube.storage import scratch_folder
 from timbercube.tiles import downloads, job_routes, layer_routes, page, run_routes, sign_in
 from timbercube.tiles.catalogue import Catalogue
 from timbercube.tiles.guard import Guard, is_loopback
@@ -30,6 +31,9 @@ from timbercube.tiles.users import HOST, Users
 
 STATUS = {InputError: 422, RequestValidationError: 422, NotFoundError: 404, LimitError: 413, StoreError: 503}
 DEFAULT_STORE = "timbercube-store"
+# On Windows, Python takes these from the registry, where any program may change them. A browser runs no script that
+# comes as text/plain, so the page would be blank.
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".csv": "text/csv"}
 _log = logging.getLogger(__name__)
 
 
@@ -47,7 +51,7 @@ def create_app(
     bearer = [Depends(HTTPBearer(auto_error=False))] if known.need_token else []
     app = FastAPI(title="Timbercube", version=__version__, docs_url=None, redoc_url=None, dependencies=bearer)
     if store is None:
-        app.state.scratch = tempfile.TemporaryDirectory(prefix="timbercube-")
+        app.state.scratch = scratch_folder()
     app.state.catalogue = catalogue = Catalogue(cube, runs, store or app.state.scratch.name)
     app.state.users = known
     app.state.upload_turn = anyio.CapacityLimiter(1)
@@ -69,6 +73,8 @@ def create_app(
 
     for module in (layer_routes, run_routes, downloads, job_routes, sign_in, page):
         app.include_router(module.router)
+    for suffix, media_type in _MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     for path, package in page.STATIC.items():
         app.mount(path, StaticFiles(packages=[package]))
     for error, status in STATUS.items():

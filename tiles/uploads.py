@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -17,6 +18,7 @@ from timbercube.inputs.columns import ColumnMap, read_columns
 from timbercube.inputs.lab.headers import is_known
 from timbercube.inputs.sheets import read_batches
 from timbercube.inputs.sources import gather_manifest, gather_table
+from timbercube.locations import without_devices
 from timbercube.storage import InputFile
 from timbercube.tiles.store import JSON_INPUT
 
@@ -101,7 +103,8 @@ def check_rows(upload: Upload, analytes: list[str]) -> None:
 
 def file_name(text: str) -> str:
     """As much of a name as is safe on every disk and in a URL. Claims name plot files, so little may change."""
-    return re.sub(r'[\x00-\x1f<>:"|?*/\\]', "_", text).strip(". ")
+    name = re.sub(r'[\x00-\x1f<>:"|?*/\\]', "_", text).strip(". ")
+    return without_devices(name) if sys.platform == "win32" else name
 
 
 def _from_json(job: JobForm, body: bytes, scratch: Path) -> Upload:

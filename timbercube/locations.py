@@ -9,6 +9,7 @@ REQUESTS_AT_ONCE = 48
 # A secret key may hold a slash; `host:port/` is no password.
 _USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/:\s]*:(?!\d+/)[^@\s]*)@")
 _QUERY = re.compile(r"(https?://[^?\s]*)\?\S*|\?[\w-]+=\S*")
+_DEVICE = re.compile(r"(?i)(?<![^/])(?=(CON|PRN|AUX|NUL|(COM|LPT)[1-9¹²³]) *(\.|/|$))")
 
 
 def public_url(location: Location) -> str:
@@ -20,6 +21,11 @@ def public_url(location: Location) -> str:
     if "://" in text:
         return without_secrets(text).rstrip("/")
     return os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
+
+
+def without_devices(path: str) -> str:
+    """A relative path, with `_` before each name that Windows takes for a device, such as `aux` or `NUL.csv`."""
+    return _DEVICE.sub("_", path)
 
 
 def without_secrets(text: str) -> str:

@@ -11,16 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, TypeVar
 from urllib.parse import quote
-from uuid import uuid4
 
 import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from timbercube.errors import InputError, NotFoundError, StoreError
-from timbercube.locations import REQUESTS_AT_ONCE, Location, public_url, without_secrets
+from timbercube.locations import REQUESTS_AT_ONCE, Location, public_url, without_devices, without_secrets
 
 Download = tempfile.TemporaryDirectory[str]
 # Which of a folder's files to take: lower-case suffixes, or a test of each name.
@@ -49,6 +49,11 @@ class InputFile:
     path: Path
     sha256: str
     download: Download | None = field(default=None, repr=False, compare=False)
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """A temporary folder. Windows cannot remove a file that a virus scanner has open, and that must not fail a job."""
+    return tempfile.TemporaryDirectory(prefix="timbercube-", ignore_cleanup_errors=True)
 
 
 def filesystem(location: Location) -> tuple[AbstractFileSystem, str]:
@@ -215,7 +220,7 @@ def localise(location: Location, found: dict[str, str]) -> tuple[list[Path], Dow
     if isinstance(fs, LocalFileSystem):
         return [Path(path) for path in found.values()], None
     with store_errors(location):
-        download = tempfile.TemporaryDirectory(prefix="timbercube-")
+        download = scratch_folder()
         paths = [Path(download.name, _local_name(name)) for name in found]
         for folder in {path.parent for path in paths}:
             folder.mkdir(parents=True, exist_ok=True)
@@ -226,7 +231,7 @@ def localise(location: Location, found: dict[str, str]) -> tuple[list[Path], Dow
 def _local_name(name: str) -> str:
     """An object's key as a path that stays inside its folder, and that Windows allows."""
     inside = posixpath.normpath(f"/{name}").lstrip("/")
-    return re.sub(r'[\\:*?"<>|]', lambda found: quote(found[0]), inside)
+    return re.sub(r'[\\:*?"<>|]', lambda found: quote(found[0]), without_devices(inside))
 
 
 def fetch(location: Location, suffixes: Wanted) -> list[InputFile]:
@@ -305,7 +310,8 @@ def writing(location: Location) -> Iterator[Path]:
         if isinstance(fs, LocalFileSystem):
             target = Path(path)
             target.parent.mkdir(parents=True, exist_ok=True)
-            draft = target.with_name(f"{DRAFT}{uuid4().hex}{target.suffix}")
+            # A short name, since Windows by default allows a path 260 characters.
+            draft = target.with_name(f"{DRAFT}{token_hex(6)}{target.suffix}")
             try:
                 yield draft
                 # Unflushed, a power cut could leave the name without its data, and a full disk could go unreported.
@@ -315,7 +321,7 @@ def writing(location: Location) -> Iterator[Path]:
             finally:
                 draft.unlink(missing_ok=True)
         else:
-            with tempfile.TemporaryDirectory(prefix="timbercube-") as folder:
+            with scratch_folder() as folder:
                 draft = Path(folder, posixpath.basename(path))
                 yield draft
                 fs.put_file(str(draft), path)

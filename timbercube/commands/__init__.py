@@ -27,6 +27,10 @@ from timbercube.errors import TimbercubeError
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows, click would take `lab[1].csv` for a pattern, and read `lab1.csv` in its place.
+        return super().main(*args, **options, windows_expand_args=False)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -359,7 +359,8 @@ def _column(values: list[Any]) -> pa.Array:
 def _parquet_batches(source: InputFile) -> Iterator[Sheet]:
     from pyarrow.parquet import ParquetFile
 
-    with ParquetFile(source.path, buffer_size=2**20, pre_buffer=False) as file:
+    # Given a path, ParquetFile would leave a damaged file open, and so locked on Windows.
+    with pa.OSFile(str(source.path)) as opened, ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as file:
         names = file.schema_arrow.names
         check_size(source.name, file.metadata.num_rows, len(names))
         empty = [pa.RecordBatch.from_pylist([], file.schema_arrow)]

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, wait
@@ -22,7 +21,7 @@ from timbercube import __version__
 from timbercube.errors import ClusterError, InputError, TimbercubeError
 from timbercube.locations import without_secrets
 from timbercube.runs.workers import Step, Workers, graph_of, on_one_core, progress
-from timbercube.storage import InputFile, fetch, filesystem, store_errors
+from timbercube.storage import InputFile, fetch, filesystem, scratch_folder, store_errors
 
 RETRIES = 3
 CONNECT_SECONDS = 10
@@ -153,7 +152,7 @@ def _descriptions(urls: list[str]) -> dict[str, list[str]]:
 
 def _on_this_disk(files: list[InputFile], contents: dict[str, bytes]) -> list[InputFile]:
     arrived = []
-    folder = tempfile.TemporaryDirectory(prefix="timbercube-")
+    folder = scratch_folder()
     for index, file in enumerate(files):
         if file.url in contents:
             # A shapefile's side-cars are found by their URLs, so each file may have a folder of its own.

@@ -37,7 +37,7 @@ def write_part(url: str, table: pa.Table) -> None:
 
 def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pa.OSFile(str(path)) as opened, pq.ParquetFile(opened, page_checksum_verification=True) as file:
             return file.read(columns, use_threads=False)
     except (OSError, ValueError, pa.ArrowException) as error:
         raise StoreError(f"The run's part {path.name} is missing or damaged. Run it again in a new folder.") from error

@@ -1,7 +1,6 @@
 """A finished run of `screen`, `locate`, `compare` or `plan`, as tables and maps."""
 
 import os
-import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -24,7 +23,7 @@ from timbercube.runs.folder import PARTS, read_record
 from timbercube.runs.record import RunRecord
 from timbercube.runs.spill import take
 from timbercube.runs.stored import StoredTables
-from timbercube.storage import Download
+from timbercube.storage import Download, scratch_folder
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,7 +52,7 @@ def destination(out: Location | None) -> tuple[Location, Download | None]:
     """Where a run goes: `out`, or a temporary folder that lasts as long as the second result."""
     if out is not None:
         return out, None
-    scratch = tempfile.TemporaryDirectory(prefix="timbercube-")
+    scratch = scratch_folder()
     return Path(scratch.name, "run"), scratch
 
 

@@ -1,5 +1,6 @@
 """Tables that pass from task to task through the local disk, so that a batch never has to fit in memory."""
 
+import atexit
 import os
 import tempfile
 import weakref
@@ -15,6 +16,9 @@ import pyarrow as pa
 
 from timbercube.cube.ragged import groups
 from timbercube.storage import store_errors
+
+# Windows refuses to remove a file while a table is still mapped from it, so such a file waits here for a later try.
+_unwanted: set[Path] = set()
 
 
 class Spilled:
@@ -53,9 +57,16 @@ class Spilled:
 
 
 def _remove(path: Path) -> None:
-    # Windows refuses while a table is still mapped from the file.
-    with suppress(OSError):
-        path.unlink()
+    _unwanted.add(path)
+    _remove_unwanted()
+
+
+@atexit.register
+def _remove_unwanted() -> None:
+    for path in _unwanted.copy():
+        with suppress(OSError):
+            path.unlink(missing_ok=True)
+            _unwanted.discard(path)
 
 
 @dataclass

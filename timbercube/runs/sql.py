@@ -12,6 +12,7 @@ import pyarrow as pa
 from timbercube.errors import StoreError
 from timbercube.runs.spill import Spilled
 from timbercube.runs.workers import cores
+from timbercube.storage import scratch_folder
 
 Database = duckdb.DuckDBPyConnection
 
@@ -47,7 +48,7 @@ def database(rows: int = 0) -> Iterator[Database]:
 
 
 def _engine(rows: int) -> tuple[Database, tempfile.TemporaryDirectory[str]]:
-    threads, folder = min(cores(), _MOST_THREADS), tempfile.TemporaryDirectory(prefix="timbercube-")
+    threads, folder = min(cores(), _MOST_THREADS), scratch_folder()
     settings: dict[str, str | bool | int | float | list[str]] = {
         "threads": threads,
         "memory_limit": f"{max(max(threads, 2) * _BYTES_A_THREAD, rows * _BYTES_A_ROW)}B",

@@ -2,7 +2,6 @@
 
 import glob
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -20,7 +19,7 @@ from timbercube.runs import sql
 from timbercube.runs.certificates import fingerprints
 from timbercube.runs.parts import ROW_NUMBERS, part_name, read_part, write_part
 from timbercube.runs.spill import Chunks, Spilled, Spread
-from timbercube.storage import Download, filesystem, localise
+from timbercube.storage import Download, filesystem, localise, scratch_folder
 
 _RECENT_PART_BYTES = 64 * 2**20
 # A table with few rows takes more memory than its buffers do.
@@ -134,7 +133,7 @@ def _length(path: Path) -> int:
 
 def _from_format_1(name: str, paths: list[Path]) -> tuple[list[Path], Download]:
     """Copies of a table's parts, with the row numbers and fingerprints that format 2 added."""
-    folder, first = tempfile.TemporaryDirectory(prefix="timbercube-"), 0
+    folder, first = scratch_folder(), 0
     for path in paths:
         table = read_part(path)
         table = table.append_column(ROW_NUMBERS[name], [np.arange(first, first := first + len(table))])

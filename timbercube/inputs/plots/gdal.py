@@ -4,10 +4,12 @@ GDAL picks its driver by content, reads meaning into paths, opens a file's neigh
 only a private folder, with names of ours, and content that has been checked to leave it no choice of driver.
 """
 
+import os
 import re
+import shutil
 import sqlite3
 import struct
-import tempfile
+import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
@@ -22,6 +24,7 @@ from timbercube.inputs.plots import limits
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import BATCH_ROWS, Features, stand_in
 from timbercube.inputs.xml_files import elements
+from timbercube.storage import scratch_folder
 
 _SHAPEFILE_START = struct.pack(">I", 9994)
 # A .dbf file may name no code page, or only "that of the computer that wrote it".
@@ -33,6 +36,8 @@ _KEPT_ATTRIBUTES = ("lat", "lon", "fid", "gml:id", "srsName", "srsDimension", "d
 _GPX_LAYERS = ["tracks", "routes", "waypoints"]
 # GDAL's options and Python's warning filters belong to the whole process.
 _IN_GDAL = threading.Lock()
+# Windows lets only privileged users make links.
+_link_or_copy = shutil.copyfile if sys.platform == "win32" else os.symlink
 
 
 def read_shapefile(name: str, path: Path, side_cars: Mapping[str, Path], attributes: Attributes) -> Iterator[Features]:
@@ -64,7 +69,8 @@ def _code_page(side_cars: Mapping[str, Path]) -> dict[str, str]:
 
 def read_geopackage(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:
     with _private(name, "a GeoPackage", {".gpkg": path}) as stem:
-        for table, crs in _stored_layers(name, path):
+        # The user's own path could be on a network share, which SQLite refuses in a URI.
+        for table, crs in _stored_layers(name, Path(f"{stem}.gpkg")):
             yield from _layer(f"{stem}.gpkg", table, attributes, crs, return_fids=True, IMMUTABLE="YES")
 
 
@@ -117,13 +123,13 @@ def _private(name: str, kind: str, parts: Mapping[str, Path]) -> Iterator[str]:
     """The path, less its suffix, under which GDAL finds these files. Its errors become ours."""
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    with tempfile.TemporaryDirectory(prefix="timbercube-") as folder:
+    with scratch_folder() as folder:
         for suffix, part in parts.items():
-            Path(folder, f"plots{suffix}").symlink_to(part.absolute())
+            _link_or_copy(part.absolute(), Path(folder, f"plots{suffix}"))
         try:
-            yield str(Path(folder, "plots"))
+            yield Path(folder, "plots").as_posix()
         except (DataSourceError, DataLayerError, sqlite3.Error, ValueError) as error:
-            cause = str(error).replace(f"{folder}/", "").partition(";")[0]
+            cause = str(error).replace(f"{Path(folder).as_posix()}/", "").partition(";")[0]
             raise InputError(f"{name} cannot be read as {kind} ({cause[:200]}). Export it again.") from None
 
 

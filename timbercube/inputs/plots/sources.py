@@ -5,10 +5,9 @@ import math
 import posixpath
 import re
 import shutil
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +84,7 @@ def read_source(source: PlotSource, columns: ColumnMap = NO_COLUMNS) -> list[tup
     return [(_IN_MEMORY, _checked(_IN_MEMORY, _in_memory(source, Attributes(_IN_MEMORY, columns))))]
 
 
-def _checked(name: str, reader: Iterator[Features]) -> Iterator[Features]:
+def _checked(name: str, reader: Generator[Features, None, None]) -> Iterator[Features]:
     count = 0
     try:
         for batch in filter(len, reader):
@@ -99,9 +98,12 @@ def _checked(name: str, reader: Iterator[Features]) -> Iterator[Features]:
         raise InputError(f"{name} holds text that is not UTF-8. Save it again as UTF-8.") from None
     except (OSError, pa.ArrowException, msgspec.DecodeError) as error:
         raise InputError(f"{name} cannot be read ({str(error)[:200].strip()}). Export it again.") from None
+    finally:
+        # A reader that a limit stopped still has its file open, and Windows could not remove an unpacked one.
+        reader.close()
 
 
-def _in_memory(source: PlotsInMemory, attributes: Attributes) -> Iterator[Features]:
+def _in_memory(source: PlotsInMemory, attributes: Attributes) -> Generator[Features, None, None]:
     yield from (
         read_mapping(_IN_MEMORY, source, attributes) if isinstance(source, dict) else read_frame(source, attributes)
     )
@@ -140,7 +142,9 @@ def _with_side_cars(files: Sequence[InputFile]) -> Iterator[list[InputFile]]:
             yield [file]
 
 
-def _read(file: InputFile, side_cars: dict[str, Path], columns: ColumnMap, unpacked: _Unpacked) -> Iterator[Features]:
+def _read(
+    file: InputFile, side_cars: dict[str, Path], columns: ColumnMap, unpacked: _Unpacked
+) -> Generator[Features, None, None]:
     """The content picks the reader, because suppliers rename files to get them past upload forms."""
     with file.path.open("rb") as stream:
         start = stream.read(1024)
@@ -191,7 +195,7 @@ def _read_xml(file: InputFile, start: str, attributes: Attributes) -> Iterator[F
 
 def _read_archive(file: InputFile, columns: ColumnMap, unpacked: _Unpacked) -> Iterator[Features]:
     limits.check(file.name, unpacked.depth + 1, limits.ARCHIVE_NESTING, "levels of archives", "Unpack it.")
-    with tempfile.TemporaryDirectory(prefix="timbercube-") as folder:
+    with storage.scratch_folder() as folder:
         members = _files(_unpack(file, Path(folder), unpacked), columns, unpacked)
         unpacked.depth += 1
         try:

@@ -244,10 +244,10 @@ def _holds_shapes(column: "pd.Series") -> bool:
 
 
 def read_parquet(file: InputFile, attributes: Attributes) -> Iterator[Features]:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetFile
 
     # With a buffer, a huge row group is read a piece at a time.
-    with pyarrow.parquet.ParquetFile(file.path, buffer_size=2**20, pre_buffer=False) as parquet:
+    with pa.OSFile(str(file.path)) as opened, ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as parquet:
         limits.check_plots(file.name, parquet.metadata.num_rows)
         if b"geo" not in (metadata := parquet.metadata.metadata or {}):
             yield from read_table(file, attributes)
