@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -24,7 +25,7 @@ def test_the_demo_catches_lies_keeps_its_templates_and_points_to_its_report(cli,
     caught, wrongly = (float(share) for share in re.findall(r"\(([\d.]+)%\)", printed))
     assert caught > 60
     assert wrongly < 7
-    assert printed.endswith(f"{tmp_path}/run/report.html\n")
+    assert printed.endswith(f"{tmp_path.as_posix()}/run/report.html\n")
     reference = pd.read_csv(tmp_path / "reference.csv")
     assert (len(reference), reference["genus"].nunique(), set(reference["lab"])) == (929, 4, {"simulated"})
     assert len(timbercube.Cube(tmp_path / "cube.zarr").analytes) == 20
@@ -75,6 +76,12 @@ def test_unusable_input_exits_2_and_names_the_cause(cli, cube, study, tmp_path, 
     assert words in cli(*arguments.format(**places).split(), status=2)
 
 
+def test_a_name_is_never_taken_for_a_pattern(tmp_path):
+    (tmp_path / "plots1.csv").write_text("plot_id,lat,lon\nA,57,25\n")
+    done = python("-m", "timbercube", "plots", tmp_path / "plots[1].csv")
+    assert "plots[1].csv does not exist" in done.stderr
+
+
 def test_every_public_name_loads():
     assert all(getattr(timbercube, name) for name in timbercube.__all__)
 
@@ -82,13 +89,10 @@ def test_every_public_name_loads():
 def test_a_wheel_holds_every_source_file_under_one_package_and_runs(cube, study, tmp_path):
     folders = ["timbercube", "cube", "inference", "tiles", "training"]
     for name in folders:
-        shutil.copytree(
-            ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__"), symlinks=True
-        )
+        shutil.copytree(ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__", *folders))
     for name in folders[1:]:
         # This is how Windows checks a link out.
-        (link := tmp_path / "source/timbercube" / name).unlink()
-        link.write_text(f"../{name}")
+        (tmp_path / "source/timbercube" / name).write_text(f"../{name}")
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, tmp_path / "source")
     sources = (path for path in tmp_path.glob("source/*/**/*") if path.is_file() and path.name not in folders)
@@ -103,12 +107,13 @@ def test_a_wheel_holds_every_source_file_under_one_package_and_runs(cube, study,
 
 
 def test_the_scorecard_misses_no_limit_on_real_wood(shared):
-    done = python(shared / "scorecard.py", "amazon_wood", "--command", f"{sys.executable} -m timbercube")
+    done = python(shared / "scorecard.py", "amazon_wood", "--command", shlex.join([sys.executable, "-m", "timbercube"]))
     assert done.stdout.endswith("no limit missed\n"), done.stdout + done.stderr
 
 
 def test_one_class_name_means_one_thing():
     folders = (ROOT / name for name in ("timbercube", "cube", "inference", "tiles", "training"))
-    sources = {path.resolve() for folder in folders for path in folder.rglob("*.py")}
-    names = Counter(name for path in sources for name in re.findall(r"^class (\w+)", path.read_text("utf-8"), re.M))
+    # A set, since the links in timbercube/ may give a file twice.
+    sources = {path.read_text("utf-8") for folder in folders for path in folder.rglob("*.py")}
+    names = Counter(name for source in sources for name in re.findall(r"^class (\w+)", source, re.M))
     assert [name for name, count in names.items() if count > 1] == []

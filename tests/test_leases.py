@@ -1,10 +1,10 @@
 """One writer at a time, and no waiting for one that is gone."""
 
-import signal
 import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from timbercube import leases
@@ -19,8 +19,8 @@ def test_a_running_or_paused_process_keeps_its_folder_and_a_killed_one_loses_it_
     with subprocess.Popen([sys.executable, "-c", HOLD, tmp_path], stdin=-1, stdout=-1) as holder:
         try:
             holder.stdout.readline()
-            for state in (signal.SIGCONT, signal.SIGSTOP):
-                holder.send_signal(state)
+            for change in (psutil.Process.resume, psutil.Process.suspend):
+                change(psutil.Process(holder.pid))
                 with pytest.raises(BusyError, match="Another command is writing"):
                     Lease(str(tmp_path))
         finally:

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import fsspec.implementations.local
 import pytest
 
+from tests.fixtures.outside import not_on_windows
 from timbercube import locations, storage
 from timbercube.errors import InputError, NotFoundError, StoreError
 
@@ -49,15 +50,23 @@ def check(path):
 
 def test_an_output_file_replaces_only_an_earlier_one(tmp_path):
     write(tmp_path, {"own.csv": b"file,outcome\na,ok\n", "empty.CSV": b"", "lab.csv": b"sample,Sr\n", "folder/a": b""})
-    (tmp_path / "link.csv").symlink_to(tmp_path / "lab.csv")
-    os.mkfifo(tmp_path / "pipe")
     for name in ("new.csv", "new/deep", "own.csv", "empty.CSV"):
         check(tmp_path / name)
-    for name in ("lab.csv", "link.csv", "folder", "pipe"):
+    for name in ("lab.csv", "folder"):
         with pytest.raises(InputError, match="exists and is not a report"):
             check(tmp_path / name)
     with pytest.raises(InputError, match=r"ends in \.parquet, but a report is a \.csv file"):
         check(tmp_path / "new.parquet")
+
+
+@not_on_windows("pipes among its files")
+def test_an_output_file_replaces_no_link_or_pipe(tmp_path):
+    write(tmp_path, {"lab.csv": b"sample,Sr\n"})
+    (tmp_path / "link.csv").symlink_to(tmp_path / "lab.csv")
+    os.mkfifo(tmp_path / "pipe")
+    for name in ("link.csv", "pipe"):
+        with pytest.raises(InputError, match="exists and is not a report"):
+            check(tmp_path / name)
 
 
 @pytest.mark.parametrize(("scheme", "library", "extra"), [("gs", "gcsfs", "gcs"), ("az", "adlfs", "azure")])
@@ -106,3 +115,8 @@ def test_a_download_stays_in_its_folder_on_windows(key):
     path = PureWindowsPath("C:/temp", storage._local_name(key))
     assert path.is_relative_to("C:/temp")
     assert not {"..", "why?.csv"} & set(path.parts)
+
+
+def test_a_download_is_never_named_like_a_windows_device():
+    assert storage._local_name("aux/Con .tar.gz/COM1/nul.csv") == "_aux/_Con .tar.gz/_COM1/_nul.csv"
+    assert storage._local_name("conifers/falcon.csv/com10") == "conifers/falcon.csv/com10"

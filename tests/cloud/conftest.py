@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 from uuid import uuid4
 
 import pytest
@@ -25,6 +26,8 @@ def _stop_servers_when_terminated():
 @pytest.fixture(scope="session")
 def program():
     """Require a program, from PATH or from where .ci/run installs it."""
+    if sys.platform == "win32":
+        pytest.skip("starting servers needs Linux")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{ROOT / '.servers/bin'}")
         yield lambda name: require(shutil.which(name), f"needs {name} on PATH; .ci/run installs it")

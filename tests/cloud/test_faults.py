@@ -63,14 +63,14 @@ def test_a_killed_workers_block_is_done_again_and_no_other(site, proxy, cluster)
     cluster.wait_for_workers()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
 def test_a_stopped_client_resumes_with_only_the_unfinished_block(stop, site, proxy, cluster):
     hold_last_part(proxy)
     # A shell may start the tests with Ctrl-C ignored, which a child would inherit.
     interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with command(*site.arguments, "--scheduler", cluster.address, preexec_fn=interruptible) as client:
         wait_for(lambda: client.poll() is not None or is_held(proxy))
-        client.send_signal(stop)
+        client.send_signal(signal.Signals[stop])
         said = client.communicate(timeout=120)[0]
     assert client.returncode in (-signal.SIGKILL, 1)
     assert "Traceback" not in said

@@ -83,7 +83,7 @@ FAULTS = {
     "flipped": flip,
     "emptied": lambda path: path.write_bytes(b""),
     # The other genus's chunk is whole and of the right shape.
-    "swapped": lambda path: shutil.copy(str(path).replace("/0.", "/1.").replace("model/0", "model/1"), path),
+    "swapped": lambda path: shutil.copy(path.as_posix().replace("/0.", "/1.").replace("model/0", "model/1"), path),
 }
 
 

@@ -51,7 +51,7 @@ def test_the_first_sites_fill_the_hole_in_the_sampling(holed, cli, tmp_path, mon
     assert sites.geometry.is_unique
     assert sites.variance_removed.is_monotonic_increasing
     assert sites.simulated.all()
-    assert "The reference is simulated" in (tmp_path / "advice/report.html").read_text()
+    assert "The reference is simulated" in (tmp_path / "advice/report.html").read_text("utf-8")
     assert (tmp_path / "advice/figures/advice.png").read_bytes().startswith(b"\x89PNG")
 
 

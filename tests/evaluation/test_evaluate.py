@@ -132,7 +132,7 @@ def test_false_alarms_by_country_and_by_distance_add_up_to_the_whole(found):
 
 
 def test_the_folder_keeps_users_text_as_text_and_says_simulated(found, folder):
-    page = (folder / "report.html").read_text()
+    page = (folder / "report.html").read_text("utf-8")
     assert "&lt;b&gt;" in page
     assert "<b>" not in page
     assert "The reference is simulated" in page
@@ -181,7 +181,7 @@ def test_a_small_reference_in_no_country_gets_its_report(cli, tmp_path):
     options = ["--method", "calibrated", "--resolution", 1, "--out", tmp_path / "out"]
     assert "Pinus, calibrated: false alarms" in cli("evaluate", tmp_path / "reference.csv", *options)
     assert pd.read_csv(tmp_path / "out/location.csv")[["analytes", "samples"]].to_numpy().tolist() == [["all", 14]]
-    assert "simulated" not in (tmp_path / "out/report.html").read_text()
+    assert "simulated" not in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 def test_too_few_sites_get_a_message_and_no_folder(oaks, cli, tmp_path):

@@ -68,7 +68,7 @@ def test_every_sample_gets_a_row_and_a_named_one_its_waterfall(study, cube, cli,
     assert "Tectona" in rows.reason[3]
     figures = {path.stem for path in (tmp_path / "out/figures").glob("*.pdf")}
     assert figures == {"beeswarm-Betula", "panel-Betula", "waterfall-3-x-i"}
-    page = (tmp_path / "out/report.html").read_text()
+    page = (tmp_path / "out/report.html").read_text("utf-8")
     assert page.count("<img") == 3
     assert "<i>" not in page
     assert "teak is not explained" in page

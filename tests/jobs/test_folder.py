@@ -4,7 +4,6 @@ import errno
 import itertools
 import os
 import pickle
-import resource
 import shutil
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pytest
 
 import timbercube
+from tests.fixtures.outside import link, not_on_windows
 from tests.fixtures.race import race
 from timbercube.errors import ClusterError, InputError, NotFoundError, StoreError
 from timbercube.runs.folder import PARTS, RunFolder, read_record
@@ -165,7 +165,8 @@ def test_a_folder_that_vanished_under_a_run_is_not_finished_or_used_by_a_worker(
 @pytest.mark.parametrize("read", ["run", "run/a.csv", "run/parts/deep/b.csv", "link/a.csv", "run/../run/run.json"])
 def test_an_input_is_never_replaced(read, tmp_path):
     complete(toy(out := tmp_path / "run"))
-    (tmp_path / "link").symlink_to(out)
+    if read.startswith("link"):
+        link(tmp_path / "link", out)
     with pytest.raises(InputError, match="is an input"):
         toy(out, alpha=0.1, url=str(tmp_path / read), overwrite=True)
 
@@ -239,9 +240,12 @@ def test_deleted_posteriors_come_back(study, cube, tmp_path):
     assert still_stored(regions, folder, cube.grid, rows) == {part_name("regions", 1)}
 
 
+@not_on_windows("limit on the size of a process's files")
 def test_a_screen_that_ran_out_of_room_redoes_only_broken_blocks_and_gives_the_same_files(
     study, cube, tmp_path_factory
 ):
+    import resource
+
     folder, out = tmp_path_factory.mktemp("clean"), tmp_path_factory.mktemp("resumed")
     # A copy, so that nothing that other tests left in memory can change a last digit.
     cube = shutil.copytree(cube.url, folder / "cube.zarr")

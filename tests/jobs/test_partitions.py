@@ -1,10 +1,12 @@
 """A batch gives the same results however it is cut into files and partitions."""
 
 import json
+import tempfile
 
 import geopandas
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import shapely
 
@@ -13,6 +15,7 @@ from tests.fixtures.study import plots_at
 from timbercube.errors import InputError
 from timbercube.jobs.screen import graph, partitions, tasks
 from timbercube.runs import parts
+from timbercube.runs.spill import Spilled
 
 NORTH, SOUTH = (27.1, 66.6), (19.1, 51.1)
 
@@ -100,3 +103,12 @@ class TestHistory:
     def test_a_folder_with_no_runs_is_refused(self, study, cube, tmp_path):
         with pytest.raises(InputError, match="holds no finished screen run"):
             timbercube.screen(cube, study.trees(*NORTH), history=tmp_path)
+
+
+def test_a_spilled_file_goes_even_if_its_table_outlives_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    table = Spilled.of(pa.table({"a": [1, 2]})).read()
+    assert table["a"].to_pylist() == [1, 2]
+    del table
+    Spilled()
+    assert not list(tmp_path.iterdir())

@@ -1,3 +1,4 @@
+import mimetypes
 import os
 import re
 import shutil
@@ -151,5 +152,11 @@ def test_the_command_serves_without_torch_never_logs_the_token_and_survives_a_ki
     imported = re.findall(r"\| +([\w.]+)$", printed, re.MULTILINE)
     assert "uvicorn" in imported
     assert "torch" not in imported
-    assert f"kept in {tmp_path / 'store'}" in first
+    assert f"kept in {tmp_path.as_posix()}/store" in first
     assert [each["samples"] for each in connect(cube, store=tmp_path / "store").get("/runs").json()] == [1]
+
+
+def test_scripts_are_served_as_scripts_whatever_the_windows_registry_says(connect, cube, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    assert connect(cube).get("/static/page.js").headers["content-type"].startswith("text/javascript")

@@ -41,7 +41,7 @@ def test_a_batch_is_kept_with_its_inputs_and_another_server_has_it_at_once(serve
     assert pd.Timestamp.now("UTC") - pd.Timestamp(about["created"]) < pd.Timedelta(hours=1)
     assert queue(servers[1], march) == ["LOT-2", "LOT-1"]
     (inputs,) = store.glob(f"*/batches/{about['name']}/inputs")
-    assert {path.name: path.read_text() for path in inputs.glob("*/*")} == dict(file for _, file in batch)
+    assert {path.name: path.read_bytes().decode() for path in inputs.glob("*/*")} == dict(file for _, file in batch)
 
 
 def test_decisions_add_up_whichever_server_takes_them_and_the_latest_filters_the_queue(servers, march):

@@ -22,7 +22,7 @@ def test_without_specimens_the_figure_is_said_to_flatter(reference, cli, tmp_pat
             shutil.copytree(specimen, tmp_path / "images" / folder.name / specimen.name)
     options = ["--recipe", "published", "--backbone", "tiny", "--head-epochs", 1, "--epochs", 1, "--patch-width", 64]
     assert "flatters" in cli("wood", "evaluate", tmp_path / "images", "--out", tmp_path / "out", *options)
-    assert "flatters" in (tmp_path / "out/report.html").read_text()
+    assert "flatters" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import shapely
 
+from tests.fixtures.outside import link
 from tests.inputs.plots.samples import collection, feature, frame, point, write
 
 
@@ -22,7 +23,7 @@ def test_the_report_has_a_row_for_each_feature_and_no_formulas(tmp_path, cli):
 def test_an_input_is_never_overwritten(tmp_path, cli):
     before = write(frame(), tmp_path / "a.csv").read_bytes()
     write(frame(), tmp_path / "b.geojson")
-    (tmp_path / ".link").symlink_to(tmp_path)
+    link(tmp_path / ".link", tmp_path)
     for given, out in (("a.csv", "a.csv"), ("", "a.csv"), ("a.csv", ".link/a.csv")):
         assert "is not a plot report" in cli("plots", tmp_path / given, "--out", tmp_path / out, status=2)
     assert (tmp_path / "a.csv").read_bytes() == before

@@ -212,7 +212,7 @@ def test_points_that_may_not_be_corners_stay_points():
 
 @pytest.mark.parametrize("last", ["Total,,,3.5", "TOTAL:,57.05,25.55,3.5", "Kopā,,,3.5", ",Grand total,,3.5"])
 def test_a_total_is_no_plot(tmp_path, last):
-    (tmp_path / "a.csv").write_text(f"plot_id,lat,lon,area\nTotal 2,57,25.5,1.5\nSumma,57.1,25.6,2\n{last}\n")
+    (tmp_path / "a.csv").write_text(f"plot_id,lat,lon,area\nTotal 2,57,25.5,1.5\nSumma,57.1,25.6,2\n{last}\n", "utf-8")
     assert read(tmp_path).table[["plot_id", "outcome"]].values.tolist() == [["Total 2", "ok"], ["Summa", "ok"]]
 
 
