@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -76,3 +77,12 @@ def test_a_mangled_file_gives_a_sound_table_or_an_input_error(form, edits):
             assert not np.isinf(table.values).any()
             assert not any(column.null_count for column in table.rows.columns if column.type == "large_string")
             assert all(table.rows["sample_id"].to_pylist())
+
+
+@pytest.mark.parametrize("content", [b"colour,weight\nred,3\n", b"PAR1 and no more"])
+def test_a_refused_file_is_closed_while_its_error_lives_on(content, tmp_path):
+    """A notebook keeps its last error, and Windows lets nobody replace a file that is open."""
+    (tmp_path / "lab.csv").write_bytes(content)
+    with pytest.raises(InputError) as refusal:
+        read_samples(fetch(tmp_path, [".csv"]), ["Sr"], {})
+    assert not [file for file in psutil.Process().open_files() if file.path.endswith("lab.csv")], refusal

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -71,6 +72,14 @@ class Reader:
 
     def parts(self, source: InputFile | pd.DataFrame) -> Iterator[Part]:
         """The file's rows. Raises InputError if it has none that can be used."""
+        try:
+            yield from self._usable_parts(source)
+        except InputError as error:
+            # Its frames hold the file open, and Windows would not let Excel save the corrected one meanwhile.
+            traceback.clear_frames(error.__traceback__)
+            raise
+
+    def _usable_parts(self, source: InputFile | pd.DataFrame) -> Iterator[Part]:
         problems, found = [], False
         for first, table in by_table(self._batches(source)):
             name, batches = first.name, islice(table, 1, None)
