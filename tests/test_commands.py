@@ -78,7 +78,7 @@ def test_unusable_input_exits_2_and_names_the_cause(cli, cube, study, tmp_path, 
 
 def test_a_name_is_never_taken_for_a_pattern(tmp_path):
     (tmp_path / "plots1.csv").write_text("plot_id,lat,lon\nA,57,25\n")
-    done = python("-m", "timbercube", "plots", tmp_path / "plots[1].csv")
+    done = python("-m", "timbercube", "plots", tmp_path / "plots[1].csv", "--out", tmp_path / "report.csv")
     assert "plots[1].csv does not exist" in done.stderr
 
 

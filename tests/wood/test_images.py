@@ -190,7 +190,12 @@ def test_a_table_keeps_a_row_for_each_bad_path(tmp_path):
     ]
     (tmp_path / "list.csv").write_text("\n".join(rows))
     good, missing, empty, wide = Listing(tmp_path / "list.csv").photos()
-    assert (good.url, good.specimen, good.field_mm, good.fault) == (f"{tmp_path}/photos/a.jpg", "007", 6.35, "")
+    assert (good.url, good.specimen, good.field_mm, good.fault) == (
+        f"{tmp_path.as_posix()}/photos/a.jpg",
+        "007",
+        6.35,
+        "",
+    )
     assert "does not exist" in missing.fault
     assert "list.csv row 4" in empty.fault
     assert "'wide'" in wide.fault
