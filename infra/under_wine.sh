@@ -24,9 +24,13 @@ if ! cmp --silent pyproject.toml "$folder/installed.toml"; then
 BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE bytes, SIZE_T count) { return SystemFunction036(bytes, count); }
 C
-    # asyncio's usual loop on Windows misses a wake-up now and then under Wine 8, and hangs.
-    echo "import asyncio; asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())" \
-        >"$python/Lib/site-packages/selector_loop.pth"
+    cat >"$python/Lib/site-packages/sitecustomize.py" <<'PYTHON'
+import asyncio, functools, time
+# asyncio's usual loop on Windows misses a wake-up now and then under Wine 8, and hangs.
+asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
+# Windows' clock ticks 64 times a second. Dask waits for two equal readings, which Wine's finer clock never gives.
+time.time = functools.partial(lambda clock: int(clock() * 64) / 64, time.time)
+PYTHON
     cp pyproject.toml "$folder/installed.toml"
 fi
 
