@@ -1,5 +1,4 @@
 import hashlib
-import os
 import shutil
 import subprocess
 import sys
@@ -16,7 +15,9 @@ from timbercube.errors import StoreError
 from timbercube.jobs.wood import blocks
 from timbercube.reports import wood_identified
 
-MARKUP = "=1+<img src=x onerror=boom()>"
+ON_WINDOWS = sys.platform == "win32"
+# This names a folder too, and Windows allows no `<` there.
+MARKUP = "=1+&lt;img&gt;" if ON_WINDOWS else "=1+<img src=x onerror=boom()>"
 
 
 @pytest.fixture(scope="module")
@@ -157,8 +158,10 @@ def test_a_batch_with_nothing_readable_still_finishes(model, cli, tmp_path):
 
 
 def test_no_file_name_or_row_stops_a_batch(model, shipment, tmp_path):
-    names = ["a::b/c::d.jpg", "[1]*?.jpg", "50% #ü.jpg", "new\nline.jpg"]
-    for name in [*names, os.fsdecode(b"latin\xe9.jpg")]:
+    names = ["a::b/c::d.jpg", "[1]*?.jpg", "50% #ü.jpg", "new\nline.jpg", "latin\udce9.jpg"]
+    if ON_WINDOWS:
+        names = ["a b/c;d.jpg", "[1].jpg", "50% #ü.jpg", "bērzs.jpg", "木.jpg"]
+    for name in names:
         (tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(shipment / "00/simulated-1.jpg", tmp_path / "photos" / name)
     found = wood.identify(model, tmp_path / "photos", tmp_path / "folder").images
