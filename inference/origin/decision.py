@@ -90,7 +90,7 @@ def decide(
     as_bounds = found.p_value.copy()
     _read_limits_as_usual(panels, measured, values, claims, alpha, found)
 
-    slipped = suspected_slips(panels, values, found)
+    slipped = suspected_slips(panels, values, found, alpha)
     in_doubt = slipped | (measured.doubtful & ~np.isnan(values))
     has_doubt = in_doubt.any(axis=1)
     rows = np.flatnonzero(has_doubt & ~np.isnan(found.p_value))

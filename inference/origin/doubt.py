@@ -13,6 +13,8 @@ from timbercube.inference.origin.plausibility import implausible
 
 # When this share of a sample's elements is implausible, the sheet is in other units and the rest are wrong too.
 SLIPS_OF_A_SHEET = 0.75
+# A sample with a p-value above this and alpha adds next to nothing to any rejection, so it is not searched for a slip.
+NO_NEED_OF_A_SLIP = 0.35
 # A slip is suspected when undoing it makes the sample this many times as likely, wherever the wood grew.
 SLIP_ODDS = 30
 # A value this many powers of ten off is nearer to ten times what is expected than to that itself.
@@ -70,18 +72,20 @@ def contradicted_limits(measured: Measurements, claims: Claims, transform: Trans
     return contradicted
 
 
-def suspected_slips(panels: Panels, values: np.ndarray, found: Findings) -> np.ndarray:
+def suspected_slips(panels: Panels, values: np.ndarray, found: Findings, alpha: float) -> np.ndarray:
     """Over (sample, analyte), the values of each sample's likeliest slip: a decimal point, or a dilution factor.
 
-    Such values can stay within the elements' wide natural ranges, but seldom suit the sample's other analytes. The
-    claim plays no part, so a false claim does not make a slip any likelier.
+    Such values can stay within the elements' wide natural ranges, but seldom suit the sample's other analytes. Only
+    samples that fit their claims poorly are searched. Beyond that the claim plays no part, so a false one does not make
+    a slip any likelier.
     """
     model, slipped = panels.model, np.zeros(values.shape, bool)
+    searched = np.flatnonzero(found.p_value <= max(alpha, NO_NEED_OF_A_SLIP))
+    values, anchor, level = values[searched], found.best_anchor[searched], found.level[searched]
     with np.errstate(invalid="ignore", divide="ignore"):
-        expected = model.transform.inverse(model.fit.anchors.mean).astype(np.float32)[found.best_anchor]
-        is_tested_element = model.transform.logged.astype(bool) & (found.best_anchor >= 0)[:, None]
-        decades = np.where(is_tested_element, np.log10(values / expected), np.nan)
-    tried = _moved_points(model, values, found.best_anchor, decades), _common_factors(decades), _diluted_apart(decades)
+        expected = model.transform.inverse(model.fit.anchors.mean).astype(np.float32)[anchor]
+        decades = np.where(model.transform.logged.astype(bool), np.log10(values / expected), np.nan)
+    tried = _moved_points(model, values, anchor, decades), _common_factors(decades), _diluted_apart(decades)
     rows, powers = map(np.concatenate, zip(*tried, strict=True))
     given, undone = values[rows], values[rows] / 10**powers
     # A slip is a step on the log scale, so densities are compared on that scale.
@@ -89,10 +93,10 @@ def suspected_slips(panels: Panels, values: np.ndarray, found: Findings) -> np.n
     log_odds = np.full(len(rows), -np.inf)
     for panel, mine in panels.split(given):
         own_stretch = stretch[mine][:, panel.columns].sum(axis=1)
-        log_odds[mine] = _log_odds(panel, undone[mine], own_stretch, found.level[rows[mine]])
+        log_odds[mine] = _log_odds(panel, undone[mine], own_stretch, level[rows[mine]])
     likeliest = np.lexsort([-log_odds, rows])
     likeliest = likeliest[(np.diff(rows[likeliest], prepend=-1) > 0) & (log_odds[likeliest] > np.log(SLIP_ODDS))]
-    slipped[rows[likeliest]] = powers[likeliest] != 0
+    slipped[searched[rows[likeliest]]] = powers[likeliest] != 0
     return slipped
 
 
