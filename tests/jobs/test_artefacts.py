@@ -78,6 +78,20 @@ class TestSeveralGenera:
         passed = each[2].samples.assign(best=best).query("verdict == 'not_rejected'")
         assert all(row.best in row.reason for row in passed.itertuples())
 
+    def test_a_pass_that_only_an_added_genus_gives_is_flagged_and_honest_plies_seldom_are(self, cube, study):
+        false = study.trees(*study.anywhere(150, genus="Quercus"), genus="Quercus", claim="home")
+        tables = {"false": false, "honest": study.trees(*HOME, 60, "Quercus", claim="home")}
+        found = screen_each(cube, {name: each.assign(genus="Betula;Quercus") for name, each in tables.items()})
+        flagged = {
+            name: each["flags"].str.contains("It is most like Quercus").to_numpy() for name, each in found.items()
+        }
+        saved = (screen(cube, false)["verdict"] == "rejected") & (
+            found["false"]["verdict"] == "not_rejected"
+        ).to_numpy()
+        assert saved.sum() >= 3
+        assert flagged["false"][saved].mean() > 0.6
+        assert flagged["honest"].mean() <= 0.05
+
     def test_a_declared_genus_without_a_map_cannot_be_said_to_fail(self, cube, study):
         trees = study.trees(*NORTH, 12, claim=["away"] * 6 + ["north"] * 6, shipment_id=["A"] * 6 + ["B"] * 6)
         run = timbercube.screen(cube, trees.assign(genus="Betula;Larix"), plots=PLOTS)

@@ -133,3 +133,9 @@ def best_fit(lon: np.ndarray, lat: np.ndarray, country: pa.Array) -> pa.Array:
 def mostly_blank(analytes: Sequence[str], most_telling: np.ndarray) -> pa.Array:
     name = named(list(map(label, analytes)), most_telling)
     return phrase("The analytes that say most about place, such as ", name, ", are blank or unused.")
+
+
+def saved_by_a_genus(failed_as: pa.Array) -> pa.Array:
+    return phrase(
+        "It is most like ", failed_as, ", and passes only as another declared genus. Have its wood identified."
+    )

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.claims import Claims
 from timbercube.inference.origin.decision import Decision, best_of_genera, decide
-from timbercube.inference.origin.verdicts import REGION_COVER
+from timbercube.inference.origin.verdicts import NOT_REJECTED, REGION_COVER, REJECTED
 from timbercube.jobs.screen.grounds import ClaimedPlaces
 from timbercube.jobs.screen.watch import WatchOnMap
 from timbercube.reports.phrases import filled
 from timbercube.runs.atlas import Atlas
-from timbercube.runs.samples import Samples
+from timbercube.runs.samples import Samples, with_columns
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Block:
     def decide(self, samples: Samples) -> tuple[Samples, Decision]:
         """Test the block's samples, or a copy of them with more in doubt.
 
-        Also returns them with the values that were tested, each as the declared genus that its verdict is for.
+        Also returns them with the values that were tested, each as the declared genus that its verdict is for. Their
+        column `failed_as` has the genus that a sample is most like, if it passes only as another, and otherwise -1.
         """
         every, sample = samples.as_every_genus()
         test, claim, faulty = self.test, self.distinct_claims[1][sample], filled(every.rows["fault"])
@@ -54,10 +55,15 @@ class Block:
                 rows, mine = of_genus[alike], measured if len(alike) == len(measured) else measured.take(alike)
                 part = decide(panels, mine, claims.take(alike), test.alpha, faulty=faulty[rows], watched=watched)
                 decision.put(rows, offsets, genus.columns, part)
+        fails_as_likeliest = decision.verdict[: len(samples)] == REJECTED
         if len(every) > len(samples):
             decision, chosen = best_of_genera(decision, sample, offsets, test.alpha)
             every = every.take(chosen)
-        return replace(every, measured=replace(every.measured, values=decision.values), others=None), decision
+        failed_as = np.where(fails_as_likeliest & (decision.verdict == NOT_REJECTED), samples.genus, -1)
+        tested = replace(every.measured, values=decision.values)
+        return replace(
+            every, rows=with_columns(every.rows, failed_as=failed_as), measured=tested, others=None
+        ), decision
 
     @cached_property
     def distinct_claims(self) -> tuple[Ragged, np.ndarray]:

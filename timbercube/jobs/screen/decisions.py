@@ -190,6 +190,9 @@ class Decisions:
             thinned[rows[blank]] = False
         remarks.add(np.flatnonzero(thinned), reasons.THINNED)
         remarks.add(self._saved_by_a_region(), reasons.SAVED_BY_A_REGION)
+        failed_as = self.samples.rows["failed_as"].to_numpy()
+        rows = np.flatnonzero(failed_as >= 0)
+        remarks.add(rows, reasons.saved_by_a_genus(named(self.atlas.cube.genera, failed_as[rows])))
         remarks.add(*reasons.given(self.samples.rows["identical"]))
         return remarks.column(len(self.samples))
 
