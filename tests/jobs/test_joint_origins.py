@@ -71,3 +71,9 @@ def test_no_estimate_falls_at_sea(study, cube):
     found = timbercube.locate(cube, study.trees(np.tile([18.5, 21.5], 100), np.tile([59.7, 57.2], 100))).locations
     prior = cube.dataset["prior"].sel(genus="Betula")
     assert all(float(prior.sel(x=row.lon, y=row.lat, method="nearest")) > 0 for row in found.itertuples())
+
+
+def test_a_supplier_of_many_unsampled_shipments_counts_only_its_samples(cube, study):
+    samples = study.trees(25.1, 57.1, count=2, shipment_id="S0")
+    manifest = pd.DataFrame({"shipment_id": [f"S{number}" for number in range(300)], "supplier": "Large"})
+    assert timbercube.locate(cube, samples, manifest=manifest, by="supplier").locations["samples"].tolist() == [2]

@@ -22,13 +22,15 @@ MOST_MEMBERS = 256
 # A sample that names no group is a group of its own, under its own id. A large group keeps a fixed draw of members.
 _MEMBERS = """
 WITH keyed AS (
-    SELECT sample_row, if({column} <> '', {column}, sample_id) AS group_id, if({column} <> '', -1, sample_row) AS alone
+    SELECT sample_row, if({column} <> '', {column}, sample_id) AS group_id, if({column} <> '', -1, sample_row) AS alone,
+        unsampled
     FROM source
 ), named AS (
-    SELECT group_id, alone, count(*) AS group_size, row_number() OVER (ORDER BY min(sample_row)) - 1 AS group_row
+    SELECT group_id, alone, count(*) AS group_size, count(*) FILTER (NOT unsampled) AS group_samples,
+        row_number() OVER (ORDER BY min(sample_row)) - 1 AS group_row
     FROM keyed GROUP BY group_id, alone
 )
-SELECT group_row, group_id, group_size, sample_row FROM keyed JOIN named USING (group_id, alone)
+SELECT group_row, group_id, group_size, group_samples, sample_row FROM keyed JOIN named USING (group_id, alone)
 QUALIFY row_number() OVER (PARTITION BY group_row ORDER BY sample_row * 2654435761 % 4294967296) <= {most}
 ORDER BY group_row, sample_row
 """
@@ -44,7 +46,8 @@ def store_groups(
 ) -> range:
     """Store the `columns` of a table's rows again as `members`, sorted by group. Returns each part's first group.
 
-    Each row gains its `group_row`, in order of first appearance, its `group_id` and the `group_size`.
+    Each row gains its `group_row`, in order of first appearance, its `group_id` and the `group_size`. Its
+    `group_samples` leaves out a manifest's rows with no sample, which stand among the members too.
     """
     folder.check()
     source = stored.spilled(table, columns)

@@ -17,7 +17,7 @@ from timbercube.runs.parts import part_name, read_stored_part, write_part
 from timbercube.runs.samples import Samples
 
 _FIGURES = ("log10_ratio", "misleading", "p_value_a", "p_value_b", "covered_a", "covered_b", "cap")
-MEMBER_COLUMNS = ["sample_id", "supplier", "about_data", "unsampled", *_FIGURES]
+MEMBER_COLUMNS = ["sample_id", "supplier", "about_data", *_FIGURES]
 _FOUND = ["log10_ratio", "favours", "misleading", "fits", "reason", "p_value_a", "p_value_b", "covered_a", "covered_b"]
 TABLES = {
     "samples": ["sample_id", *_FOUND, "shipment_id", "supplier", "genus", "analytes_used"],
@@ -96,8 +96,7 @@ def compare_shipments(block: CompareBlock, sides: dict[int, Sides]) -> None:
     comparisons.of_mixtures(remarks, *for_each)
     remarks.extend(joint_origins.of_members(members, every, "about_data"), 0)
     heads = members.take(every.offsets[:-1])
-    # A manifest's row with no sample stands among the members, but is no sample.
-    sampled = heads["group_size"].to_numpy() - np.bincount(shipment[members["unsampled"].to_numpy()], minlength=size)
+    sampled = heads["group_samples"].to_numpy()
     comparisons.of_unsampled(remarks, sampled)
     table = {"shipment_id": heads["group_id"], "supplier": heads["supplier"], "samples": sampled}
     table |= {"samples_used": used.counts, "reason": remarks.column(size), "rank": block.first_row + np.arange(size)}

@@ -22,7 +22,7 @@ from timbercube.runs.samples import Samples
 PLACES = ("lon", "lat", "mode_lon", "mode_lat", "region_km2", "off_map")
 ALPHA = 1 - REGION_LEVEL
 LEAST_PROBABILITY = 0.001
-MEMBER_COLUMNS = ["sample_id", "genus", "shipment_id", "supplier", "fault", "reason", "says_nothing", "unsampled"]
+MEMBER_COLUMNS = ["sample_id", "genus", "shipment_id", "supplier", "fault", "reason", "says_nothing"]
 
 
 def public_tables(by: str | None) -> dict[str, list[str]]:
@@ -105,9 +105,7 @@ def locate_groups(block: LocateBlock, by: str, by_cell: CellOrigins) -> None:
     table = {name: first[name] for name in ("shipment_id", "supplier", *groups.value_names(block.atlas))}
     table |= {"sample_id": first["group_id"], groups.GROUP_COLUMNS[by]: first["group_id"]}
     table |= {name: joint_reasons.listed(members, rows, name) for name in ("genus", "fault")}
-    # A manifest's row with no sample stands among the members, but is no sample.
-    sampled = first["group_size"].to_numpy() - rows.sum(members["unsampled"].to_numpy())
-    table |= {"reason": remarks.column(len(rows)), "samples": sampled, "samples_used": used}
+    table |= {"reason": remarks.column(len(rows)), "samples": first["group_samples"], "samples_used": used}
     table |= {"one_origin": one_origin, "one_origin_p_value": pa.array(share_p_value, from_pandas=True)}
     found.store(groups.GROUP_COLUMNS[by], table)
 
