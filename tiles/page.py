@@ -35,7 +35,7 @@ def map_page(request: Request, catalogue: Offered) -> HTMLResponse:
     cube, user, token = catalogue.atlas.cube, request.scope["user"], request.scope["token"]
     server = {
         "user": f"{user.name}, {user.organisation}" if token else None,
-        "map_key": map_key(token) if token else None,
+        "map_key": map_key(token),
         "simulated": cube.simulated,
         "bounds": cube.grid.bounds,
         "table_formats": TABLE_SUFFIXES,

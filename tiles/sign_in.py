@@ -37,8 +37,7 @@ def sign_out(request: Request, response: Response) -> None:
 @router.get("/map-key", tags=["Access"])
 def own_map_key(request: Request) -> MapKey:
     """A key for a GIS. In place of your token, it reads map layers and nothing else, until your token is replaced."""
-    token = request.scope["token"]
-    return MapKey(key=map_key(token) if token else None)
+    return MapKey(key=map_key(request.scope["token"]))
 
 
 def cookie_token(request: Request) -> str:

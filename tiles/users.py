@@ -71,9 +71,12 @@ class Users:
         return status and (status.st_ino, status.st_mtime_ns, status.st_size)
 
 
-def map_key(token: str) -> str:
-    """A key that reads only the maps that a token's holder may see, for as long as that token is valid."""
-    return _key_from(_digest(token))
+def map_key(token: str) -> str | None:
+    """A key that reads only the maps that a token's holder may see, for as long as that token is valid.
+
+    None without a token, since such a server needs no key either.
+    """
+    return _key_from(_digest(token)) if token else None
 
 
 def read_users(file: Path) -> dict[str, User]:

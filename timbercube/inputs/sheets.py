@@ -19,6 +19,7 @@ from timbercube.errors import InputError, LimitError
 from timbercube.inputs import cells
 from timbercube.inputs.encodings import encoding_of
 from timbercube.inputs.header_rows import Known, cell_text, count_known, find_header, read_headers, row_text
+from timbercube.inputs.parquet_files import open_parquet
 from timbercube.inputs.workbooks import read_worksheets
 from timbercube.storage import InputFile
 
@@ -357,10 +358,7 @@ def _column(values: list[Any]) -> pa.Array:
 
 
 def _parquet_batches(source: InputFile) -> Iterator[Sheet]:
-    from pyarrow.parquet import ParquetFile
-
-    # Given a path, ParquetFile would leave a damaged file open, and so locked on Windows.
-    with pa.OSFile(str(source.path)) as opened, ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as file:
+    with open_parquet(source.path, buffer_size=2**20, pre_buffer=False) as file:
         names = file.schema_arrow.names
         check_size(source.name, file.metadata.num_rows, len(names))
         empty = [pa.RecordBatch.from_pylist([], file.schema_arrow)]

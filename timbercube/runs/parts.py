@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from timbercube.errors import StoreError
+from timbercube.inputs.parquet_files import open_parquet
 from timbercube.storage import files_below, filesystem, localise, writing
 
 MOST_ROWS_A_BLOCK = 32_768
@@ -37,7 +38,7 @@ def write_part(url: str, table: pa.Table) -> None:
 
 def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
     try:
-        with pa.OSFile(str(path)) as opened, pq.ParquetFile(opened, page_checksum_verification=True) as file:
+        with open_parquet(path, page_checksum_verification=True) as file:
             return file.read(columns, use_threads=False)
     except (OSError, ValueError, pa.ArrowException) as error:
         raise StoreError(f"The run's part {path.name} is missing or damaged. Run it again in a new folder.") from error

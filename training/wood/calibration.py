@@ -57,11 +57,11 @@ def fit_classifier(
 
     found, distances = [], []
     for rows in held_out:
-        fold_head, metric, references = fit(lessons[~rows])
-        observed = lessons.observed[rows]
+        taught, observed = lessons[~rows], lessons.observed[rows]
+        fold_head, metric, references = fit(taught)
         each = [known.distances(*metric.place(observed), count) for known in references]
         shared = clues(fold_head.scores(observed.features, count), each)
-        found.append(with_colours(shared, fit_colour_head(lessons[~rows]), observed))
+        found.append(with_colours(shared, fit_colour_head(taught), observed))
         distances.append(each[-1])
     order = np.concatenate([np.flatnonzero(rows) for rows in held_out])
     trial = HeldOutVotes(

@@ -39,8 +39,7 @@ class Lessons:
 def fit_metric(lessons: Lessons) -> Metric:
     width, woods = lessons.augmented.shape[-1], np.unique(lessons.classes)
     views = lessons.augmented.reshape(-1, width)
-    centre, spread = views.mean(axis=0), views.std(axis=0)
-    spread += 0.05 * spread.mean() + 1e-6
+    centre, spread = _centre_and_spread(views)
     scatter, look_variance = np.zeros((width, width)), np.zeros(lessons.observed.looks.shape[1])
     for wood in woods:
         rows = lessons.classes == wood
@@ -79,12 +78,18 @@ def fit_colour_head(lessons: Lessons) -> ColourHead | None:
     turns = lessons.turned_colours.shape[1]
     if not turns:
         return None
-    colours = np.concatenate(list(lessons.turned_colours))
+    colours = lessons.turned_colours.reshape(-1, lessons.turned_colours.shape[2])
     classes, label, counts = np.unique(lessons.classes.repeat(turns), return_inverse=True, return_counts=True)
-    centre, spread = colours.mean(axis=0), colours.std(axis=0)
-    spread += 0.05 * spread.mean() + 1e-6
+    centre, spread = _centre_and_spread(colours)
     directions = unit((colours - centre) / spread)
     weighted = directions.T * (counts.mean() / counts[label] / turns).astype(np.float32)
     gram = weighted @ directions + RIDGE * np.eye(len(centre))
     weight = np.linalg.solve(gram, weighted @ np.eye(len(classes), dtype=np.float32)[label])
     return ColourHead(centre, spread, weight.astype(np.float32), classes)
+
+
+def _centre_and_spread(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column. The spread has a floor, so that a feature that hardly varies is not blown up."""
+    spread = features.std(axis=0)
+    spread += 0.05 * spread.mean() + 1e-6
+    return features.mean(axis=0), spread

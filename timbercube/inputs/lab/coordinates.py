@@ -20,11 +20,11 @@ _AXES = {"lon": ("Longitude", 180, "EW"), "lat": ("Latitude", 90, "NS")}
 
 def with_plain_coordinates(sheet: Sheet, words: Vocabulary) -> Sheet:
     """The sheet with a column of longitudes and one of latitudes, where it has them in one column or in many."""
-    return _with_split_position(with_whole_degrees(sheet, lambda header: (words.role(header) or "-")[0]), words)
+    return _with_split_position(with_whole_degrees(sheet, words.role_name), words)
 
 
 def _with_split_position(sheet: Sheet, words: Vocabulary) -> Sheet:
-    if any((words.role(header) or "-")[0] in _AXES for header in sheet.headers):
+    if any(words.role_name(header) in _AXES for header in sheet.headers):
         return sheet
     for index, header in enumerate(sheet.headers):
         meaning = words.columns.meaning(header)

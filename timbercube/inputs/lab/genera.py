@@ -33,7 +33,6 @@ canadian caucasian burmese burma myanmar plantation scots scotch norway sitka ra
 ponderosa sessile pedunculate wood timber lumber log logs sawn plywood ply veneer veneers board boards flooring decking
 solid core face back"""
 _NOT_STATED = ("", "na", "n/a", "n.a", "n.d", "nan", "null", "none", "-", "?")
-_BETWEEN_WOODS = re.compile(r"([,;/+|&\n]| and | or | und | - )")
 
 _GENERA_OF: dict[str, list[str]] = {}
 for _genus, _names in (entry.split(":") for entry in _TRADE_NAMES.split(";")):
@@ -65,8 +64,7 @@ def read_genera(cell: str) -> Declared:
     text = re.sub(r"[\d.]+ ?%", " ", text)
     genera: list[str] = []
     notes = []
-    pieces = _BETWEEN_WOODS.split(text)
-    for mark, piece in zip(["", *pieces[1::2]], pieces[::2], strict=True):
+    for mark, piece in _pieces(text):
         words = piece.strip("× ").split()
         if not words or (genera and _continues_a_name(mark, words, text)):
             continue
@@ -88,8 +86,7 @@ def read_woods(cell: str) -> list[str]:
     ['Dalbergia oliveri', 'Dalbergia bariensis', 'Dalbergia latifolia Roxb.', 'teak']
     """
     woods: list[str] = []
-    pieces = _BETWEEN_WOODS.split(cell.replace("_", " "))
-    for mark, piece in zip(["", *pieces[1::2]], pieces[::2], strict=True):
+    for mark, piece in _pieces(cell.replace("_", " ")):
         words, before = piece.split(), woods[-1].split() if woods else []
         if not words:
             continue
@@ -113,6 +110,12 @@ def latin(name: str) -> str:
     """
     candidates = _candidates(name.split())
     return candidates[0] if len(candidates) == 1 else name
+
+
+def _pieces(text: str) -> list[tuple[str, str]]:
+    """The pieces of a list of woods, each after the mark that comes before it."""
+    parts = re.split(r"([,;/+|&\n]| and | or | und | - )", text)
+    return list(zip(["", *parts[1::2]], parts[::2], strict=True))
 
 
 def _unbracketed(outside: str, inside: str) -> str:

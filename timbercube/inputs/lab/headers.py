@@ -82,6 +82,10 @@ class Vocabulary:
             return (found[0], _SAID_BY_USER) if (found := role_of(meaning.name)) else None
         return role_of(header)
 
+    def role_name(self, header: str) -> str:
+        """The role that a header names, or "" if there is none."""
+        return found[0] if (found := self.role(header)) else ""
+
     def analyte(self, header: str) -> Heading | None:
         if not (meaning := self.columns.meaning(header)):
             return _analyte(header, self.wanted)

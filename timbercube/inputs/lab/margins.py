@@ -113,7 +113,7 @@ def _repeated_headers(sheet: Sheet, rows: np.ndarray, layout: Layout) -> Iterato
 
 def _is_lacking(cell: str, layout: Layout, words: Vocabulary) -> bool:
     """Whether a cell is the header of a column that the table has not shown so far."""
-    role = (words.role(cell) or "-")[0]
+    role = words.role_name(cell)
     return role in ("sample_id", "genus", "claim", "shipment_id") and role not in layout.roles
 
 

@@ -139,7 +139,7 @@ def _turned(sheet: Sheet, label_at: int, words: Vocabulary) -> Sheet:
     rows = list(compress(rows, is_kept))
     labels = [row[label_at] for row in rows]
     first_analyte = next((at for at, label in enumerate(labels) if words.analyte(label)), 0)
-    roles = [(words.role(label) or ("", 0))[0] for label in labels]
+    roles = list(map(words.role_name, labels))
     # The corner above the analytes is often empty, or says "Element". That row names the samples.
     corners = [at for at in range(first_analyte) if roles[at] in ("", "analyte")]
     corner = max(corners, key=lambda at: (len(set(rows[at])), at), default=None)

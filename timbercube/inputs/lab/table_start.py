@@ -51,7 +51,7 @@ def _check_one_table(sheet: Sheet, layout: Layout, words: Vocabulary) -> None:
     """Refuse two tables side by side that list their samples in different orders."""
     own = layout.roles.get("sample_id")
     for at, header in enumerate(sheet.headers):
-        if own is None or at == own or (words.role(header) or "-")[0] != "sample_id":
+        if own is None or at == own or words.role_name(header) != "sample_id":
             continue
         ids, others = cells.text(sheet.columns[own]), cells.text(sheet.columns[at])
         moved = np.asarray(pc.is_in(others, ids)) & np.asarray(pc.not_equal(others, ids)) & cells.filled(others)

@@ -14,6 +14,7 @@ import shapely
 from timbercube.errors import InputError
 from timbercube.inputs import cells
 from timbercube.inputs.header_rows import header_words, row_text
+from timbercube.inputs.parquet_files import open_parquet
 from timbercube.inputs.plots import corners, limits, wkb
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.cell_shapes import coordinates_of, read_points, read_shapes
@@ -244,10 +245,8 @@ def _holds_shapes(column: "pd.Series") -> bool:
 
 
 def read_parquet(file: InputFile, attributes: Attributes) -> Iterator[Features]:
-    from pyarrow.parquet import ParquetFile
-
     # With a buffer, a huge row group is read a piece at a time.
-    with pa.OSFile(str(file.path)) as opened, ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as parquet:
+    with open_parquet(file.path, buffer_size=2**20, pre_buffer=False) as parquet:
         limits.check_plots(file.name, parquet.metadata.num_rows)
         if b"geo" not in (metadata := parquet.metadata.metadata or {}):
             yield from read_table(file, attributes)
