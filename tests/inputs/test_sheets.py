@@ -110,7 +110,7 @@ def test_an_accent_far_down_a_file_decides_its_encoding(read, encoding):
     assert contents(read(content.encode(encoding)))["name"][-1] == "Pärnu ‰"
 
 
-@pytest.mark.parametrize("content", [CLEAN.encode("utf-16-le"), b"\xef\xbb\xbfid,name\n\x81\x8d,1\n"])
+@pytest.mark.parametrize("content", [CLEAN.encode("utf-16-le"), b"id,name\n\x81\x8d,1\n"])
 def test_other_encodings_are_told_how_to_save(read, content):
     with pytest.raises(InputError, match='Save it as "CSV UTF-8"'):
         read(content)

@@ -162,7 +162,7 @@ def test_a_lone_unusable_sheet_is_refused(samples, content, cause):
 
 
 def test_a_folder_survives_its_unreadable_files_and_their_differing_columns(samples):
-    table = samples({"a.csv": "id,Sr\n1,5\n", "b.csv": b"id,Sr\n\0,1\n", "c.tsv": "d18O\tid\tlab\n24\t1\tX\n"})
+    table = samples({"a.csv": "id,Sr\n1,5\n", "b.csv": b"id,Sr\n\x81,1\n", "c.tsv": "d18O\tid\tlab\n24\t1\tX\n"})
     assert table.rows[["sample_id", "file", "lab"]].values.tolist() == [
         ["1", "a.csv", ""],
         ["b.csv", "b.csv", ""],
