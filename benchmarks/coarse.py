@@ -10,7 +10,7 @@ import pandas as pd
 import timbercube
 from benchmarks import inputs
 from timbercube.cube.sphere import distance_km, to_xyz
-from timbercube.inference.origin import coarse
+from timbercube.inference.origin.whereabouts import coarse
 
 
 def km_apart(found: pd.DataFrame, exact: pd.DataFrame, lon: str, lat: str) -> np.ndarray:

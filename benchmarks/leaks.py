@@ -15,10 +15,10 @@ from scipy.interpolate import BSpline
 from scipy.sparse.linalg import splu
 from scipy.stats import spearmanr
 
+from timbercube.atlas import Atlas, GenusMap
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import KM_PER_DEGREE
-from timbercube.inference.origin.locating import locate
-from timbercube.runs.atlas import Atlas, GenusMap
+from timbercube.inference.origin.whereabouts.locating import locate
 from timbercube.tiles.layers import cube_layers
 
 NEAR_KM = 20

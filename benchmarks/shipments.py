@@ -11,7 +11,7 @@ import pandas as pd
 
 import timbercube
 from benchmarks import inputs, surveys
-from timbercube.inference.origin.verdicts import benjamini_hochberg
+from timbercube.inference.origin.testing.verdicts import benjamini_hochberg
 from timbercube.training.origin import simulated_files as simulated
 from timbercube.training.origin.simulation import World, forest_places
 

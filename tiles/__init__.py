@@ -1,1 +1,1 @@
-"""TiTiler layers, the HTTP API and the map page."""
+"""Map layers, their tiles, and `export`."""

@@ -7,14 +7,14 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from timbercube.atlas import Atlas
 from timbercube.cube.reading import Cube
 from timbercube.errors import InputError, NotFoundError
+from timbercube.execution.workers import progress
 from timbercube.locations import Location
 from timbercube.reports.tables import write_csv
-from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import RunFolder, read_record
 from timbercube.runs.result import Run
-from timbercube.runs.workers import progress
 from timbercube.storage import write_bytes
 from timbercube.tiles import qgis, stac
 from timbercube.tiles.coarsening import SQUARE_KM

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from timbercube.atlas import Atlas, GenusMap
 from timbercube.cube.datasets import raster
 from timbercube.cube.reading import Cube
 from timbercube.cube.transform import Transform
 from timbercube.inputs.analytes import label
-from timbercube.runs.atlas import Atlas, GenusMap
 from timbercube.tiles.coarsening import SQUARE_KM, coarsened
 from timbercube.tiles.scales import Classes, Ramp, Scale
 

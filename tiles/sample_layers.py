@@ -3,7 +3,7 @@
 import numpy as np
 
 from timbercube.errors import NotFoundError
-from timbercube.inference.origin.locating import Located
+from timbercube.inference.origin.whereabouts.locating import Located
 from timbercube.reports.plain_words import percent
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
 from timbercube.runs.groups import MOST_MEMBERS, joint_origins

@@ -1,4 +1,4 @@
-"""The server's templates. Every value is escaped, so users' text stays text."""
+"""The templates of legends and QGIS files. Every value is escaped, so users' text stays text."""
 
 import jinja2
 

@@ -11,7 +11,7 @@ from .jobs.locate.job import locate as locate
 from .jobs.plan.job import plan as plan
 from .jobs.plots import check_plots as check_plots
 from .jobs.report import report as report
-from .jobs.screen.job import screen as screen
+from .jobs.screen import screen as screen
 from .runs.result import Run as Run
 from .tiles.export import export as export
 

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from timbercube.cube.ragged import positions_within
-from timbercube.inference.origin.claims import Claims, Findings, assess
-from timbercube.inference.origin.doubt import CLEAR_PASS, contradicted_limits, suspected_slips
-from timbercube.inference.origin.measurements import Measurements, put_cells
-from timbercube.inference.origin.panel import Panels
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, verdict
+from timbercube.inference.origin.fit.measurements import Measurements, put_cells
+from timbercube.inference.origin.fit.panel import Panels
+from timbercube.inference.origin.lab_values.doubt import CLEAR_PASS, contradicted_limits, suspected_slips
+from timbercube.inference.origin.testing.claims import Claims, Findings, assess
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, verdict
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from timbercube.errors import ClusterError
 from timbercube.jobs.wood.demo import write_specimen
 from timbercube.runs.folder import read_record
 from timbercube.storage import files_below, read_bytes, write_bytes
-from timbercube.tiles.server import create_app
+from timbercube.web.server import create_app
 
 
 def test_every_origin_command_works_in_a_bucket(prefix, cli, study):

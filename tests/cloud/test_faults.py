@@ -16,7 +16,7 @@ from tests.cloud.proxy import FAULTS
 from tests.cloud.site import LAST_PART, command, differing, hold_last_part, is_held, wait_for
 from timbercube import storage
 from timbercube.errors import ClusterError, StoreError
-from timbercube.runs.scheduling import run_tasks
+from timbercube.execution.scheduling import run_tasks
 
 
 def blocks_written(proxy):
@@ -123,7 +123,7 @@ def test_a_path_that_workers_cannot_see_is_refused(private, site, cluster, study
 
 
 def test_a_worker_of_another_version_is_refused(site, cluster, monkeypatch):
-    monkeypatch.setattr("timbercube.runs.cluster.__version__", "0.0.1")
+    monkeypatch.setattr("timbercube.execution.cluster.__version__", "0.0.1")
     with pytest.raises(ClusterError, match=f"A worker has Timbercube {timbercube.__version__}, but this is 0.0.1"):
         site.screen(scheduler=cluster.address)
     site.assert_unfinished()
@@ -155,7 +155,7 @@ def test_a_cluster_that_will_never_do_the_work_ends_the_command(trouble, message
 
 
 def test_an_address_with_no_scheduler_is_named_without_its_password(site, cli, monkeypatch):
-    monkeypatch.setattr("timbercube.runs.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("timbercube.execution.cluster.CONNECT_SECONDS", 0.2)
     address = f"{HOST}:{free_port()}"
     said = cli(*site.arguments, "--scheduler", f"tcp://me:hunter2@{address}", status=2)
     assert f"No Dask scheduler answers at tcp://{address}." in said

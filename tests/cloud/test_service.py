@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 
 from tests.fixtures.study import plots_at
 from timbercube.storage import files_below
-from timbercube.tiles.server import create_app
+from timbercube.web.server import create_app
 
 
 def test_two_servers_share_batches_and_decisions_in_a_bucket(prefix, cube, study):

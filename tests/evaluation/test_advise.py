@@ -6,7 +6,7 @@ import shapely
 
 import timbercube
 from timbercube.errors import InputError
-from timbercube.inference.origin.model import Reference
+from timbercube.inference.origin.fit.model import Reference
 from timbercube.training.origin.advice import Doubt, plan
 from timbercube.training.origin.kernels import Places
 

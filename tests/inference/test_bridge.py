@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from timbercube.inference.origin.bridge import Bridge
-from timbercube.inference.origin.comparability import Labs, MapScale, Use
-from timbercube.inference.origin.sources import Offset, Source
+from timbercube.inference.origin.lab_values.bridge import Bridge
+from timbercube.inference.origin.lab_values.comparability import Labs, MapScale, Use
+from timbercube.inference.origin.lab_values.sources import Offset, Source
 
 WOOD, CELLULOSE = "whole wood", "cellulose"
 PIECES = np.random.default_rng(0).uniform(10, 30, (12, 2))

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from timbercube.inference.origin.calibration import Ranks
-from timbercube.inference.origin.plausibility import implausible, plausible_range
-from timbercube.inference.origin.verdicts import benjamini_hochberg
+from timbercube.inference.origin.fit.calibration import Ranks
+from timbercube.inference.origin.lab_values.plausibility import implausible, plausible_range
+from timbercube.inference.origin.testing.verdicts import benjamini_hochberg
 
 
 def test_independent_scores_give_the_conformal_p_value():

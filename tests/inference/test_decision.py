@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from timbercube.atlas import Atlas
 from timbercube.cube.ragged import Ragged
-from timbercube.inference.origin.claims import Claims
 from timbercube.inference.origin.decision import decide
-from timbercube.inference.origin.measurements import Measurements
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, REJECTED
-from timbercube.runs.atlas import Atlas
+from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.testing.claims import Claims
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REJECTED
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from timbercube.inference.origin.likelihood import Field, Likelihood, Surface
+from timbercube.inference.origin.fit.likelihood import Field, Likelihood, Surface
 
 
 def problem(seed, size, samples):

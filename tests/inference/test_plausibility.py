@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from timbercube.inference.origin.plausibility import implausible, missing_codes, plausible_range
+from timbercube.inference.origin.lab_values.plausibility import implausible, missing_codes, plausible_range
 
 RNG = np.random.default_rng(0)
 WOOD = {

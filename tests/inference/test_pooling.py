@@ -3,16 +3,16 @@ import pytest
 from scipy import optimize, special
 
 from tests.fixtures.study import KEPT
+from timbercube.atlas import Atlas
 from timbercube.cube.ragged import Ragged
 from timbercube.cube.sphere import to_xyz
-from timbercube.inference.origin.claimed_cells import ClaimedCells
-from timbercube.inference.origin.independence import independent_samples
-from timbercube.inference.origin.joint_fit import Densities, as_claimed, best_mixture, in_one_place
-from timbercube.inference.origin.likelihood import Field
-from timbercube.inference.origin.simes import simes
-from timbercube.inference.origin.suppliers import mean_surprise_tail, shared_stands, supplier_p_values
-from timbercube.inference.origin.width import LEVEL, false_alarms_kept
-from timbercube.runs.atlas import Atlas
+from timbercube.inference.origin.fit.independence import independent_samples
+from timbercube.inference.origin.fit.likelihood import Field
+from timbercube.inference.origin.shipments.joint_fit import Densities, as_claimed, best_mixture, in_one_place
+from timbercube.inference.origin.shipments.suppliers import mean_surprise_tail, shared_stands, supplier_p_values
+from timbercube.inference.origin.testing.claimed_cells import ClaimedCells
+from timbercube.inference.origin.testing.simes import simes
+from timbercube.inference.origin.testing.width import LEVEL, false_alarms_kept
 
 LATVIA = 25.1, 57.1
 

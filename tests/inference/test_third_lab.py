@@ -1,7 +1,7 @@
 import pytest
 
-from timbercube.inference.origin.comparability import Labs, MapScale, Use
-from timbercube.inference.origin.sources import Offset, Source
+from timbercube.inference.origin.lab_values.comparability import Labs, MapScale, Use
+from timbercube.inference.origin.lab_values.sources import Offset, Source
 
 
 @pytest.mark.parametrize(("shift", "use"), [(1.5, Use.DOUBTED), (0.1, Use.AS_MEASURED)])

@@ -8,7 +8,7 @@ import pytest
 
 import timbercube
 from timbercube.cube.sphere import distance_km, to_xyz
-from timbercube.inference.origin import coarse
+from timbercube.inference.origin.whereabouts import coarse
 
 
 def error_km(found, lon, lat, prefix=""):

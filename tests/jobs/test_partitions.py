@@ -13,9 +13,9 @@ import shapely
 import timbercube
 from tests.fixtures.study import plots_at
 from timbercube.errors import InputError
-from timbercube.jobs.screen import graph, partitions, tasks
 from timbercube.runs import parts
 from timbercube.runs.spill import Spilled
+from timbercube.screening import graph, partitions, tasks
 
 NORTH, SOUTH = (27.1, 66.6), (19.1, 51.1)
 
@@ -33,7 +33,7 @@ def test_shipments_scattered_over_files_keep_their_verdicts_and_samples_their_or
         (tmp_path / name).mkdir()
         for number, rows in enumerate(np.array_split(np.arange(len(table)), 3)):
             table.iloc[rows].to_parquet(tmp_path / name / f"{number}.parquet", index=False)
-    for module, name in (("runs.reading", "independent_groups"), ("jobs.screen.grounds", "plot_groups")):
+    for module, name in (("pipeline.reading", "independent_groups"), ("screening.grounds", "plot_groups")):
         monkeypatch.setattr(f"timbercube.{module}.{name}", lambda files, *_: [[file] for file in files])
     for module in (graph, partitions, tasks):
         monkeypatch.setattr(module, "ROWS_A_PART", 70)

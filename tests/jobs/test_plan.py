@@ -4,7 +4,7 @@ import pytest
 
 import timbercube
 from tests.fixtures.study import plots_at
-from timbercube.inference.origin.choosing import chance_of_a_lie, choose, volume_weight
+from timbercube.inference.origin.shipments.choosing import chance_of_a_lie, choose, volume_weight
 
 PLOTS = plots_at(north=(21.1, 67.1), border=(27.6, 57.1), far=(70.1, 52.1), broken=None)
 

@@ -10,7 +10,7 @@ import numpy  # noqa: F401  It loads BLAS.
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from timbercube.runs.scheduling import run_tasks
+from timbercube.execution.scheduling import run_tasks
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +64,7 @@ def test_an_error_or_an_interrupt_stops_the_work_and_leaves_no_thread(error):
 
 def test_a_local_run_imports_neither_the_cluster_nor_the_s3_client(tmp_path):
     code = (
-        "import sys; from timbercube.runs import folder, scheduling;"
+        "import sys; from timbercube.runs import folder; from timbercube.execution import scheduling;"
         "scheduling.run_tasks([folder.RunFolder('run', 'toy', options={}, inputs={}, outputs=[]).start], None, '');"
         "print(*sys.modules)"
     )

@@ -11,7 +11,7 @@ import shapely
 import timbercube
 from tests.fixtures.study import KEPT, plots_at
 from timbercube.errors import InputError
-from timbercube.jobs.screen import job
+from timbercube.jobs import screen as job
 from timbercube.runs import parts
 
 LAPLAND, POLAND, KAZAKHSTAN = (27.1, 66.6), (19.1, 51.1), (70.1, 52.1)

@@ -5,7 +5,7 @@ import torch
 from scipy import stats
 
 from benchmarks.baselines import adam_fit
-from timbercube.inference.origin.model import Ranking
+from timbercube.inference.origin.fit.model import Ranking
 from timbercube.training.origin import kernels
 from timbercube.training.origin.folds import calibration_folds, find_sites
 from timbercube.training.origin.gaussian_process import Processes

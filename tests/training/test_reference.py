@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from timbercube.errors import InputError
-from timbercube.inference.origin.bridge import Bridge
-from timbercube.inference.origin.sources import Source
+from timbercube.inference.origin.lab_values.bridge import Bridge
+from timbercube.inference.origin.lab_values.sources import Source
 from timbercube.inputs.lab.reading import read_reference
 from timbercube.training.origin.cleaning import without_limits
 from timbercube.training.origin.reference import split_genera

@@ -12,7 +12,7 @@ def demo(folder: str, serve: bool) -> None:
 
     run = demo(folder, click.echo)
     if serve:
-        from timbercube.tiles.server import serve as start
+        from timbercube.web.server import serve as start
 
         start(run.atlas.cube.url, [run.url], open_browser=True)
 

@@ -20,7 +20,7 @@ _organisation = click.option("--organisation", required=True, help="Its users sh
 @click.option("--open", "open_browser", is_flag=True, help="Open the page in a browser.")
 def serve(**given: Any) -> None:
     """Serve the review page, map tiles and the API."""
-    from timbercube.tiles import server
+    from timbercube.web import server
 
     server.serve(**given)
 
@@ -36,7 +36,7 @@ def users() -> None:
 @_organisation
 def add(file: Path, name: str, organisation: str) -> None:
     """Print a new token for a user. It replaces any that they had."""
-    from timbercube.tiles.users import User, add_user
+    from timbercube.web.users import User, add_user
 
     click.echo(add_user(file, User(name, organisation)))
     click.echo(f"Give this token to {name}. {file} keeps only its hash, so it cannot be shown again.", err=True)
@@ -48,7 +48,7 @@ def add(file: Path, name: str, organisation: str) -> None:
 @_organisation
 def remove(file: Path, name: str, organisation: str) -> None:
     """Remove a user. Their organisation's batches and their decisions stay."""
-    from timbercube.tiles.users import User, remove_user
+    from timbercube.web.users import User, remove_user
 
     remove_user(file, User(name, organisation))
     click.echo(f"Removed {name} of {organisation}.")

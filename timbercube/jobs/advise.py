@@ -9,19 +9,19 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
+from timbercube.atlas import Atlas, GenusMap
 from timbercube.cube.footprints import cells_of, extent
 from timbercube.cube.sphere import nearest_km, spread_out, to_xyz
 from timbercube.errors import InputError
+from timbercube.execution.scheduling import run_tasks
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.lab.genera import latin
 from timbercube.inputs.plots import read_plots
 from timbercube.inputs.regions import countries
 from timbercube.inputs.sources import Gathered, PlotInput, gather_plots
-from timbercube.jobs.screen.watch import Watched
 from timbercube.locations import Location
-from timbercube.runs.atlas import Atlas, GenusMap
-from timbercube.runs.scheduling import run_tasks
 from timbercube.runs.study_folder import Results, deliver
+from timbercube.screening.watch import Watched
 
 MOST_ADVISED = 200
 TARGETS = 600
@@ -70,8 +70,8 @@ def _names(given: str | Sequence[str]) -> list[str]:
 
 def _advise(maps: list[GenusMap], count: int, watch: list[str], gazetteer: Gazetteer, offered: Gathered) -> Results:
     # Torch and matplotlib take seconds to import, which a repeated command is spared.
+    from timbercube.execution.torch_threads import one_torch_thread
     from timbercube.reports import figures_maps
-    from timbercube.runs.torch_threads import one_torch_thread
     from timbercube.training.origin.advice import Doubt, plan
     from timbercube.training.origin.kernels import Places
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from timbercube.errors import InputError
 from timbercube.jobs.build import build
-from timbercube.jobs.screen.job import screen
+from timbercube.jobs.screen import screen
 from timbercube.locations import Location, public_url
 from timbercube.reports.summaries import held_out_rates
 from timbercube.runs.result import Run

@@ -13,7 +13,8 @@ import pandas as pd
 from timbercube.cube.grid import Bounds
 from timbercube.cube.sphere import to_xyz
 from timbercube.errors import InputError
-from timbercube.inference.origin.calibration import MIN_SITES
+from timbercube.execution.workers import progress
+from timbercube.inference.origin.fit.calibration import MIN_SITES
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots
@@ -21,7 +22,6 @@ from timbercube.jobs.study import Study
 from timbercube.locations import Location
 from timbercube.reports import figures_evaluation, figures_maps
 from timbercube.runs.study_folder import Results, deliver
-from timbercube.runs.workers import progress
 from timbercube.training.origin.cross_validation import FOLDS, balanced_folds, shared_sites
 from timbercube.training.origin.evaluation import tables
 from timbercube.training.origin.evaluation.claims import Declarations

@@ -9,24 +9,24 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from timbercube.atlas import Atlas, GenusMap
 from timbercube.cube.ragged import groups
 from timbercube.errors import InputError, NotFoundError
-from timbercube.inference.origin.locating import REGION_LEVEL, locate
-from timbercube.inference.origin.measurements import Measurements
-from timbercube.inference.origin.panel import Panel
+from timbercube.execution.workers import progress
+from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.fit.panel import Panel
+from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, locate
 from timbercube.inputs.columns import ColumnsInput, read_columns
 from timbercube.inputs.lab.reading import read_samples
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.inputs.sources import TableInput, gather_manifest, gather_table
 from timbercube.locations import Location
+from timbercube.pipeline.reading import ReadingNotes
 from timbercube.reports import figures_explanation, reasons
-from timbercube.runs.atlas import Atlas, GenusMap
-from timbercube.runs.bridges import read_labs
-from timbercube.runs.reading import ReadingNotes
-from timbercube.runs.samples import Samples, prepare
 from timbercube.runs.study_folder import Results, deliver
-from timbercube.runs.usable import map_materials
-from timbercube.runs.workers import progress
+from timbercube.samples.bridges import read_labs
+from timbercube.samples.prepared import Samples, prepare
+from timbercube.samples.scales import map_materials
 from timbercube.training.origin.attribution import attribute, background
 from timbercube.training.origin.panels import growing_panels
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
+from timbercube.atlas import Atlas, GenusMap
 from timbercube.cube.footprints import outline, unwrapped_shapes
 from timbercube.cube.sphere import to_lon_lat, to_xyz
 from timbercube.locations import Location
 from timbercube.reports import validation
 from timbercube.reports.outline_map import OutlineMap
-from timbercube.runs.atlas import Atlas, GenusMap
 from timbercube.storage import check_output_file, write_bytes
 from timbercube.training.origin.departures import Departures
 from timbercube.training.origin.folds import site_centres

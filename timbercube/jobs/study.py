@@ -7,7 +7,7 @@ from typing import Any, Self
 import shapely
 
 from timbercube.errors import InputError
-from timbercube.inference.origin.bridge import Bridge
+from timbercube.inference.origin.lab_values.bridge import Bridge
 from timbercube.inputs.columns import ColumnMap, ColumnsInput, read_columns
 from timbercube.inputs.gazetteer import read_regions
 from timbercube.inputs.lab.genera import latin
@@ -15,7 +15,7 @@ from timbercube.inputs.lab.reading import read_reference
 from timbercube.inputs.lab.table import LabTable
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots, gather_table
 from timbercube.locations import Location
-from timbercube.runs.bridges import read_bridge
+from timbercube.samples.bridges import read_bridge
 from timbercube.storage import checksums, fetch
 from timbercube.training.origin.settings import Settings
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from timbercube.inference.origin.choosing import Choice
+from timbercube.inference.origin.shipments.choosing import Choice
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.reports import reasons, shipment_reasons
 from timbercube.reports.phrases import Part, either, filled, named, phrase, rounded, text

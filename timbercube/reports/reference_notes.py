@@ -6,7 +6,7 @@ Each `rows` is a part of the reference's table, as a DataFrame.
 from collections.abc import Sequence
 from typing import Any
 
-from timbercube.inference.origin.sources import Source
+from timbercube.inference.origin.lab_values.sources import Source
 
 _MOST_NAMED = 5
 _MOST_KINDS_OF_MISSING = 20

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from timbercube.inference.origin.comparability import MapScale, Use
-from timbercube.inference.origin.model import GenusModel
+from timbercube.inference.origin.fit.model import GenusModel
+from timbercube.inference.origin.lab_values.comparability import MapScale, Use
 from timbercube.inputs.analytes import label
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.reports.phrases import either, filled, listed, phrase, rounded, text

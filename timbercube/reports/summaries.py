@@ -6,7 +6,7 @@ from typing import Any
 
 from timbercube.cube.reading import Cube
 from timbercube.cube.summary import GenusSummary, SourceShare, Suspect
-from timbercube.inference.origin.sources import Source
+from timbercube.inference.origin.lab_values.sources import Source
 from timbercube.inputs.analytes import kind, label
 from timbercube.reports.plain_words import figure, percent
 from timbercube.reports.reference_notes import source_name

@@ -1,1 +1,1 @@
-"""What every job shares: the cube in memory, the run folder, running on Dask, and the result."""
+"""The run folder, its stored tables, and the result that users get."""

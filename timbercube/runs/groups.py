@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from timbercube.inference.origin.joint_origin import GenusSamples, JointOrigins, locate_together
+from timbercube.atlas import Atlas
+from timbercube.inference.origin.whereabouts.joint_origin import GenusSamples, JointOrigins, locate_together
 from timbercube.runs import sql
-from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.parts import part_name, write_part
-from timbercube.runs.samples import with_columns
 from timbercube.runs.spill import take
 from timbercube.runs.stored import StoredTables
+from timbercube.samples.prepared import with_columns
 
 GROUP_COLUMNS = {"shipment": "shipment_id", "supplier": "supplier"}
 # Even a stand's thousand samples count as only about ten independent ones, so more than this add nothing.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from timbercube.inference.origin.verdicts import VERDICTS
+from timbercube.inference.origin.testing.verdicts import VERDICTS
 from timbercube.reports.outline_map import OutlineMap
 from timbercube.reports.plain_words import DISCOVERY_RATE
 from timbercube.reports.reasons import OFF_MAP_DOMINATES

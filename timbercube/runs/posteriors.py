@@ -10,7 +10,7 @@ import shapely
 from timbercube.cube.chunks import CODEC, put
 from timbercube.cube.footprints import outline
 from timbercube.cube.grid import Grid
-from timbercube.inference.origin.locating import Located
+from timbercube.inference.origin.whereabouts.locating import Located
 from timbercube.runs import parts
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.result import Run

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from timbercube.errors import InputError
+from timbercube.execution.workers import Step, Workers
 from timbercube.locations import Location
 from timbercube.reports import tables
 from timbercube.reports.pages import render
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.overview import overview
 from timbercube.runs.result import Run
-from timbercube.runs.workers import Step, Workers
 from timbercube.storage import remove, write_bytes
 
 FORMATS = ("xlsx", "parquet", "gpkg")

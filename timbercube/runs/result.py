@@ -12,13 +12,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from timbercube.atlas import Atlas
 from timbercube.errors import InputError, NotFoundError
-from timbercube.inference.origin.locating import REGION_LEVEL, Located, locate
-from timbercube.inference.origin.verdicts import NOT_REJECTED, REJECTED, VERDICTS
+from timbercube.inference.origin.testing.verdicts import NOT_REJECTED, REJECTED, VERDICTS
+from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, Located, locate
 from timbercube.locations import Location, public_url
 from timbercube.reports.phrases import named
 from timbercube.runs import groups
-from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import PARTS, read_record
 from timbercube.runs.record import RunRecord
 from timbercube.runs.spill import take

@@ -10,8 +10,8 @@ import duckdb
 import pyarrow as pa
 
 from timbercube.errors import StoreError
+from timbercube.execution.workers import cores
 from timbercube.runs.spill import Spilled
-from timbercube.runs.workers import cores
 from timbercube.storage import scratch_folder
 
 Database = duckdb.DuckDBPyConnection

@@ -16,9 +16,9 @@ from cachetools import LRUCache, cached
 
 from timbercube.errors import StoreError
 from timbercube.runs import sql
-from timbercube.runs.certificates import fingerprints
 from timbercube.runs.parts import ROW_NUMBERS, part_name, read_part, write_part
 from timbercube.runs.spill import Chunks, Spilled, Spread
+from timbercube.samples.certificates import fingerprints
 from timbercube.storage import Download, filesystem, localise, scratch_folder
 
 _RECENT_PART_BYTES = 64 * 2**20

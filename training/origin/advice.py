@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from timbercube.cube.sphere import spread_out, to_lon_lat, to_xyz
-from timbercube.inference.origin.model import Reference
+from timbercube.inference.origin.fit.model import Reference
 from timbercube.training.origin.folds import site_centres, span_km
 from timbercube.training.origin.kernels import Kernel, Places, axis_kernel, two_range_kernels
 

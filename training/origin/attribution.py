@@ -8,9 +8,9 @@ import numpy as np
 
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import unwrapped
-from timbercube.inference.origin.likelihood import Field
-from timbercube.inference.origin.locating import MappedCells
-from timbercube.inference.origin.panel import Panel
+from timbercube.inference.origin.fit.likelihood import Field
+from timbercube.inference.origin.fit.panel import Panel
+from timbercube.inference.origin.whereabouts.locating import MappedCells
 
 BACKGROUND = 32
 COALITIONS_AN_ANALYTE = 32

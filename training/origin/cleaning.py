@@ -7,7 +7,12 @@ import pandas as pd
 from scipy import stats
 
 from timbercube.cube.sphere import to_xyz
-from timbercube.inference.origin.plausibility import implausible, missing_codes, plausible_range, zeros_for_missing
+from timbercube.inference.origin.lab_values.plausibility import (
+    implausible,
+    missing_codes,
+    plausible_range,
+    zeros_for_missing,
+)
 from timbercube.inputs.analytes import kind
 from timbercube.inputs.lab.table import ABOVE_LIMIT, BELOW_LIMIT
 from timbercube.reports import reference_notes

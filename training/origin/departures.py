@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from timbercube.inference.origin.model import GenusModel
+from timbercube.inference.origin.fit.model import GenusModel
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from timbercube.cube.footprints import cells_of
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import nearest_km, to_xyz
 from timbercube.errors import InputError
-from timbercube.inference.origin.likelihood import Surface
-from timbercube.inference.origin.model import GenusModel
+from timbercube.execution.scheduling import run_tasks
+from timbercube.execution.torch_threads import one_torch_thread
+from timbercube.inference.origin.fit.likelihood import Surface
+from timbercube.inference.origin.fit.model import GenusModel
 from timbercube.inputs.regions import countries
-from timbercube.runs.scheduling import run_tasks
-from timbercube.runs.torch_threads import one_torch_thread
 from timbercube.training.origin.genus import choose_anchors, fit_genus, tapered
 from timbercube.training.origin.isoscape import Isoscape, TrainingSet
 from timbercube.training.origin.reference import GenusReference

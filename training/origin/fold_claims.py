@@ -7,13 +7,13 @@ import numpy as np
 from timbercube.cube.grid import Grid
 from timbercube.cube.ragged import Ragged
 from timbercube.cube.sphere import nearest_km, to_xyz
-from timbercube.inference.origin.claims import Claims
 from timbercube.inference.origin.decision import decide
-from timbercube.inference.origin.doubt import slipped_units
-from timbercube.inference.origin.likelihood import Surface
-from timbercube.inference.origin.measurements import Measurements
-from timbercube.inference.origin.panel import Cells, Panels
-from timbercube.inference.origin.verdicts import NOT_ASSESSED
+from timbercube.inference.origin.fit.likelihood import Surface
+from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.fit.panel import Cells, Panels
+from timbercube.inference.origin.lab_values.doubt import slipped_units
+from timbercube.inference.origin.testing.claims import Claims
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED
 
 ALPHA = 0.05
 FALSE_CLAIMS = 16

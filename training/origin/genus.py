@@ -10,8 +10,17 @@ from scipy.cluster.vq import kmeans2
 
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import compact_order, nearest_km, spread_out, to_xyz
-from timbercube.inference.origin import calibration
-from timbercube.inference.origin.model import Anchors, Fit, GenusModel, HeldOut, Ranking, Reference, flatten, unflatten
+from timbercube.inference.origin.fit import calibration
+from timbercube.inference.origin.fit.model import (
+    Anchors,
+    Fit,
+    GenusModel,
+    HeldOut,
+    Ranking,
+    Reference,
+    flatten,
+    unflatten,
+)
 from timbercube.training.origin.folds import BLOCK_SHARE_OF_SPAN, calibration_folds, span_km
 from timbercube.training.origin.isoscape import Isoscape, Runner, TrainingSet, one_by_one
 from timbercube.training.origin.kernels import Places

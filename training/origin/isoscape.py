@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 
 from timbercube.cube.ragged import groups
 from timbercube.cube.transform import Transform
-from timbercube.inference.origin.likelihood import Surface
-from timbercube.inference.origin.model import Fit
+from timbercube.inference.origin.fit.likelihood import Surface
+from timbercube.inference.origin.fit.model import Fit
 from timbercube.training.origin.folds import span_km
 from timbercube.training.origin.gaussian_process import Processes
 from timbercube.training.origin.kernels import EXACT_UP_TO, Places, two_range_kernels

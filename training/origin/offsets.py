@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from timbercube.cube.sphere import gaps_km, nearest_km, to_xyz
-from timbercube.inference.origin.bridge import Bridge
-from timbercube.inference.origin.model import Reference
-from timbercube.inference.origin.sources import Offset, Source
+from timbercube.inference.origin.fit.model import Reference
+from timbercube.inference.origin.lab_values.bridge import Bridge
+from timbercube.inference.origin.lab_values.sources import Offset, Source
 from timbercube.training.origin.folds import BLOCK_SHARE_OF_SPAN, site_centres, span_km
 from timbercube.training.origin.isoscape import calibrated_processes
 from timbercube.training.origin.kernels import Places

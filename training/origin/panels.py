@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from timbercube.cube.grid import Grid
-from timbercube.inference.origin.calibration import calibratable, held_out_scores
-from timbercube.inference.origin.panel import Panels
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, REJECTED
+from timbercube.inference.origin.fit.calibration import calibratable, held_out_scores
+from timbercube.inference.origin.fit.panel import Panels
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REJECTED
 from timbercube.training.origin.fold_claims import site_folds
 
 MOST_ROWS = 1000

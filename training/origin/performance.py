@@ -6,10 +6,10 @@ import numpy as np
 
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import distance_km, to_xyz
-from timbercube.inference.origin.locating import SpatialMedian
-from timbercube.inference.origin.model import GenusModel
-from timbercube.inference.origin.panel import Panels
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, REJECTED
+from timbercube.inference.origin.fit.model import GenusModel
+from timbercube.inference.origin.fit.panel import Panels
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REJECTED
+from timbercube.inference.origin.whereabouts.locating import SpatialMedian
 from timbercube.training.origin.cross_validation import mean_interval, rate_interval
 from timbercube.training.origin.fold_claims import FoldClaims, site_folds
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from timbercube.errors import InputError, LimitError
-from timbercube.inference.origin.bridge import Bridge
-from timbercube.inference.origin.calibration import MIN_SITES
-from timbercube.inference.origin.model import Reference
-from timbercube.inference.origin.plausibility import plausible_range
+from timbercube.inference.origin.fit.calibration import MIN_SITES
+from timbercube.inference.origin.fit.model import Reference
+from timbercube.inference.origin.lab_values.bridge import Bridge
+from timbercube.inference.origin.lab_values.plausibility import plausible_range
 from timbercube.inputs.lab import LabTable
 from timbercube.reports import reference_notes
 from timbercube.training.origin.cleaning import Measured, is_logged, resolve_limits, take_codes, take_slips

@@ -10,10 +10,10 @@ import numpy as np
 
 from timbercube.cube.summary import GenusSummary, SourceOffset, SourceShare
 from timbercube.cube.writing import chunk_positions, write_chunks
-from timbercube.inference.origin.model import flatten
+from timbercube.execution.scheduling import run_tasks
+from timbercube.execution.torch_threads import one_torch_thread
+from timbercube.inference.origin.fit.model import flatten
 from timbercube.inputs.lab.table import LabTable
-from timbercube.runs.scheduling import run_tasks
-from timbercube.runs.torch_threads import one_torch_thread
 from timbercube.training.origin.fitting import FittedGenus
 from timbercube.training.origin.performance import error_rates, explained_share
 from timbercube.training.origin.settings import Settings

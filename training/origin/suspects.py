@@ -12,8 +12,8 @@ from scipy.stats import median_abs_deviation
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import distance_km, gaps_km, to_xyz
 from timbercube.cube.summary import Suspect
-from timbercube.inference.origin.calibration import fold_evidence
-from timbercube.inference.origin.model import GenusModel, Reference
+from timbercube.inference.origin.fit.calibration import fold_evidence
+from timbercube.inference.origin.fit.model import GenusModel, Reference
 from timbercube.training.origin.departures import Departures
 from timbercube.training.origin.folds import site_centres
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from timbercube.atlas import Atlas
 from timbercube.cube.ragged import Ragged, groups
-from timbercube.inference.origin.independence import independent_samples
-from timbercube.inference.origin.simes import simes
+from timbercube.inference.origin.fit.independence import independent_samples
+from timbercube.inference.origin.testing.simes import simes
 from timbercube.jobs.compare.sides import Sides
 from timbercube.reports import comparisons, joint_origins, reasons
-from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.groups import tested_values
 from timbercube.runs.parts import part_name, read_stored_part, write_part
-from timbercube.runs.samples import Samples
+from timbercube.samples.prepared import Samples
 
 _FIGURES = ("log10_ratio", "misleading", "p_value_a", "p_value_b", "covered_a", "covered_b", "cap")
 MEMBER_COLUMNS = ["sample_id", "supplier", "about_data", *_FIGURES]

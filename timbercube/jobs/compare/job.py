@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from timbercube.execution.scheduling import workers_at
+from timbercube.execution.workers import Workers
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.sources import PlotInput, TableInput
 from timbercube.jobs.compare.blocks import MEMBER_COLUMNS, TABLES, CompareBlock, compare_samples, compare_shipments
 from timbercube.jobs.compare.sides import Origin, find_origins, sides_by_genus
 from timbercube.locations import Location
+from timbercube.pipeline.batch import Batch
+from timbercube.pipeline.row_blocks import RowBlocks
 from timbercube.runs import groups
-from timbercube.runs.batch import Batch
 from timbercube.runs.folder import PARTS, RunFolder
 from timbercube.runs.parts import block_rows, part_name
 from timbercube.runs.publishing import REPORT, check_formats, publish, stored_run, table_files
 from timbercube.runs.result import Run, destination
-from timbercube.runs.row_blocks import RowBlocks
-from timbercube.runs.scheduling import workers_at
 from timbercube.runs.stored import StoredTables
-from timbercube.runs.workers import Workers
 
 _LISTED = 100
 

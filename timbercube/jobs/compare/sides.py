@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import shapely
 
+from timbercube.atlas import Atlas, GenusMap
 from timbercube.cube.footprints import cell_shares
 from timbercube.errors import InputError
-from timbercube.inference.origin.comparison import Comparison, Side
-from timbercube.inference.origin.panel import Panel
+from timbercube.inference.origin.fit.panel import Panel
+from timbercube.inference.origin.whereabouts.comparison import Comparison, Side
 from timbercube.inputs.gazetteer import Gazetteer
-from timbercube.runs.atlas import Atlas, GenusMap
 
 # Outlines of neighbours overlap a little.
 _MOST_SHARED = 0.05

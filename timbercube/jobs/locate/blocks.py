@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from timbercube.atlas import Atlas
 from timbercube.cube.ragged import Ragged
-from timbercube.inference.origin.coarse import Summariser, Summary
-from timbercube.inference.origin.locating import REGION_LEVEL, locate
+from timbercube.inference.origin.whereabouts.coarse import Summariser, Summary
+from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, locate
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.jobs.locate.origins import CellOrigins, Origins
 from timbercube.reports import joint_origins as joint_reasons
 from timbercube.reports import reasons
 from timbercube.reports.phrases import named
 from timbercube.runs import groups, posteriors
-from timbercube.runs.atlas import Atlas
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.parts import part_name, read_stored_part, write_part
-from timbercube.runs.samples import Samples
+from timbercube.samples.prepared import Samples
 
 PLACES = ("lon", "lat", "mode_lon", "mode_lat", "region_km2", "off_map")
 ALPHA = 1 - REGION_LEVEL

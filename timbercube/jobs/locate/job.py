@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 
+from timbercube.atlas import Atlas
 from timbercube.errors import InputError
-from timbercube.inference.origin.coarse import Summariser
+from timbercube.execution.scheduling import workers_at
+from timbercube.execution.workers import Step, Workers
+from timbercube.inference.origin.whereabouts.coarse import Summariser
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.sources import PlotInput, TableInput
@@ -19,17 +22,14 @@ from timbercube.jobs.locate.blocks import (
 )
 from timbercube.jobs.locate.origins import CellOrigins, Origins
 from timbercube.locations import Location
+from timbercube.pipeline.batch import Batch
+from timbercube.pipeline.row_blocks import RowBlocks
 from timbercube.runs import groups, posteriors
-from timbercube.runs.atlas import Atlas
-from timbercube.runs.batch import Batch
 from timbercube.runs.folder import PARTS, RunFolder
 from timbercube.runs.parts import block_rows, part_name
 from timbercube.runs.publishing import REPORT, check_formats, publish, stored_run, table_files
 from timbercube.runs.result import Run, destination
-from timbercube.runs.row_blocks import RowBlocks
-from timbercube.runs.scheduling import workers_at
 from timbercube.runs.stored import StoredTables
-from timbercube.runs.workers import Step, Workers
 
 
 @dataclass(frozen=True)

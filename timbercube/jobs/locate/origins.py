@@ -8,7 +8,7 @@ import shapely
 
 from timbercube.cube.footprints import cell_shares, cells_of, extent
 from timbercube.cube.grid import Grid
-from timbercube.inference.origin.locating import MappedCells
+from timbercube.inference.origin.whereabouts.locating import MappedCells
 from timbercube.inputs.gazetteer import Gazetteer
 
 _DENSE_UP_TO = 64

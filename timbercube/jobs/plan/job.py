@@ -9,26 +9,26 @@ import numpy as np
 import pyarrow as pa
 
 from timbercube.errors import InputError
-from timbercube.inference.origin.choosing import chance_of_a_lie, choose, volume_weight
+from timbercube.execution.scheduling import workers_at
+from timbercube.execution.workers import Workers
+from timbercube.inference.origin.shipments.choosing import chance_of_a_lie, choose, volume_weight
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots
 from timbercube.jobs.plan.paperwork import read_shipments, supplier_records, weigh_claims
-from timbercube.jobs.screen import tasks
-from timbercube.jobs.screen.graph import DealtBatch
-from timbercube.jobs.screen.inputs import ScreenInputs, listed_names, with_statements
-from timbercube.jobs.screen.partitions import MAX_CHECKS, Limits
 from timbercube.locations import Location
+from timbercube.pipeline.batch import Batch
 from timbercube.reports import plans
 from timbercube.reports.phrases import either
-from timbercube.runs.batch import Batch
 from timbercube.runs.folder import PARTS, RunFolder
-from timbercube.runs.history import HistoryInput, earlier_runs
 from timbercube.runs.parts import part_name, write_part
 from timbercube.runs.publishing import REPORT, check_formats, publish, stored_run, table_files
 from timbercube.runs.result import Run, destination
-from timbercube.runs.samples import with_columns
-from timbercube.runs.scheduling import workers_at
-from timbercube.runs.workers import Workers
+from timbercube.samples.prepared import with_columns
+from timbercube.screening import tasks
+from timbercube.screening.graph import DealtBatch
+from timbercube.screening.history import HistoryInput, earlier_runs
+from timbercube.screening.inputs import ScreenInputs, listed_names, with_statements
+from timbercube.screening.partitions import MAX_CHECKS, Limits
 
 TABLES = {
     "plan": [

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from timbercube.inference.origin.blind_spots import blind_spot
-from timbercube.inference.origin.claimed_cells import ClaimedCells
+from timbercube.inference.origin.testing.blind_spots import blind_spot
+from timbercube.inference.origin.testing.claimed_cells import ClaimedCells
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import LabTable, read_manifest
-from timbercube.jobs.screen import tasks
-from timbercube.jobs.screen.partitions import Partition
+from timbercube.pipeline.reading import ReadingNotes, SampleChunks
 from timbercube.reports import plans, reasons
 from timbercube.runs import sql
 from timbercube.runs.lookups import supplier_key
-from timbercube.runs.reading import ReadingNotes, SampleChunks
 from timbercube.runs.result import Run
-from timbercube.runs.samples import with_columns
 from timbercube.runs.spill import Spilled
+from timbercube.samples.prepared import with_columns
+from timbercube.screening import tasks
+from timbercube.screening.partitions import Partition
 
 # A shipment may have several rows, whose claims and genera add up. A row that names none stands for itself.
 _SHIPMENTS = """

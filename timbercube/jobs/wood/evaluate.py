@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from timbercube.errors import InputError
+from timbercube.execution.workers import progress
 from timbercube.inference.wood.classifier import Judged
 from timbercube.inference.wood.names import Names
 from timbercube.inference.wood.views import Framing
@@ -28,7 +29,6 @@ from timbercube.locations import Location
 from timbercube.reports import wood_evaluation
 from timbercube.reports.tables import write_csv
 from timbercube.runs.folder import RunFolder
-from timbercube.runs.workers import progress
 from timbercube.storage import checksums, write_bytes
 from timbercube.training.wood.folds import assign_folds
 

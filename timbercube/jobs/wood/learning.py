@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from timbercube.errors import InputError, StoreError
+from timbercube.execution.workers import progress
 from timbercube.inference.wood.classifier import Observed
 from timbercube.inference.wood.engine import Engine, observe
 from timbercube.inference.wood.heads import LinearHead
@@ -24,7 +25,6 @@ from timbercube.jobs.wood.models import EXAMPLE_SIDE
 from timbercube.jobs.wood.settings import WoodSettings
 from timbercube.jobs.wood.weights import new_network
 from timbercube.runs.folder import RunFolder
-from timbercube.runs.workers import progress
 from timbercube.storage import InputFile, read_bytes, write_bytes
 from timbercube.training.wood.augment import published_patch, turned
 from timbercube.training.wood.calibration import fit_classifier

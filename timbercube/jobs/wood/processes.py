@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+from timbercube.execution.workers import cores, progress
 from timbercube.inference.wood.device import best_device
-from timbercube.runs.workers import cores, progress
 
 MIN_CORES = 4
 # A process spends some seconds importing torch, so it needs this many blocks to pay for itself.

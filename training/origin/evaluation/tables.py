@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, VERDICTS
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, VERDICTS
 from timbercube.training.origin.cross_validation import Interval, mean_interval, rate_interval
 
 KEYS = ["genus", "analytes", "method"]

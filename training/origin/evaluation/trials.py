@@ -10,18 +10,18 @@ from timbercube.cube.footprints import outline, share_within
 from timbercube.cube.grid import Grid
 from timbercube.cube.ragged import Ragged
 from timbercube.cube.sphere import distance_km, nearest_km, to_xyz
-from timbercube.inference.origin.claims import Claims
+from timbercube.execution.scheduling import run_tasks
+from timbercube.execution.torch_threads import one_torch_thread
 from timbercube.inference.origin.decision import decide
-from timbercube.inference.origin.doubt import slipped_units
-from timbercube.inference.origin.likelihood import Surface
-from timbercube.inference.origin.locating import REGION_LEVEL, MappedCells, locate
-from timbercube.inference.origin.measurements import Measurements
-from timbercube.inference.origin.panel import Cells, Panel, Panels
-from timbercube.inference.origin.verdicts import NOT_ASSESSED, REGION_COVER, REJECTED, VERDICTS
+from timbercube.inference.origin.fit.likelihood import Surface
+from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.fit.panel import Cells, Panel, Panels
+from timbercube.inference.origin.lab_values.doubt import slipped_units
+from timbercube.inference.origin.testing.claims import Claims
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REGION_COVER, REJECTED, VERDICTS
+from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, MappedCells, locate
 from timbercube.inputs.analytes import kind
 from timbercube.reports.figures_maps import Determination
-from timbercube.runs.scheduling import run_tasks
-from timbercube.runs.torch_threads import one_torch_thread
 from timbercube.training.origin.evaluation.claims import Declarations, Level
 from timbercube.training.origin.fitting import FittedGenus
 from timbercube.training.origin.reference import GenusReference

@@ -1,0 +1,1 @@
+"""How well values fit a place: a genus's model, its likelihood, evidence and calibration."""

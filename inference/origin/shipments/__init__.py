@@ -1,0 +1,1 @@
+"""From samples to shipments and suppliers: pooled p-values, actions, and what to send to the lab."""

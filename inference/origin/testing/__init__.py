@@ -1,0 +1,1 @@
+"""Testing one sample against its claim."""

@@ -1,0 +1,1 @@
+"""Where wood grew: posteriors, joint origins, and the comparison of two origins."""

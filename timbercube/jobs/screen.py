@@ -1,0 +1,130 @@
+"""Test samples against the ground that they claim."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+
+from timbercube.errors import InputError
+from timbercube.execution.scheduling import workers_at
+from timbercube.inputs.columns import ColumnsInput
+from timbercube.inputs.sources import PlotInput, TableInput, gather_plots
+from timbercube.locations import Location
+from timbercube.pipeline.batch import Batch
+from timbercube.runs.folder import PARTS, RunFolder
+from timbercube.runs.publishing import FORMATS, REPORT, check_formats, table_files
+from timbercube.runs.result import Run, destination
+from timbercube.screening import queue, species
+from timbercube.screening.graph import ScreenGraph
+from timbercube.screening.history import HistoryInput, earlier_runs
+from timbercube.screening.inputs import ScreenInputs, ScreenOptions, listed_names, with_statements
+from timbercube.screening.partitions import MAX_CHECKS, Limits
+from timbercube.screening.suppliers import SUPPLIER_COLUMNS
+from timbercube.screening.watch import watch_column_names
+
+SAMPLE_COLUMNS = [
+    "sample_id",
+    "verdict",
+    "p_value",
+    "reason",
+    "analytes_used",
+    "ruled_out",
+    "blind_spot",
+    "covered",
+    "claim_probability",
+    "off_map",
+    "extrapolated",
+    "evidence",
+    "shipment_id",
+    "supplier",
+    "genus",
+    "claim",
+    "plots_claimed",
+    "cells_claimed",
+    "claim_extent_km",
+    "share_fitting",
+    "best_plot",
+    "best_lon",
+    "best_lat",
+    "best_country",
+    "flags",
+]
+PLOT_COLUMNS = ["sample_id", "file", "plot_id", "verdict", "p_value", "evidence", "covered", "reason"]
+
+
+def screen(
+    cube: Location,
+    samples: TableInput,
+    out: Location | None = None,
+    *,
+    plots: PlotInput | None = None,
+    manifest: TableInput | None = None,
+    regions: PlotInput | None = None,
+    columns: "ColumnsInput | None" = None,
+    history: HistoryInput | None = None,
+    alpha: float = 0.05,
+    watch: str | Sequence[str] | None = None,
+    wood: Location | None = None,
+    bridge: TableInput | None = None,
+    comparable_labs: bool = False,
+    formats: Sequence[str] = (),
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    max_checks: int = MAX_CHECKS,
+    max_samples: int | None = None,
+) -> Run:
+    """Test each sample against its claim, and rank the shipments for review.
+
+    Parameters
+    ----------
+    cube : A cube, or its path or URL.
+    samples : A lab table, a folder of them, or a DataFrame.
+    out : The folder for the results. Without one, they last as long as the returned run.
+    plots : Plot files or folders, a GeoDataFrame, a GeoSeries or a GeoJSON mapping.
+    manifest : Claims, shipments, suppliers or genera that the lab's sheets lack; or TRACES statements.
+    regions : Provinces or concessions that claims may name, in any form that `plots` takes.
+    columns : What a lab's or supplier's own headers mean, as a table or a mapping.
+    history : Earlier runs, or folders of them, for the test of suppliers and the search for reused certificates.
+    alpha : The share of honest samples that may be rejected.
+    watch : Countries or regions to weigh against each claim, such as "RU,BY".
+    wood : A run of `wood.identify` with declarations.
+    bridge : Pieces that were measured by two labs, or as two materials, which give the offsets between them.
+    comparable_labs : Whether other labs' figures agree with the reference's.
+    formats : Any of "xlsx", "parquet" and "gpkg", beside CSV.
+    scheduler : The address of a Dask cluster to work on.
+    overwrite : Whether to replace a different run in `out`.
+    max_checks, max_samples : Refuse a batch with more pairs of a sample and a plot, or with more samples.
+
+    Returns
+    -------
+    The run, whose `samples`, `plots`, `shipments` and `suppliers` are DataFrames.
+
+    Examples
+    --------
+    >>> run = timbercube.screen("demo/cube.zarr", "demo/samples.csv", plots="demo/plots.geojson", watch="RU,BY")
+    >>> rejected = run.shipments.query("verdict == 'rejected'")
+    """
+    if not 0 < alpha < 1:
+        raise InputError(f"alpha is {alpha}. Give a false-alarm rate between 0 and 1, such as 0.05.")
+    options = ScreenOptions(alpha, listed_names(watch), check_formats(formats, FORMATS))
+    with ThreadPoolExecutor() as pool:
+        plot_files = pool.submit(gather_plots, plots)
+        batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs)
+    claimed = with_statements(plot_files.result(), batch.manifest)
+    atlas, inputs = batch.atlas, ScreenInputs(batch, claimed, species.gather_wood(wood), earlier_runs(history, out))
+
+    extra = watch_column_names(options.watch) + (species.COLUMNS if wood else [])
+    tables = {"samples": SAMPLE_COLUMNS + extra, "plots": PLOT_COLUMNS}
+    tables |= {"shipments": queue.SHIPMENT_COLUMNS + extra, "suppliers": SUPPLIER_COLUMNS}
+    out, scratch = destination(out)
+    folder = RunFolder(
+        out,
+        "screen",
+        options=asdict(options) | inputs.options,
+        inputs=inputs.record,
+        outputs=[PARTS, REPORT, *table_files(tables, options.formats)],
+        overwrite=overwrite,
+    )
+    if not folder.finished:
+        with folder, workers_at(scheduler, [atlas.url, *(run.url for run in inputs.history)], folder.url) as workers:
+            ScreenGraph(workers, inputs, options, Limits(max_samples, max_checks)).run(folder, tables)
+    return Run(out, atlas.cube, scratch=scratch)

@@ -1,0 +1,1 @@
+"""The steps that `screen`, `plan`, `locate` and `compare` share."""

@@ -1,0 +1,1 @@
+"""Making a lab's rows ready for a cube."""

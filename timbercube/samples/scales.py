@@ -1,0 +1,71 @@
+"""Put values from any lab and material on the scale of a genus's map."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from timbercube.atlas import Atlas, GenusMap
+from timbercube.cube.ragged import groups
+from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.lab_values.comparability import EXTRACTS, Labs, MapScale, Use
+from timbercube.inference.origin.lab_values.sources import Source
+from timbercube.inputs.analytes import kind
+from timbercube.inputs.materials import WHOLE_WOOD
+from timbercube.reports.phrases import codes, either, filled, text
+from timbercube.reports.sample_notes import SampleNotes
+
+
+def map_materials(atlas: Atlas) -> dict[str, str]:
+    """The material that a cube's maps are of, by analyte, where its reference states one."""
+    summaries = atlas.cube.attributes["summary"].values()
+    return {name: material for each in summaries for name, material in MapScale.from_summary(each).materials.items()}
+
+
+def put_on_scale(
+    measured: Measurements, table: pa.Table, rows: np.ndarray, genus: GenusMap, labs: Labs, notes: SampleNotes
+) -> None:
+    scale = MapScale.from_summary(genus.summary)
+    stated = [name for name in table.column_names if name.partition(":")[0] == "material"]
+    sources = table.select(["lab", *stated]).take(rows)
+    logged = genus.model.transform.logged.astype(bool)
+    for alike in _alike_sources(sources, scale, labs):
+        first = sources.slice(alike[0], 1).to_pylist()[0]
+        of_analyte = [Source(first["lab"], _material(first, name)) for name in genus.analytes]
+        treatments = [scale.treatment(*each, labs) for each in zip(genus.analytes, of_analyte, strict=True)]
+        use, shift, noise = np.array([(each.use, each.shift, each.noise) for each in treatments], np.float32).T
+        if (use == Use.AS_MEASURED).all():
+            continue
+        values = measured.values[alike]
+        uses = np.where(np.isnan(values), Use.AS_MEASURED, use).astype(np.int8)
+        notes.sources(rows[alike], genus.analytes, uses, scale)
+        values = values * np.exp(-shift * logged) - shift * ~logged
+        values[:, np.isin(use, [Use.LEFT_OUT_FOR_LAB, Use.LEFT_OUT_FOR_MATERIAL])] = np.nan
+        measured.values[alike], measured.noise[alike], measured.doubtful[alike] = values, noise, uses == Use.DOUBTED
+
+
+def _material(row: dict[str, str], analyte: str) -> str:
+    if own := row.get(f"material:{analyte}"):
+        return own
+    return "" if kind(analyte) == "element" and EXTRACTS.search(row["material"]) else row["material"]
+
+
+def _alike_sources(sources: pa.Table, scale: MapScale, labs: Labs) -> list[np.ndarray]:
+    """The rows that are treated alike. Names that neither the cube nor the bridge knows are, however many there are."""
+    known = [*labs.bridge.sources, *(source for _, source in scale.offsets)]
+    names = {
+        WHOLE_WOOD,
+        *scale.labs,
+        *scale.materials.values(),
+        *(each for one in known for each in vars(one).values()),
+    }
+    key = np.zeros(len(sources), np.int64)
+    for name, column in zip(sources.column_names, sources.columns, strict=True):
+        if not filled(column).any():
+            continue
+        cells = text(column).dictionary_encode()
+        lower = pc.utf8_lower(cells.dictionary)
+        is_known = pc.is_in(lower, text(["", *map(str.lower, names)])).to_numpy(zero_copy_only=False)
+        is_extract = pc.match_substring_regex(lower, EXTRACTS.pattern).to_numpy(zero_copy_only=False) & (name != "lab")
+        kinds = codes(either(is_known, lower, either(is_extract, "\0extract", "\0other")))
+        key = np.unique(key * len(kinds) + kinds[cells.indices.to_numpy()], return_inverse=True)[1]
+    return groups(key)

@@ -1,0 +1,62 @@
+"""What `screen` was asked to do, and on which inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from timbercube.inputs.sources import Gathered
+from timbercube.inputs.statements import is_statement
+from timbercube.pipeline.batch import Batch
+from timbercube.runs.result import Run
+from timbercube.screening.claims import path_with_folder
+from timbercube.storage import checksums
+
+
+@dataclass(frozen=True)
+class ScreenOptions:
+    alpha: float
+    watch: list[str]
+    formats: list[str]
+
+
+@dataclass(frozen=True)
+class ScreenInputs:
+    """The inputs, found and checksummed but not yet read."""
+
+    batch: Batch
+    plots: Gathered
+    wood: Gathered
+    history: list[Run]
+
+    @property
+    def plot_paths(self) -> dict[str, str]:
+        return {file["name"]: path_with_folder(file["name"], file["url"]) for file in self.plots.record}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What the run's record says of them. Claims may name a plot file's folder, so that is part of it."""
+        paths = self.plot_paths
+        plots = [file | {"path": paths[file["name"]]} for file in self.plots.record]
+        return self.batch.record | {"plots": plots, "wood": self.wood.record}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Their part of the `options` of the run's record."""
+        history = [{"name": run.name, "url": run.url, "key": run.record.key} for run in self.history]
+        return self.batch.options | ({"history": history} if history else {})
+
+
+def with_statements(plots: Gathered, manifest: Gathered) -> Gathered:
+    """A TRACES statement that is given as the manifest holds its shipment's plots too."""
+    files = [] if plots.source is None else plots.source
+    if not isinstance(manifest.source, list) or not isinstance(files, list):
+        return plots
+    known = {file.sha256 for file in files}
+    added = [file for file in manifest.source if file.sha256 not in known and is_statement(file.path)]
+    return replace(plots, source=files + added, record=plots.record + checksums(added)) if added else plots
+
+
+def listed_names(names: str | Sequence[str] | None) -> list[str]:
+    """Each name once, from a list or from text such as "RU,BY"."""
+    each = names.split(",") if isinstance(names, str) else () if names is None else names
+    return list(dict.fromkeys(name.strip() for name in each if name.strip()))

@@ -1,0 +1,1 @@
+"""The server: users, the register, routes and the page."""

@@ -1,0 +1,50 @@
+"""What routes share: the catalogue, the user's own workspace, a run in it, and a quick JSON answer."""
+
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+import anyio
+import msgspec
+from fastapi import Depends, Path, Query, Request
+from fastapi.responses import JSONResponse
+
+from timbercube.runs.lookups import TableRow
+from timbercube.web.catalogue import Catalogue, Workspace
+from timbercube.web.review import Review
+
+
+class Json(JSONResponse):
+    """Writes NaN as null, and ready-made GeoJSON as it is."""
+
+    def render(self, content: Any) -> bytes:
+        return msgspec.json.encode(content)
+
+
+# These are coroutines because FastAPI sends each plain function to a thread, which costs as much as a tile.
+async def _catalogue(request: Request) -> Catalogue:
+    return request.app.state.catalogue
+
+
+async def _workspace(request: Request) -> Workspace:
+    return Workspace(request.app.state.catalogue, request.scope["user"])
+
+
+Offered = Annotated[Catalogue, Depends(_catalogue)]
+Own = Annotated[Workspace, Depends(_workspace)]
+
+
+# Parameters arrive escaped, because the guard routes on the escaped path.
+async def _review(run: Annotated[str, Path(description="A name from /runs.")], workspace: Own) -> Review:
+    return workspace.given.get(name := unquote(run)) or await anyio.to_thread.run_sync(workspace.review, name)
+
+
+Reviewed = Annotated[Review, Depends(_review)]
+Row = Annotated[int, Path(description="The sample's row in samples.csv, from 1. Ids may repeat; rows do not.")]
+TieBreak = Annotated[int | None, Query(description="A sample's row, from 1. Needed only where an id is shared.")]
+
+
+def _shipment(review: Reviewed, shipment_id: str, row: TieBreak = None) -> TableRow:
+    return review.shipment(unquote(shipment_id), row and row - 1)
+
+
+NamedShipment = Annotated[TableRow, Depends(_shipment)]

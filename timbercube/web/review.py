@@ -1,0 +1,206 @@
+"""A run as a reviewer meets it: its summary, one shipment's findings, its tables and its evidence.
+
+Nothing here loads a whole table. Rows count from 0 in the run, and from 1 in URLs and answers.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from timbercube.errors import InputError, NotFoundError, TimbercubeError
+from timbercube.inference.origin.testing.verdicts import VERDICTS
+from timbercube.jobs.report import Subject, evidence_page
+from timbercube.reports import plain_words
+from timbercube.reports.phrases import named
+from timbercube.reports.reasons import OFF_MAP_DOMINATES
+from timbercube.runs import lookups
+from timbercube.runs.lookups import TableRow
+from timbercube.runs.result import Run
+from timbercube.web.geojson import features
+from timbercube.web.store import ReviewDecision, RunSummary
+
+MOST_PLOTS_SHOWN = 2000
+MOST_SIBLINGS_SHOWN = 60
+_MOST_ROWS_REMEMBERED = 256
+
+
+def summarise(run: Run, name: str, title: str, created: datetime, user: str = "") -> RunSummary:
+    """`user` uploaded the run, if it is a stored batch."""
+    counts = run.record.counts
+    return RunSummary(
+        name=name,
+        title=title,
+        job=run.job,
+        created=created,
+        user=user,
+        # The record's own number is of rows, with those of a manifest that have no sample.
+        samples=run.record.samples if run.job == "plan" else sum(counts["samples"].values()),
+        by="shipment" if run.job == "plan" else run.record.options.get("by") or "sample",
+        alpha=run.alpha,
+        shipments=counts["shipments"] if run.job == "screen" else {},
+        stored=bool(user),
+        simulated=run.atlas.cube.simulated,
+    )
+
+
+class Review:
+    """`folder` is a stored batch's own, with its inputs."""
+
+    def __init__(self, run: Run, summary: RunSummary, folder: str | None = None) -> None:
+        self.run, self.summary, self.folder = run, summary, folder
+        self.name = run.name = summary.name
+        self.screened = run.job == "screen"
+        self.has_queue = run.job in ("screen", "locate")
+        # Each tile of a sample's map asks for its row.
+        self.row_of = lru_cache(_MOST_ROWS_REMEMBERED)(self._row_of)
+        run.stored.is_served = True
+        self._watch = run.record.options.get("watch", [])
+
+    @property
+    def has_maps(self) -> bool:
+        """A stored batch outlives its cube. Its tables stay, but maps are computed from the cube."""
+        with suppress(TimbercubeError):
+            return self.has_queue and self.run.atlas is not None
+        return False
+
+    def require_maps(self) -> None:
+        if not self.has_maps:
+            cause = "its cube is no longer here" if self.has_queue else f"it is a {self.run.job} run"
+            raise NotFoundError(f"{self.name} has no maps, since {cause}. Its tables can still be read.")
+
+    def require_screening(self, wanted: str) -> None:
+        if not self.screened:
+            raise NotFoundError(f"{self.name} is a {self.run.job} run, which has no {wanted}. Give a screen run.")
+
+    @cached_property
+    def actions(self) -> list[str]:
+        query = "SELECT action FROM shipments GROUP BY action ORDER BY min(rank)"
+        return self.run.query(query)["action"].to_pylist() if self.screened else []
+
+    def public_record(self) -> bytes:
+        """The run's run.json, less the paths and URLs, which are the operator's business."""
+
+        def without_urls(mapping: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in mapping.items() if name != "url"}
+
+        record = json.loads(self.run.record.encode(), object_hook=without_urls)
+        return json.dumps(record, indent=1, ensure_ascii=False).encode()
+
+    def check_row(self, row: int) -> None:
+        rows = self.run.stored.length("samples") if self.has_queue else 0
+        if not (self.has_queue and 0 <= row < rows):
+            known = f"Its rows run from 1 to {rows:,}." if self.has_queue else "Read its tables."
+            raise NotFoundError(f"Run {self.name} has no row {row + 1}. {known}")
+
+    def sample(self, row: int) -> TableRow:
+        self.check_row(row)
+        return lookups.samples_at(self.run, [row])[0]
+
+    def sample_id(self, row: int) -> str:
+        self.check_row(row)
+        return self.run.stored.rows("samples", np.array([row]), ["sample_id"])[0][0].as_py()
+
+    def shipment(self, shipment_id: str, row: int | None) -> TableRow:
+        """`row` is that of any of its samples. It is needed only if several shipments have the id."""
+        found = self._shipments_called(shipment_id, row)
+        if len(found) > 1:
+            raise InputError(f"{len(found)} shipments have the id {shipment_id}. Add ?row= with the row of its sample.")
+        return found[0]
+
+    def find(self, shipment_id: str, sample_id: str, row: int | None) -> dict[str, Any]:
+        """The findings that a link names. Its ids decide, and its row only chooses among rows that share them."""
+        if sample_id and self.has_queue:
+            in_shipment = "AND $shipment IN ('', coalesce(nullif(shipment_id, ''), sample_id))" * self.screened
+            query = f"SELECT sample_row FROM samples WHERE sample_id = $sample {in_shipment} ORDER BY sample_row"
+            ids = {"sample": sample_id} | ({"shipment": shipment_id} if self.screened else {})
+            if rows := self.run.query(query, ids)[0].to_pylist():
+                return self.findings(self.sample(row if row and row in rows else rows[0]), namesakes=len(rows) - 1)
+            within = f" in shipment {shipment_id}" if shipment_id else ""
+            raise NotFoundError(f"This run has no sample {sample_id}{within}. It may have been redone; use the search.")
+        if shipment_id:
+            shipment, *others = self._shipments_called(shipment_id, row)
+            return self.findings(self.sample(shipment["worst_row"]), shipment, len(others))
+        if row is None:
+            raise InputError("Nothing was named. Give a shipment, a sample or a row.")
+        return self.findings(self.sample(row))
+
+    def findings(self, sample: TableRow, shipment: TableRow | None = None, namesakes: int = 0) -> dict[str, Any]:
+        """A sample's results, with its shipment's and the plots that it claims."""
+        found = {"sample": self.shown_sample(sample), "namesakes": namesakes}
+        if not self.screened:
+            return found | {"shipment": None, "siblings": [], "plots": []}
+        shipment, siblings = shipment or lookups.shipment_of(self.run, sample), [sample]
+        if shipment["samples"] > 1 or shipment["worst_row"] != sample["sample_row"]:
+            siblings = lookups.samples_of(self.run, shipment, MOST_SIBLINGS_SHOWN)
+        of_siblings = ("sample_id", "row", "verdict", "p_text", "fault")
+        return found | {
+            "shipment": self._shown_shipment(shipment, worst=siblings[0]),
+            "siblings": [{name: each[name] for name in of_siblings} for each in map(self._numbered, siblings)],
+            "plots": self._claims(sample),
+        }
+
+    def shown_sample(self, sample: TableRow) -> TableRow:
+        columns = self.run.record.tables["samples" if self.screened else "locations"]
+        numbered = self._numbered(sample)
+        shown = {
+            name: numbered.get(name) for name in (*columns, "sample_id", "shipment_id", "supplier", "row", "p_text")
+        }
+        off_map = (sample["off_map"] or 0) > OFF_MAP_DOMINATES
+        return shown | {"off_map_dominates": off_map, "watched": plain_words.watched(sample, self._watch)}
+
+    def p_text(self, p_value: float | None) -> str:
+        return plain_words.probability(p_value, self.run.alpha)
+
+    def table(self, name: str, offset: int, limit: int) -> dict[str, Any]:
+        """Some rows of an output table."""
+        if name not in (tables := self.run.record.tables):
+            raise NotFoundError(f"Run {self.name} has no table {name}. It has {', '.join(tables)}.")
+        stored = {"locations": "samples", "plots": "checks"}.get(name, name)
+        total, rows = self.run.stored.length(stored), list[Sequence[Any]]()
+        for piece in self.run.public(name):
+            rows += zip(*piece.slice(min(offset, len(piece)), limit - len(rows)).to_pydict().values(), strict=True)
+            offset = max(0, offset - len(piece))
+            if len(rows) == limit:
+                break
+        return {"columns": tables[name], "rows": rows, "total": total}
+
+    def evidence(self, subject: Subject, decisions: Sequence[ReviewDecision]) -> str:
+        return evidence_page(self.run, subject, decisions, self.has_maps, self.summary.simulated)
+
+    def _row_of(self, sample_id: str) -> int:
+        if (row := self.run.stored.first_row("samples", "sample_id", sample_id)) is None:
+            raise NotFoundError(f"Run {self.name} has no sample {sample_id}. Check the id.")
+        return row
+
+    def _shipments_called(self, shipment_id: str, row: int | None) -> list[TableRow]:
+        self.require_screening("shipments")
+        if not (found := lookups.shipments_called(self.run, shipment_id)):
+            raise NotFoundError(f"Run {self.name} has no shipment {shipment_id}. Check the id.")
+        if len(found) > 1 and row is not None and 0 <= row < self.run.stored.length("samples"):
+            key = self.sample(row)["shipment_key"]
+            return [each for each in found if each["shipment_key"] == key] or found
+        return found
+
+    def _numbered(self, sample: TableRow) -> TableRow:
+        return sample | {"row": sample["sample_row"] + 1, "p_text": self.p_text(sample.get("p_value"))}
+
+    def _shown_shipment(self, shipment: TableRow, worst: TableRow) -> TableRow:
+        finding = plain_words.finding(shipment["verdict"]), plain_words.how_samples_add_up(shipment, worst["reason"])
+        return {name: shipment[name] for name in self.run.record.tables["shipments"]} | {
+            "rank": shipment["rank"] + 1,
+            "p_text": self.p_text(shipment["p_value"]),
+            "finding": " ".join(finding).strip(),
+            "among_batch": plain_words.among_batch(shipment),
+        }
+
+    def _claims(self, sample: TableRow) -> list[dict[str, Any]]:
+        plots = lookups.claimed_grounds(self.run, [sample["sample_row"]], MOST_PLOTS_SHOWN)
+        p_text = pa.array([self.p_text(each) for each in plots["p_value"].to_pylist()], pa.string())
+        plots = plots.append_column("verdict", named(VERDICTS, plots["verdict_code"].to_numpy()))
+        return features(plots.append_column("p_text", p_text), ["verdict", "p_value", "p_text"])
