@@ -12,15 +12,10 @@ TableRow = dict[str, Any]
 MOST_NAMESAKES = 1000
 
 
-def supplier_key(name: str) -> str:
-    """SQL for what a supplier is known by: its name, whatever the letter case, accents, spaces and full stops."""
-    return rf"regexp_replace(lower(strip_accents({name})), '[\s\pZ.,]+', '', 'g')"
-
-
 def is_named(column: str) -> str:
     """SQL that compares a column with the parameter of the same name."""
     if column == "supplier":
-        return f"{supplier_key(column)} = {supplier_key('$supplier')}"
+        return "name_key(supplier) = name_key($supplier)"
     return f"{column} = ${column}"
 
 

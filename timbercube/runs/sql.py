@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from timbercube.errors import StoreError
 from timbercube.execution.workers import cores
+from timbercube.names import name_keys
 from timbercube.runs.spill import Spilled
 from timbercube.storage import scratch_folder
 
@@ -58,7 +59,9 @@ def _engine(rows: int) -> tuple[Database, tempfile.TemporaryDirectory[str]]:
         "arrow_large_buffer_size": True,
         "python_enable_replacements": False,
     }
-    return duckdb.connect(config=settings), folder
+    db = duckdb.connect(config=settings)
+    db.create_function("name_key", name_keys, ["VARCHAR"], "VARCHAR", type="arrow")  # type: ignore[call-overload]
+    return db, folder
 
 
 @cache

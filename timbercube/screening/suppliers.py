@@ -22,7 +22,6 @@ from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REGION_CO
 from timbercube.reports import shipment_reasons as words
 from timbercube.reports.phrases import either, text
 from timbercube.runs import sql
-from timbercube.runs.lookups import supplier_key
 from timbercube.runs.result import Run
 
 SUPPLIER_COLUMNS = [
@@ -33,7 +32,7 @@ SUPPLIER_COLUMNS = [
 MOST_COMPARED = 16
 
 _TABLES = f"""
-CREATE MACRO key_of(name) AS hash({supplier_key("name")});
+CREATE MACRO key_of(name) AS hash(name_key(name));
 CREATE MACRO trusted(p) AS greatest(p, sqrt(p * {TRUSTED_DOWN_TO}), {LEAST_ALONE});
 CREATE TABLE names (run INT, supplier UBIGINT, name VARCHAR);
 CREATE TABLE seen (

@@ -13,7 +13,6 @@ from timbercube.inputs.lab import LabTable, read_manifest
 from timbercube.pipeline.reading import ReadingNotes, SampleChunks
 from timbercube.reports import plans, reasons
 from timbercube.runs import sql
-from timbercube.runs.lookups import supplier_key
 from timbercube.runs.result import Run
 from timbercube.runs.spill import Spilled
 from timbercube.samples.prepared import with_columns
@@ -28,7 +27,7 @@ SELECT min(number) AS first, name, string_agg(DISTINCT nullif(claim, ''), ';' OR
 FROM (SELECT *, coalesce(nullif(shipment_id, ''), nullif(sample_id, ''), file || ' row ' || row) AS name FROM listed)
 GROUP BY name ORDER BY first
 """
-_SUPPLIER_KEY = supplier_key("supplier")
+_SUPPLIER_KEY = "name_key(supplier)"
 # A shipment that was screened again counts once, with its latest verdict.
 _RECORDS = f"""
 SELECT dense_rank() OVER (ORDER BY key, if(key = '', number, 0)) AS supplier, coalesce(tested, 0) AS tested,
