@@ -49,3 +49,17 @@ def test_an_ambiguous_trade_name_names_its_candidates(samples):
 def test_a_reference_tree_has_one_genus(reference):
     rows = reference("genus,lon,lat,Sr\nBetula/Pinus,1,2,3\n").rows
     assert (rows.genus[0], "several genera" in rows.fault[0]) == ("", True)
+
+
+@pytest.mark.parametrize(
+    "cell", ["African padauk", "African blackwood", "African walnut", "Santos mahogany", "Pau ferro", "Black limba"]
+)
+def test_an_unknown_name_of_several_words_stays_whole(cell):
+    assert read_genera(cell).genera == (cell,)
+
+
+@pytest.mark.parametrize(
+    "cell", ["Goupia glabra", "goupia glabra Aubl.", "GOUPIA GLABRA", "Goupia sp.", "Goupia Aubl.", "Goupia cf. glabra"]
+)
+def test_a_scientific_name_gives_its_genus_though_we_do_not_know_it(cell):
+    assert read_genera(cell).genera == ("Goupia",)

@@ -35,8 +35,8 @@ def test_untidy_sheets_give_the_clean_result(samples, content):
 
 def test_the_table_says_what_it_used_ignored_and_left_out(samples):
     table = samples("No,Sample ID,Sr (%),Sr SD,Ca,year\n1,a,0.5,0.1,3,2020\n,Mean,0.5,,,\n")
-    assert table.columns_used == {"Sample ID": "sample_id", "Sr (%)": "Sr"}
-    assert table.columns_ignored == ["No", "Sr SD", "Ca", "year"]
+    assert table.columns_used == {"Sample ID": "sample_id", "Sr (%)": "Sr", "Sr SD": "uncertainty"}
+    assert table.columns_ignored == ["No", "Ca", "year"]
     assert table.notes == [
         "Sr was converted from % to mg/kg.",
         "sheet.csv row 3 (Mean 0.5) was not read as a sample.",
@@ -47,7 +47,7 @@ def test_the_table_says_what_it_used_ignored_and_left_out(samples):
 
 @pytest.mark.parametrize(
     ("cell", "value", "read_as"),
-    [("<0.01", 0.01, "a limit"), ("<LOD (0.2)", 0.2, "a limit"), ("> 4", 4, "a limit"), ("12.5 ± 0.3", 12.5, "12.5")]
+    [("<0.01", 0.01, "a limit"), ("<LOD (0.2)", 0.2, "a limit"), ("> 4", 4, "a limit")]
     + [(cell, nan, "missing") for cell in ("n.d.", "ND", "<LOD", "BDL", "-", "NA", "n/a", "#N/A", "0", "-0.2")],
 )
 def test_harmless_cells_get_a_note(samples, cell, value, read_as):

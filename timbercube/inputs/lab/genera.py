@@ -32,6 +32,12 @@ american north northern southern eastern western baltic nordic russian siberian 
 canadian caucasian burmese burma myanmar plantation scots scotch norway sitka radiata maritime lodgepole loblolly
 ponderosa sessile pedunculate wood timber lumber log logs sawn plywood ply veneer veneers board boards flooring decking
 solid core face back"""
+# How a Latin genus and its epithet end. "African" and "blackwood" do not.
+_SCIENTIFIC_NAME = re.compile(
+    r"[a-z]+(a|u[ms]|[aeioy]s|on|[aeio]x|[ae]r|ops|gyne|[bp]e|go) (× ?|x )?"
+    r"[a-z-]{2,}([aeiox]|um|[aeinouy]s|on|[aeo]r)\b"
+    r"|[a-z]+ (spp?|species|cf|aff|indet)\b"
+)
 _NOT_STATED = ("", "na", "n/a", "n.a", "n.d", "nan", "null", "none", "-", "?")
 
 _GENERA_OF: dict[str, list[str]] = {}
@@ -148,10 +154,19 @@ def _latin_genera(words: list[str], is_ambiguous: bool) -> list[str]:
     if len(parts) > 1 and all(latin(part).capitalize() in _TIMBER_GENERA for part in parts):
         return [latin(part).capitalize() for part in parts]
     first = "-".join(parts).capitalize()
-    # "Oak silky" is not known to be an oak, so the words stay together, and match no map.
-    if latin(first) != first:
+    # "Oak silky" is not known to be an oak, nor "African padauk" an African, so the words stay together.
+    if first not in _TIMBER_GENERA and len(words) > 1 and not _is_scientific(words):
         return [" ".join(words).capitalize()]
     return [first, *(word for word in words[1:] if word in _TIMBER_GENERA)] if first else []
+
+
+def _is_scientific(words: list[str]) -> bool:
+    """Whether words are written as a genus, with its epithet or its author, and are not those of the trade."""
+    plain = [word.lower() for word in words]
+    if plain[0] in _MODIFIERS.split() or _candidates(plain[:1]) or _candidates(plain[1:2]):
+        return False
+    is_author = words[1][0].isupper() and "." in words[1]
+    return is_author or bool(_SCIENTIFIC_NAME.match(" ".join(plain)))
 
 
 def _continues_a_name(mark: str, words: list[str], cell: str) -> bool:

@@ -12,6 +12,7 @@ from timbercube.inputs.lab.limits import IS_BELOW, IS_DETECTED
 from timbercube.inputs.lab.lookalikes import other_meaning
 from timbercube.inputs.lab.roles import MAY_REPEAT, header_key, role_of
 from timbercube.inputs.materials import canonical_material
+from timbercube.inputs.uncertainties import split_spread
 from timbercube.inputs.units import read_unit, stated_unit
 
 # The columns that say more of an analyte's numbers: alone, as in "Units", or after its name, as in "Ni qualifier".
@@ -33,6 +34,7 @@ class AnalyteColumn:
     unit_at: int | None = None
     qualifier_at: int | None = None
     shares_qualifier: bool = False  # that column might belong to the analyte on its other side
+    uncertainty_at: int | None = None
 
 
 @dataclass
@@ -53,6 +55,7 @@ class Layout:
         """By position, what each column that is used is read as."""
         uses: dict[int | None, str] = {index: role for role, index in self.roles.items()}
         for column in self.measured:
+            uses[column.uncertainty_at] = "uncertainty"
             uses |= {column.unit_at: "unit", column.qualifier_at: "qualifier", column.index: column.heading.name}
         return {index: use for index, use in uses.items() if index is not None}
 
@@ -104,7 +107,9 @@ class Vocabulary:
             if match := re.fullmatch(rf"(?i)(?:(.+?)[ _.(-]+)??{pattern}\)?", meaning.name if meaning else header):
                 heading = self.analyte(match[1]) if match[1] else Heading("")
                 return (what, heading.name) if heading else None
-        return None
+        spread, rest = split_spread(meaning.name if meaning else header)
+        heading = self.analyte(rest) if rest else Heading("")
+        return ("uncertainty", heading.name) if spread and heading else None
 
 
 @lru_cache(maxsize=4096)
@@ -196,6 +201,7 @@ def _with_companions(
     companions = [None if index in headings else words.companion(header) for index, header in enumerate(headers)]
     units, qualifiers = ([at for at, each in enumerate(companions) if each == (what, "")] for what in _COMPANIONS)
     stated = {column.heading.unit for column in found if kind(column.heading.name) == "element"}
+    spreads = [at for at, each in enumerate(companions) if each == ("uncertainty", "")]
     tied = []
     for column in found:
         unit_at, qualifier_at = (_named(companions, (what, column.heading.name), column.index) for what in _COMPANIONS)
@@ -208,6 +214,10 @@ def _with_companions(
         shared = False
         if qualifier_at is None:
             qualifier_at, shared = _beside(column.index, qualifiers, headings)
+        uncertainty_at = _named(companions, ("uncertainty", column.heading.name), column.index)
+        if uncertainty_at is None and column.index + 1 in spreads:
+            uncertainty_at = column.index + 1
+        column = replace(column, uncertainty_at=uncertainty_at)
         tied.append(replace(column, unit_at=unit_at, qualifier_at=qualifier_at, shares_qualifier=shared))
     return tied
 

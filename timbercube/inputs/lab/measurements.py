@@ -14,6 +14,8 @@ from timbercube.inputs.lab.limits import limit_signs
 from timbercube.inputs.lab.scales import WantedScales
 from timbercube.inputs.lab.table import ABOVE_LIMIT, BELOW_LIMIT, Part
 from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.uncertainties import Spread, split_spread
+from timbercube.inputs.units import conversion
 
 _MISSING = (
     r"(?i)^([-–—−_.?/*]+|#?n[./ ]*[adm]\.?|n\.?[qr]\.?|nan|<na>|null|none|missing|no data|\\n|"
@@ -23,7 +25,8 @@ _MISSING = (
 # A number inside other text: <0.01, >900, <LOD (0.01), 12.5 ± 0.3 or -25.1‰.
 _DRESSED = (
     r"(?i)^(?:(?:n\.?d\.? *\(?)?(?:<=?|≤|＜) *(?:lo[dq] *[(:=]? *)?(?P<limit>[^()]+)\)?"
-    r"|(?:>=?|≥|＞) *(?P<ceiling>.+)|(?P<central>[^±]+?) *(?:±|\+/-) *[\d.,]+|(?P<delta>.+?) *‰)$"
+    r"|(?:>=?|≥|＞) *(?P<ceiling>.+)|(?P<central>[^±]+?) *(?:±|\+/?-) *(?P<spread>[\d.,]+) *(?:(?P<percent>%)|‰)?"
+    r"|(?P<delta>.+?) *‰)$"
 )
 # A δ value cannot be this low, so it is a code for "missing".
 _NO_DELTA = -999
@@ -39,19 +42,39 @@ def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: 
     numbers = cells.read_numbers([sheet.columns[column.index] for column in columns], sheet.decimal_comma)
     values, censored = numbers.values, np.zeros(numbers.values.shape, np.int8)
     _drop_impossible(values, names, part)
+    uncertainty = np.zeros(values.shape)
     if numbers.unread.size:
-        _read_words(numbers, censored, names, part, sheet.decimal_comma)
-    for column, value, signs in zip(columns, values, censored, strict=True):
+        _read_words(numbers, censored, uncertainty, names, part, sheet.decimal_comma)
+    for column, value, signs, spread in zip(columns, values, censored, uncertainty, strict=True):
+        if column.uncertainty_at is not None:
+            np.copyto(spread, _stated_uncertainty(sheet, column, value), where=spread == 0)
         if column.qualifier_at is not None:
             marks = limit_signs(sheet.columns[column.qualifier_at], sheet.headers[column.qualifier_at])
             _qualify(value, signs, marks, column, part)
+        written = value.copy() if spread.any() else None
         scales.convert(value, sheet, column, part)
+        if written is not None:
+            spread *= np.divide(value, written, out=np.ones(len(value)), where=written != 0)
     for name, found in layout.analytes.items():
         mine = slice(names.index(name), names.index(name) + len(found))
         value, signs = _one_column(found, values[mine], censored[mine], scales, part)
         part.numbers[name] = value
+        if uncertainty[mine].any():
+            part.uncertainty[name] = np.where(np.isnan(value) | (signs != 0), 0, np.fmax.reduce(uncertainty[mine]))
         if signs.any():
             part.censored[name] = np.where(np.isnan(value), np.int8(0), signs)
+
+
+def _stated_uncertainty(sheet: Sheet, column: AnalyteColumn, values: np.ndarray) -> np.ndarray:
+    """One standard deviation of each value, in the unit of the values as written."""
+    assert column.uncertainty_at is not None
+    spread = split_spread(sheet.headers[column.uncertainty_at])[0] or Spread()
+    written = cells.text(sheet.columns[column.uncertainty_at])
+    stated = cells.numbers(pc.utf8_trim(written, "±+/-%‰ "), sheet.decimal_comma)
+    in_percent = (spread.unit == "%" or cells.matches(written, "%")) & (column.heading.unit != "%")
+    factor = conversion(spread.unit, column.heading.unit) or 1
+    stated *= np.where(spread.is_relative | in_percent, np.abs(values) / 100, factor)
+    return np.nan_to_num(stated / spread.deviations)
 
 
 def _qualify(values: np.ndarray, censored: np.ndarray, signs: np.ndarray, column: AnalyteColumn, part: Part) -> None:
@@ -116,13 +139,18 @@ def _drop_impossible(values: np.ndarray, names: tuple[str, ...], part: Part) -> 
 
 
 def _read_words(
-    numbers: cells.Numbers, censored: np.ndarray, names: tuple[str, ...], part: Part, decimal_comma: bool
+    numbers: cells.Numbers,
+    censored: np.ndarray,
+    uncertainty: np.ndarray,
+    names: tuple[str, ...],
+    part: Part,
+    decimal_comma: bool,
 ) -> None:
     """Read the cells that are not plain numbers. Each distinct text is looked at once."""
     encoded = numbers.written.dictionary_encode()
     words, which = encoded.dictionary, encoded.indices.to_numpy()
     columns, rows = np.divmod(numbers.unread, numbers.values.shape[1])
-    limit, ceiling, central, delta = pc.extract_regex(words, _DRESSED).flatten()
+    limit, ceiling, central, spread, percent, delta = pc.extract_regex(words, _DRESSED).flatten()
     inner = _join(limit, ceiling, central, delta)
     sign = (cells.filled(limit) * BELOW_LIMIT + cells.filled(ceiling) * ABOVE_LIMIT)[which]
     is_limit, is_delta = sign != 0, cells.filled(delta)[which]
@@ -134,9 +162,11 @@ def _read_words(
     missing = cells.matches(words, _MISSING)[which] | (read <= floors)
     read[missing] = np.nan
     numbers.values[columns, rows], censored[columns, rows] = read, np.where(np.isnan(read), 0, sign)
+    stated = cells.numbers(spread, decimal_comma)[which] * np.where(cells.filled(percent)[which], abs(read) / 100, 1)
+    uncertainty[columns, rows] = np.nan_to_num(stated / Spread().deviations)
 
     labels = pa.array(list(map(label, names)))
-    noted = np.flatnonzero(missing | (~np.isnan(read) & ~is_delta))
+    noted = np.flatnonzero(missing | (~np.isnan(read) & ~is_delta & np.isnan(stated)))
     outcome = pa.array(read[noted], from_pandas=True).cast(pa.string()).fill_null("missing")
     outcome = pc.if_else(censored[columns[noted], rows[noted]] != 0, "a limit", outcome)
     notes = _join(labels.take(columns[noted]), ": ", words.take(which[noted]), " read as ", outcome, ".")

@@ -66,7 +66,8 @@ def read_reference(source: Source, analytes: Sequence[str] = (), columns: Column
             f"Its other columns are: {', '.join(reader.ignored) or 'none'}."
         )
     rows = table.rows.append_column("lon", [table.values[:, 0]]).append_column("lat", [table.values[:, 1]])
-    table = LabTable(rows, table.analytes[2:], table.values[:, 2:].copy(), table.censored[:, 2:])
+    values, uncertainty = table.values[:, 2:].copy(), table.uncertainty[:, 2:]
+    table = LabTable(rows, table.analytes[2:], values, table.censored[:, 2:], uncertainty=uncertainty)
     return _described(merge_split_samples(table), reader)
 
 

@@ -78,6 +78,7 @@ def _merged(table: LabTable, leader: np.ndarray) -> LabTable:
     rows, analytes = np.nonzero(~np.isnan(table.values))
     merged.values[target[rows], analytes] = table.values[rows, analytes]
     merged.censored[target[rows], analytes] = table.censored[rows, analytes]
+    merged.uncertainty[target[rows], analytes] = table.uncertainty[rows, analytes]
 
     columns = {name: merged.rows[name] for name in merged.rows.column_names}
     for name in TEXT_COLUMNS:

@@ -41,6 +41,12 @@ class LabTable:
     columns_used: dict[str, str] = field(default_factory=dict)  # header as written -> what it was read as
     columns_ignored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # about the whole input
+    # float32 (rows, analytes): one standard deviation as the lab states it, in the value's unit, and else 0
+    uncertainty: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def __post_init__(self) -> None:
+        if not self.uncertainty.size:
+            self.uncertainty = np.zeros(self.values.shape, np.float32)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -48,7 +54,8 @@ class LabTable:
     def take(self, rows: np.ndarray | slice) -> LabTable:
         """Some rows, chosen by positions, a mask or a slice."""
         chosen = self.rows[rows] if isinstance(rows, slice) else self.rows.take(np.arange(len(self))[rows])
-        return replace(self, rows=chosen, values=self.values[rows], censored=self.censored[rows])
+        values, censored, uncertainty = self.values[rows], self.censored[rows], self.uncertainty[rows]
+        return replace(self, rows=chosen, values=values, censored=censored, uncertainty=uncertainty)
 
     @staticmethod
     def concatenate(tables: Sequence[LabTable]) -> LabTable:
@@ -60,18 +67,22 @@ class LabTable:
             rows=pa.concat_tables([table.rows for table in tables]).combine_chunks(),
             values=np.concatenate([table.values for table in tables]),
             censored=np.concatenate([table.censored for table in tables]),
+            uncertainty=np.concatenate([table.uncertainty for table in tables]),
         )
 
     def to_arrow(self) -> pa.Table:
         """All that is per row, as one flat table.
 
         Columns about an analyte are named by its position, as in `value:0`, because DuckDB takes Co and CO for one
-        name. `censored:N` and `material:N` are there only where needed, so concatenate such tables by name.
+        name. `censored:N`, `uncertainty:N` and `material:N` are there only where needed, so concatenate such tables
+        by name.
         """
         by_position = {f"material:{name}": f"material:{index}" for index, name in enumerate(self.analytes)}
         columns = {by_position.get(name, name): self.rows[name] for name in self.rows.column_names}
         columns |= {f"value:{index}": column for index, column in enumerate(self.values.T)}
-        columns |= {f"censored:{index}": self.censored[:, index] for index in np.flatnonzero(self.censored.any(axis=0))}
+        for name, sparse in (("censored", self.censored), ("uncertainty", self.uncertainty)):
+            if sparse.any():
+                columns |= {f"{name}:{index}": sparse[:, index] for index in np.flatnonzero(sparse.any(axis=0))}
         return pa.table(columns)
 
     @classmethod
@@ -79,17 +90,19 @@ class LabTable:
         """The reverse of `to_arrow`, for the same `analytes`. Columns added since then stay in `rows`."""
         columns = dict(zip(table.column_names, table.columns, strict=True))
         values, censored = np.empty((len(analytes), len(table))), np.zeros((len(table), len(analytes)), np.int8)
-        materials = {}
+        uncertainty, materials = np.zeros(censored.shape, np.float32), {}
         for index, name in enumerate(analytes):
             values[index] = columns.pop(f"value:{index}").to_numpy()
-            if f"censored:{index}" in columns:
-                censored[:, index] = columns.pop(f"censored:{index}").fill_null(0).to_numpy()
+            for kind, sparse in (("censored", censored), ("uncertainty", uncertainty)):
+                if f"{kind}:{index}" in columns:
+                    sparse[:, index] = columns.pop(f"{kind}:{index}").fill_null(0).to_numpy()
             if f"material:{index}" in columns:
                 materials[f"material:{name}"] = columns.pop(f"material:{index}")
         columns |= materials
         for name in columns.keys() & {*TEXT_COLUMNS, "file", "note", "fault", *materials}:
             columns[name] = columns[name].cast(pa.large_string()).fill_null("")
-        return cls(pa.table(columns).combine_chunks(), list(analytes), values.T.copy(), censored, dict(units or {}))
+        rows = pa.table(columns).combine_chunks()
+        return cls(rows, list(analytes), values.T.copy(), censored, dict(units or {}), uncertainty=uncertainty)
 
 
 @dataclass
@@ -101,6 +114,7 @@ class Part:
     text: dict[str, pa.Array]  # those of `TEXT_COLUMNS` that the file has, and any `material:NAME`
     numbers: dict[str, np.ndarray] = field(default_factory=dict)  # by analyte, and `lon`, `lat` or `volume`
     censored: dict[str, np.ndarray] = field(default_factory=dict)  # for the analytes that have a limit in some cell
+    uncertainty: dict[str, np.ndarray] = field(default_factory=dict)  # for those that state one in some cell
     row_notes: Remarks = field(default_factory=Remarks)
     faults: Remarks = field(default_factory=Remarks)
 
@@ -132,7 +146,7 @@ class Draft:
         self.row_notes.extend(part.row_notes, start)
         self.faults.extend(part.faults, start)
         text = {role: column.cast(pa.large_string()) for role, column in part.text.items()}
-        self.parts.append(Part(part.file, part.row_numbers, text, censored=part.censored))
+        self.parts.append(Part(part.file, part.row_numbers, text, censored=part.censored, uncertainty=part.uncertainty))
 
     def table(self, more_text: Sequence[str] = ()) -> LabTable:
         """The finished table. The draft lets go of its text."""
@@ -143,11 +157,12 @@ class Draft:
         columns["file"] = files.take(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
         columns["note"], columns["fault"] = self.row_notes.column(len(self)), self.faults.column(len(self))
         columns["row"] = np.concatenate([part.row_numbers for part in self.parts]).astype(np.int64, copy=False)
-        censored = np.zeros(self.values.shape, np.int8)
+        censored, uncertainty = np.zeros(self.values.shape, np.int8), np.zeros(self.values.shape, np.float32)
         for part, end in zip(self.parts, np.cumsum(sizes), strict=True):
-            for name, signs in part.censored.items():
-                censored[end - len(part) : end, self.names.index(name)] = signs
-        return LabTable(pa.table(columns), self.names, self.values, censored)
+            for whole, own in ((censored, part.censored), (uncertainty, part.uncertainty)):
+                for name, column in own.items():
+                    whole[end - len(part) : end, self.names.index(name)] = column
+        return LabTable(pa.table(columns), self.names, self.values, censored, uncertainty=uncertainty)
 
     def _pop_text(self, role: str) -> pa.Array:
         """A whole column, "" where a file lacks it."""
