@@ -51,6 +51,9 @@ class Cube:
         self.method: str = self.attributes["options"]["method"]
         self.reach_km: float = self.attributes["options"]["reach_km"]
         self.genera: list[str] = self.attributes["genera"]
+        self.name: str = self.attributes.get("name") or _default_name(self.genera)
+        # The day of the build, as YYYY-MM-DD. Releases before 0.3.0 did not record it.
+        self.issued: str = self.attributes.get("issued", "")
         self.analytes: list[str] = self.attributes["analytes"]
         self.units: dict[str, str] = self.attributes["units"]
         self.grid = Grid(**self.attributes["grid"])
@@ -60,6 +63,11 @@ class Cube:
 
     def __repr__(self) -> str:
         return f"<Cube {self.url}: {self.method}, {', '.join(self.genera)}, {len(self.analytes)} analytes>"
+
+    @property
+    def title(self) -> str:
+        """The name with the date of issue, as it is shown beside a verdict."""
+        return f"{self.name}, issued {self.issued}" if self.issued else self.name
 
     @cached_property
     def dataset(self) -> "xr.Dataset":
@@ -132,6 +140,11 @@ class Cube:
 
     def _get(self, keys: Sequence[str]) -> list[bytes | None]:
         return concurrently(read_if_there, [f"{self.url}/{key}" for key in keys], self.url)
+
+
+def _default_name(genera: list[str]) -> str:
+    """Not the folder's name, since a cube that is moved must keep its name."""
+    return f"{', '.join(genera)} reference" if len(genera) <= 3 else f"Reference of {len(genera)} genera"
 
 
 def _stated_attributes(metadata: bytes | None) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class Atlas:
     @property
     def record(self) -> dict[str, str]:
         """How a run's record names the cube."""
-        return {"url": self.url, "id": self.id}
+        return {"url": self.url, "id": self.id, "name": self.cube.name, "issued": self.cube.issued}
 
     def load(self, genera: Sequence[int]) -> None:
         """Load genera together, so that their waits for a bucket overlap."""

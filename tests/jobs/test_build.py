@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,6 +42,28 @@ def test_build_names_all_that_it_leaves_out_and_info_repeats_it(messy, cli):
     assert "row 6 (SIM-R005)" in printed
     assert "Betula: 329 samples at 110 sites, 8 analytes" in printed
     assert cli("info", path) == printed
+
+
+def test_a_name_and_a_date_stand_beside_every_verdict_and_leave_the_id_alone(birch, study, tmp_path, cli):
+    birch[:60].to_csv(tmp_path / "reference.csv", index=False)
+    command = "build", tmp_path / "reference.csv", "--resolution", 2, "--analytes", "d2H,Sr", "--out"
+    printed = cli(*command, tmp_path / "named", "--name", " Birch <2>\n")
+    cli(*command, tmp_path / "plain")
+    named, plain, today = timbercube.Cube(tmp_path / "named"), timbercube.Cube(tmp_path / "plain"), datetime.now(UTC)
+    assert (named.name, plain.name, named.issued, named.id) == (
+        "Birch <2>",
+        "Betula reference",
+        f"{today:%F}",
+        plain.id,
+    )
+    assert f"Birch <2>, issued {named.issued}" in printed
+    assert cli(*command, named.url) == cli(*command, named.url, "--name", "Birch <2>") == printed
+    assert "never renamed" in cli(*command, named.url, "--name", "Other", status=2)
+    run = timbercube.screen(named, study.trees(26, 56, claim="LV"), tmp_path / "run")
+    assert run.record.inputs["cube"] == {"url": named.url, "id": named.id, "name": named.name, "issued": named.issued}
+    for page in ((tmp_path / "run/report.html").read_text("utf-8"), timbercube.validation_statement(named)):
+        assert "Birch &lt;2&gt;" in page
+        assert f"issued {named.issued}" in page
 
 
 def test_a_reference_full_of_gaps_still_calibrates_every_analyte(messy, study):
@@ -107,6 +131,7 @@ def test_a_thinly_sampled_genus_borrows_another_genuss_pattern(study, birch, tmp
         ({"bounds": (30, 50, 20, 60)}, "west, south"),
         ({"bounds": (-60, -10, -50, 0)}, "no cell is within reach"),
         ({"ranges": {"Larix": plots_at(P=(25, 55))}}, "Larix"),
+        ({"name": "x" * 101}, "at most 100"),
         ({"method": "best"}, "calibrated or published"),
     ],
 )

@@ -17,6 +17,7 @@ def _show_cube(cube: Any) -> None:
 @click.command()
 @click.argument("reference")
 @click.option("--out", required=True, metavar="CUBE", help="Where to write the Zarr cube.")
+@click.option("--name", help="What reports call the cube, beside its date of issue. By default, its genera.")
 @click.option("--method", type=click.Choice(["calibrated", "published"]), default="calibrated")
 @options.fitting
 @click.option("--bridge", metavar="TABLE", help="Pieces measured by two of the reference's labs, or as two materials.")

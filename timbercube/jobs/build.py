@@ -1,7 +1,7 @@
 """Build a cube from a reference table."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from datetime import UTC, datetime
 
 from timbercube import __version__
 from timbercube.cube.grid import Bounds
@@ -15,11 +15,14 @@ from timbercube.locations import Location, public_url
 from timbercube.runs.folder import key_of
 from timbercube.training.origin.settings import Settings
 
+_LONGEST_NAME = 100
+
 
 def build(
     reference: TableInput,
     out: Location,
     *,
+    name: str | None = None,
     method: str = "calibrated",
     resolution: float = 0.2,
     bounds: Bounds | None = None,
@@ -37,6 +40,8 @@ def build(
     ----------
     reference : a table of trees with their genus, position and analytes, as a path, a URL or a DataFrame.
     out : a new folder or bucket address. If it already holds the same cube, that is returned.
+    name : what reports call the cube, beside today's date of issue. By default it is named for its genera.
+        Neither the name nor the date is part of the cube's id.
     method : "calibrated", or "published" to compare with the paper.
     resolution : the cell size in degrees.
     bounds : west, south, east and north. West exceeds east across the antimeridian. By default, all within reach.
@@ -56,12 +61,14 @@ def build(
     --------
     >>> cube = timbercube.build("reference.csv", "birch.zarr", resolution=0.5)  # doctest: +SKIP
     """
+    name = " ".join((name or "").split())
+    if len(name) > _LONGEST_NAME or not name.isprintable():
+        raise InputError(f"A cube's name is at most {_LONGEST_NAME} printable characters. Give another --name.")
     settings = Settings(method, resolution, bounds, reach_km, analytes)
     study, url = Study.gather(reference, settings, ranges, covariates, bridge, columns), public_url(out)
     identity = {"version": __version__, "options": settings.record, "inputs": study.inputs}
-    with suppress(InputError):
-        if (cube := Cube(url)).attributes["key"] == key_of(identity):
-            return cube
+    if cube := _already_built(url, key_of(identity), name):
+        return cube
     # Torch and xarray take seconds to import, which a repeated command is spared.
     from timbercube.cube import writing
     from timbercube.training.origin import storing
@@ -77,6 +84,7 @@ def build(
         fitted = fit_genera(genera, grid, settings, notes)
         described = storing.described(table, fitted, settings)
         attributes = identity | {"key": key_of(identity), "notes": notes} | described
+        attributes |= {"name": name, "issued": datetime.now(UTC).date().isoformat()}
         written = storing.write_rasters(url, fitted, described["analytes"], scheduler)
         lease.confirm()
         writing.finish(
@@ -85,3 +93,16 @@ def build(
     finally:
         lease.release()
     return Cube(url)
+
+
+def _already_built(url: str, key: str, name: str) -> Cube | None:
+    """The cube at `url`, if it was built from the same inputs and options."""
+    try:
+        cube = Cube(url)
+    except InputError:
+        return None
+    if cube.attributes["key"] != key:
+        return None
+    if name and name != cube.name:
+        raise InputError(f'{url} holds this cube as "{cube.name}", and a cube is never renamed. Choose another --out.')
+    return cube

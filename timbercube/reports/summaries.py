@@ -17,6 +17,7 @@ _MOST_SUSPECTS_OF_A_KIND = 5
 
 def cube_summary(cube: Cube) -> Iterator[str]:
     yield f"Cube {cube.url}"
+    yield f"  {cube.title}"
     yield f"  id {cube.id}, format {cube.attributes['format_version']}, {cube.method} method"
     yield f"  {grid(cube)}"
     yield from _columns(cube.attributes["columns"])
