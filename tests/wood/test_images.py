@@ -8,10 +8,10 @@ from rasterio.io import MemoryFile
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inference.wood.views import centre_square
-from timbercube.inputs import image_files, images
-from timbercube.inputs.image_depths import eight_bit
-from timbercube.inputs.image_tables import read_declared, read_merges
-from timbercube.inputs.images import Listing, fingerprint
+from timbercube.inputs.images import files, photos
+from timbercube.inputs.images.depths import eight_bit
+from timbercube.inputs.images.photos import Listing, fingerprint
+from timbercube.inputs.images.tables import read_declared, read_merges
 
 pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
 
@@ -20,7 +20,7 @@ RGB = np.dstack([GREY] * 3)
 
 
 def decode(data, side):
-    return image_files.decode(data, side).picture
+    return files.decode(data, side).picture
 
 
 def encoded(picture, kind="PNG", **options):
@@ -95,7 +95,7 @@ def test_brightness_never_jumps_between_ranges_or_for_a_hot_pixel():
 def test_a_deep_file_keeps_its_rotation_and_its_camera(kind):
     exif = Image.Exif()
     exif.update({0x0112: 6, 0x010F: "Canon", 0x0110: "Canon EOS R5\0"})
-    decoded = image_files.decode(encoded(np.rot90(GREY).astype(np.uint16) * 257, kind, exif=exif), 40)
+    decoded = files.decode(encoded(np.rot90(GREY).astype(np.uint16) * 257, kind, exif=exif), 40)
     assert np.array_equal(decoded.picture, RGB)
     assert decoded.camera == "Canon EOS R5"
 
@@ -113,7 +113,7 @@ def test_the_fast_png_decoder_matches_pillow_and_refuses_damage(monkeypatch):
     exif[0x0112] = 6
     data = encoded(colours)
     expected = decode(data, 13)
-    monkeypatch.setattr(image_files, "LARGE_PIXELS", 0)
+    monkeypatch.setattr(files, "LARGE_PIXELS", 0)
     assert np.array_equal(decode(data, 13), expected)
     assert np.array_equal(decode(encoded(np.rot90(colours), exif=exif), 40), colours)
     for damaged in (data[:900], data[:900] + bytes(20) + data[920:]):
@@ -147,8 +147,8 @@ def test_inputs_past_a_limit_are_refused(monkeypatch, tmp_path):
     with pytest.raises(LimitError, match="pixels"):
         decode(encoded(Image.new("1", (9000, 9000)))[:100], 40)
     with pytest.raises(LimitError, match="bytes"):
-        images.open_photo(images.Photo("a", "a", size=image_files.MAX_BYTES + 1), 40)
-    monkeypatch.setattr(images, "MAX_IMAGES", 1)
+        photos.open_photo(photos.Photo("a", "a", size=files.MAX_BYTES + 1), 40)
+    monkeypatch.setattr(photos, "MAX_IMAGES", 1)
     touch(tmp_path, "a.jpg", "b.jpg")
     with pytest.raises(LimitError, match="images"):
         Listing(tmp_path).photos()

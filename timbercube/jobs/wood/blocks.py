@@ -15,7 +15,7 @@ from timbercube.errors import InputError, StoreError
 from timbercube.execution.scheduling import run_tasks
 from timbercube.execution.torch_threads import one_torch_thread
 from timbercube.inference.wood.views import MAX_RESCALE, Framing, centre_square
-from timbercube.inputs.images import Photo, open_photo
+from timbercube.inputs.images.photos import Photo, open_photo
 from timbercube.jobs.wood.processes import run_in_processes, worthwhile_processes
 from timbercube.runs.folder import RunFolder
 from timbercube.storage import read_bytes, write_bytes

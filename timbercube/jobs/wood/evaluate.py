@@ -13,9 +13,9 @@ from timbercube.execution.workers import progress
 from timbercube.inference.wood.classifier import Judged
 from timbercube.inference.wood.names import Names
 from timbercube.inference.wood.views import Framing
-from timbercube.inputs.image_files import jpeg
-from timbercube.inputs.image_tables import Source, read_merges, read_similar, table_input
-from timbercube.inputs.images import Listing, Photo, fingerprint
+from timbercube.inputs.images.files import jpeg
+from timbercube.inputs.images.photos import Listing, Photo, fingerprint
+from timbercube.inputs.images.tables import Source, read_merges, read_similar, table_input
 from timbercube.jobs.wood.blocks import read_squares
 from timbercube.jobs.wood.judging import ImageFindings, cached_model, judge_photos
 from timbercube.jobs.wood.labels import collection_notes, labelled_photos

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from timbercube.errors import InputError
-from timbercube.inputs.image_tables import Source, read_declared, table_input
-from timbercube.inputs.images import Listing, Photo, fingerprint
+from timbercube.inputs.images.photos import Listing, Photo, fingerprint
+from timbercube.inputs.images.tables import Source, read_declared, table_input
 from timbercube.jobs.wood.blocks import Parts
 from timbercube.jobs.wood.cameras import camera_notes, camera_signs
 from timbercube.jobs.wood.declarations import check_declared

@@ -13,8 +13,8 @@ from timbercube.errors import StoreError
 from timbercube.inference.wood.classifier import MIN_PROBABILITY, Judged
 from timbercube.inference.wood.model import Model
 from timbercube.inference.wood.votes import top_three, vote
-from timbercube.inputs.image_files import jpeg
-from timbercube.inputs.images import Photo
+from timbercube.inputs.images.files import jpeg
+from timbercube.inputs.images.photos import Photo
 from timbercube.jobs.wood.blocks import Arrays, Blocks, Parts
 from timbercube.jobs.wood.models import StoredModel
 from timbercube.runs.folder import RunFolder

@@ -9,7 +9,7 @@ import pandas as pd
 from timbercube.errors import InputError, LimitError
 from timbercube.inference.wood.classifier import camera_key
 from timbercube.inference.wood.names import words
-from timbercube.inputs.images import Listing, Photo
+from timbercube.inputs.images.photos import Listing, Photo
 
 MAX_TRAINING_IMAGES = 100_000
 MAX_CLASSES = 1_000

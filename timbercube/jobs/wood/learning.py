@@ -17,8 +17,8 @@ from timbercube.inference.wood.heads import LinearHead
 from timbercube.inference.wood.model import Model
 from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import FIELD_SIDE, FROZEN_SCALES, TUNED_SCALES, Framing, grey_stack
-from timbercube.inputs.image_files import jpeg
-from timbercube.inputs.images import Photo
+from timbercube.inputs.images.files import jpeg
+from timbercube.inputs.images.photos import Photo
 from timbercube.jobs.wood.blocks import Arrays, Blocks, Parts, read_square, read_squares
 from timbercube.jobs.wood.labels import Labels, check_trainable
 from timbercube.jobs.wood.models import EXAMPLE_SIDE

@@ -15,7 +15,7 @@ from timbercube import __version__
 from timbercube.errors import InputError, NotFoundError, StoreError
 from timbercube.inference.wood.model import Model, Outline
 from timbercube.inference.wood.views import Framing
-from timbercube.inputs.images import Photo
+from timbercube.inputs.images.photos import Photo
 from timbercube.jobs.wood.runs import read_result
 from timbercube.locations import Location, public_url
 from timbercube.runs.folder import key_of

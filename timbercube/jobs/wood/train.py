@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from timbercube.errors import InputError
-from timbercube.inputs.image_tables import Source, read_merges, table_input
-from timbercube.inputs.images import Listing, fingerprint
+from timbercube.inputs.images.photos import Listing, fingerprint
+from timbercube.inputs.images.tables import Source, read_merges, table_input
 from timbercube.jobs.wood import models
 from timbercube.jobs.wood.guidance import wanted_notes, wanted_table
 from timbercube.jobs.wood.labels import collection_notes, labelled_photos

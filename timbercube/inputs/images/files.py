@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from timbercube.errors import InputError, LimitError
-from timbercube.inputs.image_depths import eight_bit
+from timbercube.inputs.images.depths import eight_bit
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 MAX_BYTES = 2**28

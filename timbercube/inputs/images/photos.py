@@ -15,8 +15,8 @@ import pandas as pd
 from PIL import Image
 
 from timbercube.errors import InputError, LimitError, StoreError
-from timbercube.inputs import image_files
-from timbercube.inputs.image_tables import IMAGES, Source, read_table
+from timbercube.inputs.images import files
+from timbercube.inputs.images.tables import IMAGES, Source, read_table
 from timbercube.inputs.sheets import TABLE_SUFFIXES
 from timbercube.locations import public_url
 from timbercube.storage import concurrently, filesystem, list_files, store_errors
@@ -176,7 +176,7 @@ def open_photo(photo: Photo, side: int) -> tuple[Image.Image, Photo]:
     """
     if photo.fault:
         raise InputError(photo.fault)
-    image_files.check_bytes(photo.size)
+    files.check_bytes(photo.size)
     fs, path = filesystem(photo.url)
     with store_errors(photo.url):
         try:
@@ -185,7 +185,7 @@ def open_photo(photo: Photo, side: int) -> tuple[Image.Image, Photo]:
             raise InputError("The file has gone since it was listed. Put it back.") from None
         except PermissionError:
             raise InputError("Reading the file is not permitted. Check its permissions.") from None
-    decoded = image_files.decode(data, side)
+    decoded = files.decode(data, side)
     return decoded.picture, photo._replace(
         camera=photo.camera or decoded.camera,
         sha256=hashlib.sha256(data).hexdigest(),
