@@ -1,9 +1,11 @@
 """The routes that every layer has: tiles, TileJSON, WMTS, point values, a legend and a GeoTIFF."""
 
+import re
 import textwrap
 from typing import Annotated, Any, Literal
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
+from anyascii import anyascii
 from attrs import define
 from fastapi import Depends, Path, Request, Response
 from morecantile.defaults import TileMatrixSets
@@ -25,6 +27,13 @@ def carried_query(request: Request) -> str:
     """The part of a request's query that the URLs in its answer need too."""
     kept = [(name, value) for name, value in request.query_params.items() if name in (*CARRIED, "tilesize")]
     return f"?{urlencode(kept)}" if kept else ""
+
+
+def disposition(name: str, inline: bool = False) -> str:
+    """The Content-Disposition of a download. Browsers take the name in its own letters, and curl takes it in ASCII."""
+    name = re.sub(r"[^\w.-]+", "_", name)
+    plain = re.sub(r"[^\w.-]+", "_", anyascii(name))
+    return f"{'inline' if inline else 'attachment'}; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"
 
 
 @define(kw_only=True)
@@ -76,7 +85,7 @@ class LayerFactory(TilerFactory):
         @self.router.get("/download.tif", response_class=Response)
         def geotiff(layer: chosen) -> Response:
             """The layer's values as a Cloud-Optimized GeoTIFF."""
-            headers = {"Content-Disposition": f'attachment; filename="{layer.id}.tif"'}
+            headers = {"Content-Disposition": disposition(f"{layer.id}.tif")}
             return Response(layer.geotiff(), headers=headers, media_type="image/tiff; application=geotiff")
 
 

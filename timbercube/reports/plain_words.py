@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from timbercube.inference.origin.shipments.actions import SHOWS_LITTLE
 from timbercube.inputs.regions import countries
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
 
@@ -14,6 +15,9 @@ SMALLEST_PRINTED = 0.0001
 # The q-value at which a rejection is said to stand out from its batch.
 DISCOVERY_RATE = 0.1
 _MOST_DIGITS = 17
+FOREST_CAVEAT = (
+    "The forest figures come from satellite maps, and are no verdict on deforestation: every harvest shows as loss."
+)
 
 
 def percent(share: float | None) -> str:
@@ -85,20 +89,66 @@ def claimed_place(ground: Mapping[str, Any]) -> str:
     return f"Plot {name}{source}: {figure(ground['area_ha'], 2)} ha {where}, at {at}. {ground['reason']}".strip()
 
 
-def finding(verdict: str) -> str:
+def forest_cover(ground: Mapping[str, Any]) -> str:
+    """A plot's figures from the forest maps, or "" where it has none."""
+    terms = {"forest_ha": "Forest in 2020", "loss_ha": "Tree cover lost since 2020"}
+    known = {term: ground[name] for name, term in terms.items() if ground.get(name) is not None}
+    return " ".join(f"{term}: {figure(round(area, 2))} ha." for term, area in known.items() if not math.isnan(area))
+
+
+def finding(judged: Mapping[str, Any]) -> str:
+    """The test's result for a shipment or a sample, in one sentence."""
+    if _is_unsampled(judged):
+        return "No sample was tested, so the declared origin could not be assessed."
+    if _is_weak_pass(judged):
+        return "The chemistry fits the declared origin, but so would most wood from elsewhere."
     return {
         "rejected": "The chemistry does not fit the declared origin.",
-        "not_rejected": "The chemistry gives no ground to reject the declared origin. That does not verify it.",
-        "not_assessed": "The declared origin could not be assessed. That neither accuses nor clears the supplier.",
-    }[verdict]
+        "not_rejected": "The chemistry gives no ground to reject the declared origin.",
+        "not_assessed": "The declared origin could not be assessed.",
+    }[judged["verdict"]]
+
+
+def caveat(judged: Mapping[str, Any]) -> str:
+    """What must not be read into the `finding`."""
+    if _is_weak_pass(judged):
+        return "The test was made, but this pass says little about where the wood grew."
+    return {
+        "rejected": "That is a reason to look into it, and not proof of fraud.",
+        "not_rejected": "That does not verify it, since wood from some other places would fit too.",
+        "not_assessed": "That neither accuses nor clears the supplier.",
+    }[judged["verdict"]]
+
+
+def strength(judged: Mapping[str, Any], alpha: float) -> str:
+    """What the p-value means. That of a `not_assessed` row only ranks it, and would be read as a result if printed."""
+    if judged["p_value"] is None:
+        return ""
+    if judged["verdict"] == "not_assessed":
+        fit = "fitted poorly" if judged["p_value"] <= alpha else "showed nothing amiss"
+        return f"The part that could be tested {fit}, but incomplete or doubtful data give no result."
+    return (
+        f"Had the wood grown where declared, the probability of a fit at least this poor would be "
+        f"{probability(judged['p_value'], alpha)}. That is the p-value, and not the probability that the supplier is "
+        f"honest. The test rejects at {figure(alpha)} or less, so up to about 1 in {figure(1 / alpha, 2)} honest "
+        "declarations is rejected by chance."
+    )
+
+
+def _is_unsampled(judged: Mapping[str, Any]) -> bool:
+    return judged.get("samples") == 0 or bool(judged.get("unsampled"))
+
+
+def _is_weak_pass(judged: Mapping[str, Any]) -> bool:
+    return judged["verdict"] == "not_rejected" and (judged.get("blind_spot") or 0) > SHOWS_LITTLE
 
 
 def how_samples_add_up(shipment: Mapping[str, Any], worst_reason: str) -> str:
     """What is said of a shipment beyond its worst sample's reason, which pages give apart."""
     together = ""
-    if shipment["samples"] > 1 and shipment["p_value"] is not None:
+    if shipment["samples"] > 1 and shipment["verdict"] != "not_assessed":
         samples = counted(shipment["samples"], "sample")
-        together = f"Its {samples} are weighed together, so its p-value and verdict can differ from theirs."
+        together = f"Its {samples} are weighed together, so its result can differ from theirs."
     return " ".join(f"{together} {shipment['reason'].replace(worst_reason, '', 1)}".split())
 
 

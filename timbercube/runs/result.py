@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 
 
 # A plot is rejected if every sample that claims it rules it out, or if one is rejected along with its shipment. Where a
-# shipment's samples fail only together, the plots of all of them are rejected. `shipment_id` and `supplier` are those
-# of the first shipment in the review queue that claims the plot.
+# shipment's samples fail only together, the plots of all of them are rejected. Otherwise it passes only if every
+# shipment that claims it was assessed. `shipment_id` and `supplier` are those of the first of them in the review queue.
 PLOT_VERDICTS = f"""
 SELECT grounds.* EXCLUDE (shipment_id), claimed.* EXCLUDE (ground, first), shipments.shipment_id, shipments.supplier
 FROM grounds JOIN (
@@ -39,9 +39,11 @@ FROM grounds JOIN (
         count(*) FILTER (failed AND samples.verdict_code = {REJECTED}) AS rejected_samples,
         CASE WHEN rejected_samples > 0 OR bool_and(checks.verdict_code = {REJECTED})
                 OR bool_or(failed AND none_alone AND samples.verdict_code = {NOT_REJECTED}) THEN 'rejected'
-            WHEN bool_or(checks.verdict_code = {NOT_REJECTED}) THEN 'not_rejected' ELSE 'not_assessed' END AS verdict
+            WHEN bool_or(checks.verdict_code = {NOT_REJECTED}) AND NOT bool_or(unassessed) THEN 'not_rejected'
+            ELSE 'not_assessed' END AS verdict
     FROM checks JOIN samples USING (sample_row) JOIN (
-        SELECT shipment_key, rank, verdict = 'rejected' AS failed, rejected_samples = 0 AS none_alone FROM shipments
+        SELECT shipment_key, rank, verdict = 'rejected' AS failed, rejected_samples = 0 AS none_alone,
+            verdict = 'not_assessed' AS unassessed FROM shipments
     ) USING (shipment_key)
     GROUP BY ground
 ) AS claimed USING (ground) JOIN shipments ON rank = first

@@ -9,10 +9,10 @@ from pathlib import Path
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from timbercube.errors import InputError
-from timbercube.jobs.report import Subject, fetch_unchanged, input_files
+from timbercube.errors import InputError, NotFoundError
 from timbercube.reports.tables import csv_bytes
-from timbercube.storage import filesystem, read_if_there, store_errors
+from timbercube.runs.evidence_page import Subject, input_files
+from timbercube.storage import InputFile, fetch, filesystem, read_if_there, store_errors
 from timbercube.web.review import Review
 from timbercube.web.store import JSON_INPUT, ReviewDecision
 from timbercube.web.templating import templates
@@ -64,13 +64,21 @@ def _inputs(review: Review, subject: Subject, left_out: list[str]) -> Iterator[t
             left_out.append(f"{option}: given from Python, and not as a file")
         elif (size := _size(run.moved(recorded["url"]))) > room:
             left_out.append(f"{name}: too large for a case file")
-        elif file := fetch_unchanged(run, recorded):
+        elif file := _unchanged(run.moved(recorded["url"]), recorded["sha256"]):
             room -= size
             yield name, file.path.read_bytes()
         else:
             raise InputError(
                 f"{recorded['name']} is missing or has changed since the run. Restore it, or screen again."
             )
+
+
+def _unchanged(url: str, sha256: str) -> InputFile | None:
+    try:
+        (file,) = fetch(url, ())
+    except NotFoundError:
+        return None
+    return file if file.sha256 == sha256 else None
 
 
 def _size(url: str) -> int:

@@ -12,8 +12,8 @@ from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from timbercube.errors import NotFoundError, StoreError
-from timbercube.jobs.report import Subject
 from timbercube.reports import tables
+from timbercube.runs.evidence_page import Subject
 from timbercube.runs.folder import RECORD, read_record
 from timbercube.runs.publishing import GEOPACKAGE, REPORT, WORKBOOK
 from timbercube.runs.result import Run

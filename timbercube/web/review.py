@@ -15,11 +15,11 @@ import pyarrow as pa
 
 from timbercube.errors import InputError, NotFoundError, TimbercubeError
 from timbercube.inference.origin.testing.verdicts import VERDICTS
-from timbercube.jobs.report import Subject, evidence_page
 from timbercube.reports import plain_words
 from timbercube.reports.phrases import named
 from timbercube.reports.reasons import OFF_MAP_DOMINATES
 from timbercube.runs import lookups
+from timbercube.runs.evidence_page import Custody, Subject, evidence_page
 from timbercube.runs.lookups import TableRow
 from timbercube.runs.result import Run
 from timbercube.web.geojson import features
@@ -171,7 +171,7 @@ class Review:
         return {"columns": tables[name], "rows": rows, "total": total}
 
     def evidence(self, subject: Subject, decisions: Sequence[ReviewDecision]) -> str:
-        return evidence_page(self.run, subject, decisions, self.has_maps, self.summary.simulated)
+        return evidence_page(self.run, subject, Custody(decisions=decisions), self.has_maps, self.summary.simulated)
 
     def _row_of(self, sample_id: str) -> int:
         if (row := self.run.stored.first_row("samples", "sample_id", sample_id)) is None:
@@ -191,7 +191,8 @@ class Review:
         return sample | {"row": sample["sample_row"] + 1, "p_text": self.p_text(sample.get("p_value"))}
 
     def _shown_shipment(self, shipment: TableRow, worst: TableRow) -> TableRow:
-        finding = plain_words.finding(shipment["verdict"]), plain_words.how_samples_add_up(shipment, worst["reason"])
+        finding = [plain_words.finding(shipment), plain_words.caveat(shipment)]
+        finding.append(plain_words.how_samples_add_up(shipment, worst["reason"]))
         return {name: shipment[name] for name in self.run.record.tables["shipments"]} | {
             "rank": shipment["rank"] + 1,
             "p_text": self.p_text(shipment["p_value"]),

@@ -1,0 +1,43 @@
+"""Messages name the command line's options. The server's users have the fields of a form instead."""
+
+import re
+from typing import Any
+
+# What the form calls each option. static/fields.js has the same labels.
+FIELD_LABELS = {
+    "--alpha": "Alpha",
+    "--bridge": "Bridge",
+    "--budget": "Budget",
+    "--columns": "Column meanings",
+    "--comparable-labs": "Comparable labs",
+    "--lab": "Lab",
+    "--manifest": "Manifest",
+    "--plots": "Plot files",
+    "--regions": "Regions",
+    "--watch": "Origins to watch",
+}
+# Only these entries of an answer hold the product's own sentences. Ids, names and reviewers' notes stay as they are.
+_SENTENCES = {"detail", "error", "fault", "finding", "flags", "notes", "problems", "reason", "remedy", "example"}
+_OPTION = re.compile(rf"(?:\b(?P<verb>[Pp]ass) )?(?<![\w-])(?P<option>{'|'.join(FIELD_LABELS)})(?![\w-])")
+
+
+def in_form_words(message: str) -> str:
+    """
+    >>> in_form_words("Pass --bridge, or say so with --columns.")
+    'Use “Bridge”, or say so with “Column meanings”.'
+    """
+
+    def field(match: re.Match[str]) -> str:
+        verb = {"Pass": "Use ", "pass": "use ", None: ""}[match["verb"]]
+        return f"{verb}“{FIELD_LABELS[match['option']]}”"
+
+    return _OPTION.sub(field, message)
+
+
+def reworded(content: Any, key: str = "") -> Any:
+    """A JSON answer with its sentences `in_form_words`. `key` is the name under which `content` stands."""
+    if isinstance(content, dict):
+        return {name: reworded(value, name) for name, value in content.items()}
+    if isinstance(content, list):
+        return [reworded(value, key) for value in content]
+    return in_form_words(content) if isinstance(content, str) and key in _SENTENCES else content
