@@ -1,6 +1,7 @@
 """The layers of a run, computed from the cube when asked for: one sample's maps, and many samples' summed."""
 
 import numpy as np
+from anyascii import anyascii
 
 from timbercube.errors import NotFoundError
 from timbercube.inference.origin.whereabouts.locating import Located
@@ -22,7 +23,7 @@ _PEAK_TO_FLOOR = 1000
 
 def layer_id(row: int, sample_id: str, kind: str) -> str:
     """Ids can repeat within a run, so the row is part of it."""
-    return f"row{row + 1}-{slug(sample_id)}-{kind}"
+    return f"row{row + 1}-{slug(anyascii(sample_id))}-{kind}"
 
 
 def sample_layers(run: Run, row: int, sample_id: str) -> list[Layer]:
@@ -83,7 +84,7 @@ def _joint_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
     facts = {"samples": len(rows), "one_origin_p_value": share_p_value, "off_map": float(found.off_map[0])}
     title, scale = f"{name}: joint origin", _ramp(values, bool(warnings))
     warnings += _drawn_from(drawn, rows)
-    return Layer(cube, f"{slug(name)}-joint", title, meaning, values, scale, "", warnings, facts)
+    return Layer(cube, f"{slug(anyascii(name))}-joint", title, meaning, values, scale, "", warnings, facts)
 
 
 def _warnings(found: Located, apart: bool) -> tuple[str, ...]:
@@ -115,7 +116,9 @@ def _summed_layer(run: Run, rows: np.ndarray, name: str) -> Layer:
     meaning = f"The number of its samples ({len(rows):,} in all) expected to come from each cell."
     facts = {"samples": len(rows), "samples_summed": summed, "off_map": off_map}
     title = f"{name}: summed posterior"
-    return Layer(cube, f"{slug(name)}-posterior", title, meaning, expected, _ramp(expected, off), "", warnings, facts)
+    return Layer(
+        cube, f"{slug(anyascii(name))}-posterior", title, meaning, expected, _ramp(expected, off), "", warnings, facts
+    )
 
 
 def _affordable(run: Run, rows: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import geopandas
 import openpyxl
 import pandas as pd
 import pytest
+import shapely
 
 import timbercube
 from tests.fixtures.study import plots_at
@@ -50,15 +51,18 @@ def test_the_batch_report_stands_alone_and_shows_markup_as_text(hostile, page):
     assert page.locator("svg.map path.dot_rejected").count() == 1
 
 
-def test_the_evidence_page_prints_on_one_sheet_and_shows_markup_as_text(hostile, page, cube, cli):
+def test_the_evidence_page_prints_legibly_on_two_sheets_and_shows_markup_as_text(hostile, page, cube, cli):
     cli("report", hostile / "run", MARKUP, "--out", hostile / "evidence.html")
     shown, record = opened(page, hostile / "evidence.html"), timbercube.Run(hostile / "run").record
-    for words in (f"Shipment {MARKUP}: rejected", "<u>S</u>", "<b>P</b>", " km", "extrapolated", cube.id):
+    for words in (f"Shipment {MARKUP}:", "<u>S</u>", "<b>P</b>", " km", "extrapolated", cube.id, cube.title):
         assert words in shown
     assert record.inputs["samples"][0]["sha256"] in shown
     assert page.locator("#analytes tr").count() == 1 + 8
     assert page.locator("svg.map path.region, svg.map path.plot").count() == 2
-    assert page.pdf(prefer_css_page_size=True).count(b"/Type /Page\n") == 1
+    assert page.pdf(prefer_css_page_size=True).count(b"/Type /Page\n") == 2
+    page.emulate_media(media="print")
+    sizes = "(all) => all.map((each) => parseFloat(getComputedStyle(each).fontSize))"
+    assert min(page.locator("p, td, span, code").evaluate_all(sizes)) >= 9 * 96 / 72
 
 
 def test_every_kind_of_row_has_an_evidence_page(cube, study):
@@ -98,6 +102,23 @@ def test_evidence_names_places_and_every_fault_and_prints_no_jargon(mixed):
         assert not re.search(r"\de-\d|–|odds|\bRU\b|\bNone\b(?! of| was)|\bnan\b|[a-z]\.[A-Z]", page), page
 
 
+def test_evidence_says_that_a_rejection_is_no_proof_and_prints_no_p_value_without_a_result(cube, study):
+    samples = study.trees([37.6, 37.6, 25], [62.1, 62.1, 57], claim=["P", "P;lost", "Europe"], seed=3)
+    regions = plots_at(Europe=shapely.box(16, 46, 39, 68))
+    samples = samples.assign(shipment_id=["fraud", "open", "wide"])
+    manifest = pd.DataFrame({"shipment_id": ["fraud"], "volume": [12.5]})
+    run = timbercube.screen(cube, samples, plots=plots_at(P=(19.1, 51.1)), regions=regions, manifest=manifest)
+    verdicts = run.shipments.set_index("shipment_id")
+    pages = {name: text_of(timbercube.report(run, name)) for name in verdicts.index}
+    assert pages["fraud"].startswith("Origin evidence: fraud Shipment fraud: test of origin")
+    assert all(words in pages["fraud"] for words in ("not proof of fraud", "No decision is recorded", "12.5 m³"))
+    assert (verdicts.verdict["open"], verdicts.p_value["open"] < 0.05) == ("not_assessed", True)
+    assert not re.search("p-value|rejects at", pages["open"])
+    assert "fits the declared origin, but so would most wood from elsewhere" in pages["wide"]
+    assert "cannot test" not in pages["wide"]
+    assert len({re.search(r"page no\. (\S+)", page)[1] for page in pages.values()}) == 3
+
+
 def test_the_batch_report_leads_with_what_to_do_and_links_to_the_tables(mixed):
     html = Path(mixed.url, "report.html").read_text(encoding="utf-8")
     text = text_of(html)
@@ -115,16 +136,16 @@ def test_locates_report_names_the_samples_that_it_could_not_place(cube, study):
     assert "T0-0" not in text
 
 
-def test_the_evidence_page_refuses_changed_inputs_or_another_cube(hostile, cube, published_cube, tmp_path):
+def test_the_evidence_page_needs_the_runs_own_cube_but_not_its_inputs(hostile, cube, published_cube, tmp_path):
     moved = shutil.copytree(hostile, tmp_path / "moved")
-    assert "Sample =1+1" in timbercube.report(moved / "run", "=1+1", cube=cube)
+    before = timbercube.report(moved / "run", "=1+1", cube=cube)
+    assert "Sample =1+1" in before
     with pytest.raises(InputError, match="was run on cube"):
         timbercube.report(moved / "run", "=1+1", cube=published_cube)
     with pytest.raises(InputError, match="not an evidence page"):
         timbercube.report(moved / "run", "=1+1", moved / "run/report.html", cube=cube)
     (moved / "samples.csv").write_text("changed")
-    with pytest.raises(InputError, match=r"samples\.csv is missing or no longer matches"):
-        timbercube.report(moved / "run", "=1+1", cube=cube)
+    assert timbercube.report(moved / "run", "=1+1", cube=cube) == before
 
 
 def test_ids_that_look_like_formulas_stay_text(hostile):

@@ -16,6 +16,7 @@ from scipy.stats import spearmanr
 
 import timbercube
 from benchmarks.leaks import dips, exposure
+from tests.fixtures.study import plots_at
 from timbercube.atlas import Atlas
 from timbercube.tiles import sample_layers
 from timbercube.web import catalogue
@@ -241,3 +242,13 @@ def test_gdal_loads_a_layer_in_the_right_place(live, pixel):
         assert source.crs.to_epsg() == 3857
         for place in PLACES:
             assert next(source.sample([TMS.xy(*place)])).tolist() == pixel(layer, *place).tolist()
+
+
+def test_no_plot_of_a_shipment_that_was_not_assessed_is_drawn_as_passed(connect, cube, study):
+    trees = study.trees(25, 57, 3, claim=["home", "home", "next"], shipment_id=["LOT-1", "LOT-1", "LOT-2"], seed=3)
+    trees.loc[1, "genus"] = "Tectona"
+    run = timbercube.screen(cube, trees, plots=plots_at(home=(25, 57), next=(25.1, 57)))
+    assert run.samples.verdict.tolist() == ["not_rejected", "not_assessed", "not_rejected"]
+    drawn = connect(cube, [run]).get("/runs/run/plots.geojson").json()["features"]
+    verdicts = {each["properties"]["plot_id"]: each["properties"]["verdict"] for each in drawn}
+    assert verdicts == {"home": "not_assessed", "next": "not_rejected"}

@@ -89,6 +89,12 @@ def claimed_place(ground: Mapping[str, Any]) -> str:
     return f"Plot {name}{source}: {figure(ground['area_ha'], 2)} ha {where}, at {at}. {ground['reason']}".strip()
 
 
+def cube_title(recorded: Mapping[str, str]) -> str:
+    """The cube as a run recorded it. The runs of 0.2.0 have only its id."""
+    name = recorded.get("name") or f"Cube {recorded['id']}"
+    return f"{name}, issued {recorded['issued']}" if recorded.get("issued") else name
+
+
 def forest_cover(ground: Mapping[str, Any]) -> str:
     """A plot's figures from the forest maps, or "" where it has none."""
     terms = {"forest_ha": "Forest in 2020", "loss_ha": "Tree cover lost since 2020"}

@@ -155,7 +155,9 @@ def _amended(run: Run, subject: Subject, decisions: Sequence[Any]) -> str:
     """The number of the page before the latest decision or run, or "" if this is the first."""
     if decisions and decisions[-1].run_key == run.record.key:
         return subject.number(run.record.key, len(decisions) - 1)
-    is_new_sample = subject.kind == "sample" and subject.samples[0]["shipment_id"] and not subject.samples[0].get("earlier")
+    is_new_sample = (
+        subject.kind == "sample" and subject.samples[0]["shipment_id"] and not subject.samples[0].get("earlier")
+    )
     earlier_run = subject.shipment.get("earlier_run_key")
     return subject.number(earlier_run, len(decisions)) if earlier_run and not is_new_sample else ""
 
