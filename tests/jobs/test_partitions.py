@@ -1,12 +1,10 @@
 """A batch gives the same results however it is cut into files and partitions."""
 
 import json
-import tempfile
 
 import geopandas
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 import shapely
 
@@ -14,8 +12,6 @@ import timbercube
 from tests.fixtures.study import plots_at
 from timbercube.errors import InputError
 from timbercube.runs import parts
-from timbercube.runs.spill import Spilled
-from timbercube.screening import graph, partitions, tasks
 
 NORTH, SOUTH = (27.1, 66.6), (19.1, 51.1)
 
@@ -35,8 +31,7 @@ def test_shipments_scattered_over_files_keep_their_verdicts_and_samples_their_or
             table.iloc[rows].to_parquet(tmp_path / name / f"{number}.parquet", index=False)
     for module, name in (("pipeline.reading", "independent_groups"), ("screening.grounds", "plot_groups")):
         monkeypatch.setattr(f"timbercube.{module}.{name}", lambda files, *_: [[file] for file in files])
-    for module in (graph, partitions, tasks):
-        monkeypatch.setattr(module, "ROWS_A_PART", 70)
+    monkeypatch.setattr(parts, "ROWS_A_PART", 70)
     run = timbercube.screen(cube, tmp_path / "sheets", tmp_path / "run", plots=tmp_path / "plots", watch="RU,BY")
 
     assert min(run.record.parts[name] for name in ("samples", "shipments", "grounds")) > 2
@@ -45,7 +40,7 @@ def test_shipments_scattered_over_files_keep_their_verdicts_and_samples_their_or
     figures = ["shipment_id", "verdict", "p_value", "q_value", "samples", "action"]
     found, expected = (by_id(each.shipments[figures], "shipment_id") for each in (run, screened))
     pd.testing.assert_frame_equal(found, expected, rtol=2e-3)
-    assert not list((tmp_path / "run").rglob("unsorted*"))
+    assert not list((tmp_path / "run").rglob("unranked*"))
 
 
 def test_replicates_in_different_blocks_are_located_as_one(study, cube, monkeypatch):
@@ -103,12 +98,3 @@ class TestHistory:
     def test_a_folder_with_no_runs_is_refused(self, study, cube, tmp_path):
         with pytest.raises(InputError, match="holds no finished screen run"):
             timbercube.screen(cube, study.trees(*NORTH), history=tmp_path)
-
-
-def test_a_spilled_file_goes_even_if_its_table_outlives_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    table = Spilled.of(pa.table({"a": [1, 2]})).read()
-    assert table["a"].to_pylist() == [1, 2]
-    del table
-    Spilled()
-    assert not list(tmp_path.iterdir())

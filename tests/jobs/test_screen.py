@@ -179,7 +179,7 @@ def test_a_finished_run_is_not_done_again_and_another_needs_overwrite(cube, nort
     record = timbercube.screen(cube, samples, tmp_path, plots=PLOTS).record
     assert record.inputs["cube"]["id"] == cube.id
     with monkeypatch.context() as patch:
-        patch.setattr(job, "ScreenGraph", None)
+        patch.setattr(job, "_screen", lambda *_: pytest.fail("The run was done again."))
         assert timbercube.screen(cube, samples, tmp_path, plots=PLOTS).record == record
     with pytest.raises(InputError, match="--overwrite"):
         timbercube.screen(cube, samples, tmp_path, plots=PLOTS, alpha=0.01)

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from functools import partial
+from operator import attrgetter
 
 from timbercube.errors import InputError
-from timbercube.execution.scheduling import workers_at
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.sources import PlotInput, TableInput, gather_plots
 from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
-from timbercube.runs.folder import PARTS, RunFolder
-from timbercube.runs.publishing import FORMATS, REPORT, check_formats, table_files
-from timbercube.runs.result import Run, destination
-from timbercube.screening import queue, species
-from timbercube.screening.graph import ScreenGraph
+from timbercube.pipeline.steps import Job, Pipeline
+from timbercube.runs.publishing import FORMATS, check_formats, publish
+from timbercube.runs.result import Run
+from timbercube.screening import queue, species, tasks
+from timbercube.screening.dealing import MAX_CHECKS, PROBE, Limits
 from timbercube.screening.history import HistoryInput, earlier_runs
-from timbercube.screening.inputs import ScreenInputs, ScreenOptions, listed_names, with_statements
-from timbercube.screening.partitions import MAX_CHECKS, Limits
-from timbercube.screening.suppliers import SUPPLIER_COLUMNS
+from timbercube.screening.inputs import ScreenInputs, listed_names, with_statements
+from timbercube.screening.ranking import UNRANKED, rank_blocks, store_queue
+from timbercube.screening.suppliers import SUPPLIER_COLUMNS, store_suppliers
 from timbercube.screening.watch import watch_column_names
 
 SAMPLE_COLUMNS = [
@@ -105,26 +105,38 @@ def screen(
     """
     if not 0 < alpha < 1:
         raise InputError(f"alpha is {alpha}. Give a false-alarm rate between 0 and 1, such as 0.05.")
-    options = ScreenOptions(alpha, listed_names(watch), check_formats(formats, FORMATS))
+    options = {"alpha": alpha, "watch": listed_names(watch), "formats": check_formats(formats, FORMATS)}
     with ThreadPoolExecutor() as pool:
         plot_files = pool.submit(gather_plots, plots)
         batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs)
     claimed = with_statements(plot_files.result(), batch.manifest)
     atlas, inputs = batch.atlas, ScreenInputs(batch, claimed, species.gather_wood(wood), earlier_runs(history, out))
 
-    extra = watch_column_names(options.watch) + (species.COLUMNS if wood else [])
+    extra = watch_column_names(listed_names(watch)) + (species.COLUMNS if wood else [])
     tables = {"samples": SAMPLE_COLUMNS + extra, "plots": PLOT_COLUMNS}
     tables |= {"shipments": queue.SHIPMENT_COLUMNS + extra, "suppliers": SUPPLIER_COLUMNS}
-    out, scratch = destination(out)
-    folder = RunFolder(
-        out,
-        "screen",
-        options=asdict(options) | inputs.options,
-        inputs=inputs.record,
-        outputs=[PARTS, REPORT, *table_files(tables, options.formats)],
-        overwrite=overwrite,
+    job = Job("screen", atlas, options | inputs.options, inputs.record, tables)
+    return job.run(partial(_screen, inputs, Limits(max_samples, max_checks)), out, scheduler, overwrite)
+
+
+def _screen(inputs: ScreenInputs, limits: Limits, pipeline: Pipeline) -> None:
+    workers, folder, options, batch = pipeline.workers, pipeline.folder, pipeline.job.options, inputs.batch
+    labs, declared = batch.labs(), species.read_declared(inputs.wood)
+    names = inputs.deal(pipeline, batch.reading_tasks(workers), options["watch"], limits)
+    outline = pipeline.outline
+
+    screening = workers.task(
+        "load-cube", partial(tasks.set_up, options["alpha"], labs, declared, outline.genera), names
     )
-    if not folder.finished:
-        with folder, workers_at(scheduler, [atlas.url, *(run.url for run in inputs.history)], folder.url) as workers:
-            ScreenGraph(workers, inputs, options, Limits(max_samples, max_checks)).run(folder, tables)
-    return Run(out, atlas.cube, scratch=scratch)
+    if outline.partitions[0].number == PROBE:
+        screening = pipeline.task("look-for-drift", tasks.look_for_drift, outline.partitions[0], screening)
+    [screening] = workers.keep("Loading the cube", [screening])
+    [drifting] = workers.results("Screening", [workers.task("drift", attrgetter("drifts.record"), screening)])
+    decided = pipeline.decide(tasks.screen_partition, tasks.STORED, screening)
+
+    pipeline.parts |= {"shipments": len(rank_blocks(outline.groups)), "suppliers": 1}
+    run = pipeline.stored_run(outline.samples, drifting=drifting, bridge=labs.bridge.record)
+    ranked = workers.task("rank-shipments", partial(store_queue, folder, run.stored), decided)
+    suppliers = workers.task("test-suppliers", partial(store_suppliers, folder, run, inputs.history), [ranked])
+    storing = {"samples": decided, "plots": decided, "shipments": [ranked], "suppliers": [suppliers]}
+    publish(workers, folder, run, storing, spent=[UNRANKED])

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from timbercube.atlas import Atlas
+from timbercube.execution.workers import Step, Workers
 from timbercube.inference.origin.lab_values.comparability import Labs
 from timbercube.inputs.columns import ColumnMap, ColumnsInput, read_columns
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_manifest, gather_plots, gather_table
 from timbercube.locations import Location
+from timbercube.pipeline.reading import reading_tasks
 from timbercube.samples.bridges import read_labs
 
 
@@ -49,3 +51,6 @@ class Batch:
     def labs(self) -> Labs:
         """Read the bridge."""
         return read_labs(self.atlas, self.bridge, self.comparable_labs, self.columns)
+
+    def reading_tasks(self, workers: Workers) -> list[Step]:
+        return reading_tasks(workers, self.atlas, self.samples, self.manifest, self.columns)

@@ -1,11 +1,12 @@
 """The tasks that read a batch of samples, and leave its rows on their workers' disks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from timbercube.atlas import Atlas
 from timbercube.execution.workers import Step, Workers
@@ -13,10 +14,8 @@ from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import LabTable, independent_groups, stream_samples
 from timbercube.inputs.sheets import check_size
 from timbercube.inputs.sources import Gathered
-from timbercube.runs import sql
-from timbercube.runs.spill import Chunks, Spilled, Spread, take
+from timbercube.runs.large_tables import LargeTable
 from timbercube.samples.certificates import fingerprints
-from timbercube.samples.prepared import genus_positions
 from timbercube.samples.scales import map_materials
 
 _MOST_NOTES = 200
@@ -35,17 +34,13 @@ class ReadingNotes:
         return {"columns": {"used": self.used, "ignored": self.ignored}, "notes": self.notes}
 
 
-@dataclass
-class SampleChunks(Chunks):
-    """The samples of some files, as `LabTable.to_arrow` gives them, each with its `fingerprint`."""
-
-    about: ReadingNotes
-
-
 def reading_tasks(
     workers: Workers, atlas: Atlas, samples: Gathered, manifest: Gathered, columns: ColumnMap
 ) -> list[Step]:
-    """A task for each group of files that can be read on its own. Each gives `SampleChunks`."""
+    """A task for each group of files that can be read on its own.
+
+    Each gives a `LargeTable` of `with_fingerprints`, with `ReadingNotes` about it.
+    """
     analytes, units, groups = atlas.cube.analytes, atlas.cube.units, [samples.source]
     if isinstance(samples.source, list):
         groups = independent_groups(samples.source, manifest.source, analytes, columns)
@@ -63,32 +58,30 @@ def _read(
     columns: ColumnMap,
     one_of_several: bool,
     source: Callable[[], Any],
-) -> SampleChunks:
-    chunks = []
-    for table in stream_samples(source(), analytes, units, manifest(), columns, one_of_several, materials):
-        marks = fingerprints(np.where(table.censored, np.nan, table.values), analytes)
-        chunks.append(Spilled.of(table.to_arrow().append_column("fingerprint", marks)))
-    return SampleChunks(chunks, ReadingNotes(table.columns_used, table.columns_ignored, table.notes))
+) -> LargeTable:
+    about: list[ReadingNotes] = []
+
+    def pieces() -> Iterator[pa.Table]:
+        for table in stream_samples(source(), analytes, units, manifest(), columns, one_of_several, materials):
+            about.append(ReadingNotes(table.columns_used, table.columns_ignored, table.notes))
+            yield with_fingerprints(table)
+
+    read = LargeTable(pieces())
+    read.about = about[-1]
+    return read
 
 
-def joint_notes(pieces: Sequence[SampleChunks]) -> ReadingNotes:
+def with_fingerprints(table: LabTable) -> pa.Table:
+    marks = fingerprints(np.where(table.censored, np.nan, table.values), table.analytes)
+    return table.to_arrow().append_column("fingerprint", marks)
+
+
+def joint_notes(pieces: Sequence[LargeTable]) -> ReadingNotes:
     """The notes on all the files. Raises if together they have too many rows."""
-    check_size("The input", sum(piece.rows for piece in pieces))
+    check_size("The input", sum(map(len, pieces)))
     used = {header: meaning for piece in pieces for header, meaning in piece.about.used.items()}
     ignored = dict.fromkeys(header for piece in pieces for header in piece.about.ignored if header not in used)
     notes = list(dict.fromkeys(note for piece in pieces for note in piece.about.notes))
     if len(pieces) > 1 and len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = ["More notes are not shown."]
     return ReadingNotes(used, list(ignored), notes)
-
-
-def lab_table(atlas: Atlas, samples: Spread, rows: np.ndarray) -> LabTable:
-    """Some rows of the batch."""
-    return LabTable.from_arrow(take(samples, rows), atlas.cube.analytes, atlas.cube.units)
-
-
-def declared_genera(db: sql.Database, atlas: Atlas) -> list[int]:
-    """The cube's genera that any row of the database's `samples` declares."""
-    listed = sql.fetch(db, "SELECT unnest(string_split(genus, ';')) FROM (SELECT DISTINCT genus FROM samples)")
-    positions = genus_positions(atlas.cube.genera)
-    return sorted({positions[name] for name in listed[0].to_pylist() if name in positions})

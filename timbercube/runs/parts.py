@@ -1,7 +1,13 @@
-"""A run's parts: Parquet tables with page checksums, one for each fixed block of rows."""
+"""A run's parts: Parquet tables, one for each fixed block of rows.
+
+DuckDB does not check Parquet's page checksums, and those leave out the footer. So a part also has a CRC-32 of all its
+other bytes. That stands just before the footer, where no Parquet reader looks.
+"""
 
 import zipfile
+import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +25,19 @@ ROWS_A_PART = 65_536
 ROW_NUMBERS = {"samples": "sample_row", "grounds": "ground", "shipments": "rank"}
 
 
+class DamagedError(StoreError):
+    """A stored part is missing, or is not as it was written."""
+
+    def __init__(self, part: Path, run: str = "The run") -> None:
+        super().__init__(
+            f"{run} is damaged: its part {part.name} is missing or has changed. Restore it, or run it again."
+        )
+        self.part, self.run = part, run
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return DamagedError, (self.part, self.run)
+
+
 def block_rows(rows: int) -> int:
     """Depends on the input alone, so that a run resumes on any machine."""
     return int(np.clip(-(-rows // 16), FEWEST_ROWS_A_BLOCK, MOST_ROWS_A_BLOCK))
@@ -31,9 +50,39 @@ def part_name(table: str, block: int = 0) -> str:
 def write_part(url: str, table: pa.Table) -> None:
     # Their least and greatest values let a query skip the parts that lack a row.
     numbers = [name for name in table.column_names if name in ("shipment_key", "group_row", *ROW_NUMBERS.values())]
-    with writing(url) as draft:
-        options = {"use_dictionary": False, "write_statistics": numbers, "write_page_checksum": True}
-        pq.write_table(table, draft, compression="lz4", row_group_size=4 * MOST_ROWS_A_BLOCK, **options)
+    options = {"use_dictionary": False, "write_statistics": numbers, "write_page_checksum": True}
+    written = pa.BufferOutputStream()
+    pq.write_table(table, written, compression="lz4", row_group_size=4 * MOST_ROWS_A_BLOCK, **options)
+    body, footer = _split(memoryview(written.getvalue()))
+    with writing(url) as draft, draft.open("wb") as file:
+        file.writelines([body, _checksum(body, footer), footer])
+
+
+def check_part(path: Path) -> None:
+    """Raise unless a part is as `write_part` left it. A file that has not changed is read only once."""
+    try:
+        about = path.stat()
+        is_whole = _has_its_checksum(path, about.st_size, about.st_ctime_ns)
+    except OSError:
+        is_whole = False
+    if not is_whole:
+        raise DamagedError(path)
+
+
+@lru_cache(100_000)
+def _has_its_checksum(path: Path, _size: int, _changed: int) -> bool:
+    body, footer = _split(memoryview(path.read_bytes()))
+    return body[-4:] == _checksum(body[:-4], footer)
+
+
+def _split(content: memoryview) -> tuple[memoryview, memoryview]:
+    """A Parquet file ends with its footer, the footer's length and four letters."""
+    start = -8 - int.from_bytes(content[-8:-4], "little")
+    return content[:start], content[start:]
+
+
+def _checksum(body: memoryview, footer: memoryview) -> bytes:
+    return zlib.crc32(footer, zlib.crc32(body)).to_bytes(4, "little")
 
 
 def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
@@ -41,12 +90,7 @@ def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
         with open_parquet(path, page_checksum_verification=True) as file:
             return file.read(columns, use_threads=False)
     except (OSError, ValueError, pa.ArrowException) as error:
-        raise StoreError(f"The run's part {path.name} is missing or damaged. Run it again in a new folder.") from error
-
-
-def read_stored_part(url: str) -> pa.Table:
-    paths, _download = localise(url, {"part.parquet": filesystem(url)[1]})
-    return read_part(paths[0])
+        raise DamagedError(path) from error
 
 
 def whole_parts(url: str) -> set[str]:
@@ -67,7 +111,7 @@ def _is_whole(path: Path) -> bool:
         if path.suffix == ".npz":
             with zipfile.ZipFile(path) as archive:
                 return archive.testzip() is None
-        read_part(path)
+        check_part(path)
     except (StoreError, zipfile.BadZipFile, OSError, ValueError, RuntimeError, EOFError):
         return False
     return True

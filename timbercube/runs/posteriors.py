@@ -52,10 +52,10 @@ def still_stored(done: set[str], folder: RunFolder, grid: Grid, rows: int) -> se
 
 
 class Maps:
-    """One block's maps."""
+    """One partition's maps."""
 
-    def __init__(self, grid: Grid, rows: int) -> None:
-        self._grid = grid
+    def __init__(self, folder: RunFolder, grid: Grid, first_row: int, rows: int) -> None:
+        self._folder, self._grid, self._first_row = folder, grid, first_row
         self._posteriors = np.full((rows, *grid.shape), np.nan, np.float32)
         self._regions = ["null"] * rows
 
@@ -66,17 +66,17 @@ class Maps:
                 shape = shapely.transform(outline(self._grid, mask), lambda xy: np.round(xy, 6))
                 self._regions[row] = shapely.to_geojson(shapely.orient_polygons(shape))
 
-    def write(self, folder: RunFolder, block: int, first_row: int) -> None:
+    def write(self) -> pa.Table:
+        """Write the posteriors' chunks, and return the regions."""
         stored: dict[str, Any] = {}
-        _array(self._grid, first_row + len(self._regions), stored)[first_row:] = self._posteriors
+        _array(self._grid, self._first_row + len(self._regions), stored)[self._first_row :] = self._posteriors
         # `finish` writes the description of the whole array.
         chunks = {key: chunk.to_bytes() for key, chunk in stored.items() if not key.startswith(".")}
-        put(folder.file(f"{ZARR}/posterior"), chunks)
-        table = pa.table({"geometry": pa.array(self._regions, pa.large_string())})
-        parts.write_part(folder.part(parts.part_name("regions", block)), table)
+        put(self._folder.file(f"{ZARR}/posterior"), chunks)
+        return pa.table({"geometry": pa.array(self._regions, pa.large_string())})
 
 
-def finish(run: Run) -> None:
+def finish(run: Run, _decided: list[None]) -> None:
     """Describe the chunks that the blocks wrote, and join their regions."""
     import xarray as xr
 

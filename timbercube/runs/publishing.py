@@ -6,11 +6,11 @@ from typing import Any
 
 from timbercube.errors import InputError
 from timbercube.execution.workers import Step, Workers
-from timbercube.locations import Location
 from timbercube.reports import tables
 from timbercube.reports.pages import render
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.overview import overview
+from timbercube.runs.parts import part_name
 from timbercube.runs.result import Run
 from timbercube.storage import remove, write_bytes
 
@@ -33,27 +33,21 @@ def table_files(names: Iterable[str], formats: Sequence[str]) -> list[str]:
     return files + [file for file in (WORKBOOK, GEOPACKAGE) if file.rpartition(".")[2] in formats]
 
 
-def stored_run(folder: RunFolder, cube: Location, **found: Any) -> Run:
-    """The run in a folder that is still being written, with what has been `found` added to its record."""
-    return Run(folder.url, cube, folder.record.adding(url=folder.url, **found))
-
-
 def publish(
     workers: Workers,
     folder: RunFolder,
     run: Run,
-    formats: Sequence[str],
-    storing: Mapping[str, list[Step]] | None = None,
+    storing: Mapping[str, list[Step]],
     describe: Callable[[Run], dict[str, Any]] = overview,
     spent: Sequence[str] = (),
 ) -> None:
-    """Write the tables and the report of a `stored_run`, each by a task, and finish its folder.
+    """Write the tables and the report of a run that is being stored, each by a task, and finish its folder.
 
-    `storing` gives the tasks that each public table waits for, if the tables are not stored already.
-    `describe` gives what the report shows, with the `counts`. `spent` names the parts that are no longer needed.
+    `storing` gives the tasks that each public table waits for.
+    `describe` gives what the report shows, with the `counts`. `spent` names the stored tables to remove.
     """
-    waits = storing or {}
-    everything = list(dict.fromkeys(step for steps in waits.values() for step in steps))
+    formats = run.record.options["formats"]
+    everything = list(dict.fromkeys(step for steps in storing.values() for step in steps))
 
     def task(name: str, write: Callable[[], Any], needs: list[Step]) -> Step:
         return workers.task(f"write-{name}", partial(_if_ours, folder, write), needs)
@@ -61,14 +55,15 @@ def publish(
     tasks = [task("report", partial(_write_report, run, describe), everything)]
     for name in run.record.tables:
         for suffix in sorted({"csv", "parquet"} & {"csv", *formats}):
-            tasks.append(task(name, partial(_write_table, run, name, suffix), waits.get(name, [])))
+            tasks.append(task(name, partial(_write_table, run, name, suffix), storing[name]))
     if "xlsx" in formats:
         tasks.append(task("workbook", partial(_write_workbook, run), everything))
     if "gpkg" in formats:
         tasks.append(task("geopackage", partial(_write_geopackage, run), everything))
-    counts = workers.results("Screening" if waits else "Writing", tasks)[0]
-    remove(folder.part(""), spent)
-    folder.finish(run.record, counts=counts)
+    counts = workers.results("Working", tasks)[0]
+    remove(folder.part(""), [part_name(name, number) for name in spent for number in range(run.record.parts[name])])
+    kept = {name: count for name, count in run.record.parts.items() if name not in spent}
+    folder.finish(run.record, counts=counts, parts=kept)
 
 
 def _if_ours(folder: RunFolder, write: Callable[[], Any], _stored: list[Any]) -> Any:

@@ -19,9 +19,9 @@ from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, Locat
 from timbercube.locations import Location, public_url
 from timbercube.reports.phrases import named
 from timbercube.runs import groups
-from timbercube.runs.folder import PARTS, read_record
+from timbercube.runs.folder import read_record
+from timbercube.runs.large_tables import LargeTable, end_to_end, take
 from timbercube.runs.record import RunRecord
-from timbercube.runs.spill import take
 from timbercube.runs.stored import StoredTables
 from timbercube.storage import Download, scratch_folder
 
@@ -82,9 +82,7 @@ class Run:
         self._cube = cube
         if scratch:
             weakref.finalize(self, scratch.cleanup)
-        self.stored = StoredTables(
-            f"{self.url}/{PARTS}/{self.record.key}", self.record.parts, self.record.format_version
-        )
+        self.stored = StoredTables(self.url, self.record)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Run, (self.url, self._cube and os.fspath(self._cube), self.record)
@@ -210,16 +208,20 @@ class Run:
         """An output table as its CSV has it, in pieces."""
         if name not in self.record.tables:
             raise InputError(f"A {self.job} run has no {name} table. It has {', '.join(self.record.tables)}.")
+        columns = self.record.tables[name]
         if name != "plots":
-            yield from self.parts("samples" if name == "locations" else name, self.record.tables[name])
+            yield from self.stored.in_order("samples" if name == "locations" else name, columns)
             return
-        grounds = self.stored.spilled("grounds", ["file", "plot_id", "reason"])
-        for ids, checks in zip(self.parts("samples", ["sample_id", "sample_row"]), self.parts("checks"), strict=True):
-            ground = take(grounds, checks["ground"].to_numpy())
+        grounds = end_to_end([LargeTable(self.stored.parts("grounds", ["file", "plot_id", "reason"]))])
+        position = self.stored.positions("grounds")
+        samples = self.stored.in_order("samples", ["sample_id", "sample_row"])
+        for ids, checks in zip(samples, self.stored.in_order("checks"), strict=True):
+            ground = take(grounds, position[checks["ground"].to_numpy()])
             sample = ids["sample_id"].take(pc.subtract(checks["sample_row"], ids["sample_row"][0]))
-            columns = [sample, ground["file"], ground["plot_id"], named(VERDICTS, checks["verdict_code"].to_numpy())]
-            columns += [checks["p_value"], checks["evidence"], checks["covered"], ground["reason"]]
-            yield pa.table(columns, names=self.record.tables[name])
+            found = [sample, ground["file"], ground["plot_id"], named(VERDICTS, checks["verdict_code"].to_numpy())]
+            yield pa.table(
+                [*found, checks["p_value"], checks["evidence"], checks["covered"], ground["reason"]], columns
+            )
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         """A whole stored table with its inner columns; docs/outputs.md lists them."""
@@ -231,7 +233,7 @@ class Run:
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
         """Ask the stored tables in DuckDB's SQL, without loading them. Pass users' text as `$name` parameters."""
-        return self.stored.query(sql, parameters, self.record.samples)
+        return self.stored.query(sql, parameters)
 
     def _frame(self, name: str) -> pd.DataFrame:
         return pa.concat_tables(self.public(name)).to_pandas()

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 from uuid import uuid4
 
 import duckdb
@@ -12,7 +13,7 @@ import pyarrow as pa
 from timbercube.errors import StoreError
 from timbercube.execution.workers import cores
 from timbercube.names import name_keys
-from timbercube.runs.spill import Spilled
+from timbercube.runs.large_tables import LargeTable
 from timbercube.storage import scratch_folder
 
 Database = duckdb.DuckDBPyConnection
@@ -24,7 +25,7 @@ _BYTES_A_THREAD = 160_000_000
 _BYTES_A_ROW = 40
 _SMALL_ROWS = 100_000
 _SHARED_BYTES = 2_000_000_000
-_ROWS_A_BATCH = 65_536
+_ROWS_A_PIECE = 65_536
 
 
 @contextmanager
@@ -84,11 +85,17 @@ def fetch(db: Database, query: str, parameters: object = None) -> pa.Table:
     return db.sql(query, params=parameters).to_arrow_table()
 
 
-def batches(db: Database, query: str) -> pa.RecordBatchReader:
-    return db.sql(query).to_arrow_reader(_ROWS_A_BATCH)
+def value(db: Database, query: str) -> Any:
+    return fetch(db, query)[0][0].as_py()
 
 
-def spill(db: Database, query: str) -> Spilled:
-    """A query's result, on disk."""
-    reader = batches(db, query)
-    return Spilled.of_batches(reader.schema, reader)
+def pieces(db: Database, query: str) -> Iterator[pa.Table]:
+    """A query's result, some rows at a time. An empty one is a table with no rows."""
+    reader = db.sql(query).to_arrow_reader(_ROWS_A_PIECE)
+    tables = (pa.Table.from_batches([batch]) for batch in reader)
+    yield next(tables, reader.schema.empty_table())
+    yield from tables
+
+
+def large(db: Database, query: str) -> LargeTable:
+    return LargeTable(pieces(db, query))

@@ -4,21 +4,23 @@ import glob
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
-from threading import Lock, Semaphore
+from threading import Lock, RLock, Semaphore
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
-from timbercube.errors import StoreError
+from timbercube.errors import NotFoundError
 from timbercube.runs import sql
-from timbercube.runs.parts import ROW_NUMBERS, part_name, read_part, write_part
-from timbercube.runs.spill import Chunks, Spilled, Spread
-from timbercube.samples.certificates import fingerprints
+from timbercube.runs.folder import PARTS
+from timbercube.runs.large_tables import blocks_of, merged
+from timbercube.runs.parts import ROW_NUMBERS, DamagedError, check_part, part_name, read_part, write_part
+from timbercube.runs.record import FORMAT_VERSION, RunRecord
+from timbercube.runs.upgrades import upgraded
 from timbercube.storage import Download, filesystem, localise, scratch_folder
 
 _RECENT_PART_BYTES = 64 * 2**20
@@ -30,89 +32,131 @@ _LARGE_QUERIES = Semaphore(2)
 
 
 class StoredTables:
-    """The tables in the folder `url`. `parts` says how many parts each has. Safe to use from several threads.
+    """The tables of the run at `url`. Safe to use from several threads.
 
     A server asks for a few rows again and again, from many threads. With `is_served`, recent parts stay in memory,
     and queries of a large run take turns.
     """
 
-    def __init__(self, url: str, parts: dict[str, int], format_version: int) -> None:
-        self._url, self._parts, self._format_version = url, parts, format_version
-        self.is_served = False
+    def __init__(self, url: str, record: RunRecord) -> None:
+        self._url, self._record, self.is_served = url, record, False
         self._on_disk: dict[str, tuple[list[Path], Download | None]] = {}
-        self._starts: dict[str, np.ndarray] = {}
-        self._locks = {name: Lock() for name in parts}
+        self._contents: dict[str, np.ndarray] = {}
+        self._lock = RLock()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return StoredTables, (self._url, self._parts, self._format_version)
+        return StoredTables, (self._url, self._record)
 
     def paths(self, name: str) -> list[Path]:
-        """A table's parts on this machine's disk, in today's format."""
-        with self._locks[name]:
-            if name not in self._on_disk:
-                names, root = (
-                    [part_name(name, block) for block in range(self._parts[name])],
-                    filesystem(self._url)[1].rstrip("/"),
-                )
-                found = localise(self._url, {each: f"{root}/{each}" for each in names})
-                upgrade = self._format_version == 1 and name in ROW_NUMBERS
-                self._on_disk[name] = _from_format_1(name, found[0]) if upgrade else found
+        """A table's parts on this machine's disk, checked, and in today's format."""
+        try:
+            with self._lock:
+                if name not in self._on_disk:
+                    is_old = self._record.format_version < FORMAT_VERSION
+                    self._on_disk[name] = self._upgraded(name) if is_old else self._fetched(name)
+            for path in self._on_disk[name][0]:
+                check_part(path)
+        except DamagedError as error:
+            raise DamagedError(error.part, self._url) from None
         return self._on_disk[name][0]
 
     def parts(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         return (read_part(path, columns) for path in self.paths(name))
 
+    def in_order(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """The same rows as `parts`, with samples and checks in the order of the samples given.
+
+        A partition holds whole shipments, and those may have been scattered through the sheets.
+        """
+        if name not in ("samples", "checks") or self._samples_are_in_order:
+            yield from self.parts(name, columns)
+            return
+        samples, wanted = self.length("samples"), columns and list(dict.fromkeys([*columns, "sample_row"]))
+        blocks = blocks_of(samples, -(-samples // len(self.paths("samples"))))
+        for table in merged(self.parts(name, wanted), "sample_row", blocks):
+            yield table.select(columns or table.column_names)
+
     def length(self, name: str) -> int:
-        return int(self._starts_of(name)[-1])
+        return int(self._contents_of(name)[:, 0].sum())
 
     def rows(self, name: str, rows: np.ndarray, columns: Sequence[str] | None = None) -> pa.Table:
-        """Some rows, in the order given. Only the parts that hold them are read."""
-        paths, starts = self.paths(name), self._starts_of(name)
-        part_of = np.searchsorted(starts, rows, "right") - 1
-        pieces = [
-            self._read(paths[part], columns).take(rows[part_of == part] - starts[part])
-            for part in (np.unique(part_of) if len(rows) else [0])
-        ]
-        if len(pieces) == 1:
-            return pieces[0]
-        return pa.concat_tables(pieces).take(np.argsort(np.argsort(part_of, kind="stable")))
+        """The rows with these `ROW_NUMBERS`, in the order given. Only the parts that hold them are read."""
+        paths, wanted, pieces, found = self.paths(name), np.unique(rows), [], []
+        for path, (_, least, greatest) in zip(paths, self._contents_of(name), strict=True):
+            if len(near := wanted[np.searchsorted(wanted, least) : np.searchsorted(wanted, greatest, "right")]):
+                numbers = self._read(path, [ROW_NUMBERS[name]])[0].to_numpy()
+                positions = np.searchsorted(numbers, near)
+                if len(positions := positions[numbers[positions] == near]):
+                    pieces.append(self._read(path, columns).take(positions))
+                    found.append(numbers[positions])
+        if sum(map(len, found)) < len(wanted):
+            raise NotFoundError(f"The run has no such row among its {name}.")
+        if not pieces:
+            return self._read(paths[0], columns)[:0]
+        order = np.argsort(np.concatenate(found))
+        return pa.concat_tables(pieces, promote_options="permissive").take(order[np.searchsorted(wanted, rows)])
+
+    def positions(self, name: str) -> np.ndarray:
+        """For each row number, where that row stands if the parts are laid end to end."""
+        numbers = np.concatenate([part[0].to_numpy() for part in self.parts(name, [ROW_NUMBERS[name]])])
+        positions = np.zeros(numbers.max(initial=-1) + 1, np.int32)
+        positions[numbers] = np.arange(len(numbers))
+        return positions
 
     def first_row(self, name: str, column: str, value: str) -> int | None:
-        """The first row that has this value in a column."""
-        for path, start in zip(self.paths(name), self._starts_of(name).tolist(), strict=False):
-            if (row := pc.index(self._read(path, [column])[0], value).as_py()) >= 0:
-                return start + row
-        return None
+        """The least row number that has this value in a column."""
+        found = []
+        for path in self.paths(name):
+            table = self._read(path, [column, ROW_NUMBERS[name]])
+            if (position := pc.index(table[0], value).as_py()) >= 0:
+                found.append(table[1][position].as_py())
+        return min(found, default=None)
 
-    def spilled(self, name: str, columns: Sequence[str]) -> Spread:
-        """Some columns, in a form from which rows can be taken again and again at little cost."""
-        return {0: Chunks([Spilled.of(part) for part in self.parts(name, columns)])}
-
-    def query(self, query: str, parameters: object = None, rows: int = 0) -> pa.Table:
+    def query(self, query: str, parameters: object = None) -> pa.Table:
+        rows = self._record.samples
         turn = _LARGE_QUERIES if self.is_served and rows > _LARGE_ROWS else nullcontext()
         with turn, sql.database(rows) as db:
-            try:
-                for name in self._parts.keys() & set(re.findall(r"\w+", query)):
-                    self.view(db, name, name)
-                return sql.fetch(db, query, parameters)
-            except (duckdb.InvalidInputException, duckdb.IOException) as error:
-                cause = str(error).splitlines()[0]
-                raise StoreError(f"{self._url} is damaged ({cause}). Run it again in a new folder.") from None
+            for name in self._record.parts.keys() & set(re.findall(r"\w+", query)):
+                self.view(db, name, name)
+            return sql.fetch(db, query, parameters)
 
     def view(self, db: sql.Database, name: str, view: str) -> None:
         """Make the table `name` known to a database as `view`."""
-        db.read_parquet([glob.escape(str(path)) for path in self.paths(name)], hive_partitioning=False).create_view(
-            view
-        )
+        files = [glob.escape(str(path)) for path in self.paths(name)]
+        db.read_parquet(files, hive_partitioning=False).create_view(view)
 
-    def _starts_of(self, name: str) -> np.ndarray:
-        """Each part's first row, and then the table's length."""
-        if name not in self._starts:
-            self._starts[name] = np.cumsum([0, *(_length(path) for path in self.paths(name))])
-        return self._starts[name]
+    @cached_property
+    def _samples_are_in_order(self) -> bool:
+        size, least, greatest = self._contents_of("samples").T
+        return bool((greatest - least + 1 == size).all() and (np.diff(least) > 0).all())
+
+    def _contents_of(self, name: str) -> np.ndarray:
+        """For each part: how many rows it has, and the least and greatest of their numbers."""
+        if name not in self._contents:
+            self._contents[name] = np.array([_contents(path, ROW_NUMBERS.get(name)) for path in self.paths(name)])
+        return self._contents[name]
 
     def _read(self, path: Path, columns: Sequence[str] | None) -> pa.Table:
         return (_recent_part if self.is_served else read_part)(path, columns)
+
+    def _fetched(self, name: str) -> tuple[list[Path], Download | None]:
+        url = f"{self._url}/{PARTS}/{self._record.key}"
+        names = [part_name(name, number) for number in range(self._record.parts[name])]
+        try:
+            return localise(url, {each: f"{filesystem(url)[1].rstrip('/')}/{each}" for each in names})
+        except NotFoundError:
+            raise DamagedError(Path(f"{name}-*.parquet")) from None
+
+    def _upgraded(self, name: str) -> tuple[list[Path], Download]:
+        def stored(table: str) -> Iterator[pa.Table]:
+            paths, _download = self._fetched(table)
+            yield from map(read_part, paths)
+
+        folder, paths = scratch_folder(), []
+        for number, table in enumerate(upgraded(name, self._record, stored)):
+            paths.append(Path(folder.name, part_name(name, number)))
+            write_part(str(paths[-1]), table)
+        return paths, folder
 
 
 @cached(
@@ -124,22 +168,10 @@ def _recent_part(path: Path, columns: Sequence[str] | None) -> pa.Table:
     return read_part(path, columns)
 
 
-def _length(path: Path) -> int:
-    try:
-        return pq.read_metadata(path).num_rows
-    except (OSError, pa.ArrowException):
-        return len(read_part(path))
-
-
-def _from_format_1(name: str, paths: list[Path]) -> tuple[list[Path], Download]:
-    """Copies of a table's parts, with the row numbers and fingerprints that format 2 added."""
-    folder, first = scratch_folder(), 0
-    for path in paths:
-        table = read_part(path)
-        table = table.append_column(ROW_NUMBERS[name], [np.arange(first, first := first + len(table))])
-        if values := [column for column in table.column_names if column.startswith("value:")]:
-            analytes = [column.removeprefix("value:") for column in values]
-            marks = fingerprints(np.column_stack([table[column].to_numpy() for column in values]), analytes)
-            table = table.append_column("fingerprint", marks)
-        write_part(f"{folder.name}/{path.name}", table)
-    return [Path(folder.name, path.name) for path in paths], folder
+def _contents(path: Path, number: str | None) -> tuple[int, int, int]:
+    about = pq.read_metadata(path)
+    if number is None or not about.num_rows:
+        return about.num_rows, 0, -1
+    column = about.schema.names.index(number)
+    ranges = [about.row_group(each).column(column).statistics for each in range(about.num_row_groups)]
+    return about.num_rows, ranges[0].min, ranges[-1].max

@@ -7,6 +7,7 @@ several meanings claims them all, so that no reading of it is falsely rejected. 
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.plots.limits import check_plots
 from timbercube.reports.phrases import TEXT, named, text
 from timbercube.runs import sql
-from timbercube.runs.spill import Chunks, Spilled, Spread, numbered
+from timbercube.runs.large_tables import Input, LargeTable, numbered
 from timbercube.screening.grounds import put_on_map, region_table, unknown_table
 from timbercube.screening.watch import Watched
 
@@ -31,6 +32,11 @@ _UNKNOWN_REASONS = (
     f"{_NO_SUCH_NAME} The plots are only numbered from 1: give their ids as plot_id, or as the index of a GeoSeries.",
 )
 
+# A sample with no shipment lends its id to its own.
+_CLAIMANTS = """
+CREATE VIEW claimants AS SELECT *, lower(if(shipment_id <> '', shipment_id, sample_id)) AS shipment FROM samples
+"""
+
 # A plot belongs to the shipment that it names, or else to the one that its file or folder is named after. Samples
 # often repeat a claim, so each distinct claim is resolved once; it is numbered after the first sample that makes it.
 _ASK = r"""
@@ -42,11 +48,11 @@ SELECT DISTINCT owner, place, unread FROM (
     SELECT shipment AS owner, place, unread FROM plots WHERE shipment <> ''
     UNION ALL SELECT reference, place, unread FROM plots WHERE reference <> ''
     UNION ALL SELECT owner, place, unread FROM plots JOIN owned_files USING (file) WHERE shipment = ''
-) WHERE owner IN (SELECT shipment FROM samples);
+) WHERE owner IN (SELECT shipment FROM claimants);
 
 CREATE VIEW samples_with_owner AS
-SELECT row, claim AS written, coalesce(owner, '') AS owner
-FROM samples LEFT JOIN (SELECT DISTINCT owner FROM owned) ON owner = shipment;
+SELECT row, group_key, claim AS written, coalesce(owner, '') AS owner
+FROM claimants LEFT JOIN (SELECT DISTINCT owner FROM owned) ON owner = shipment;
 
 CREATE TABLE claims AS SELECT min(row) AS claim, written, owner FROM samples_with_owner GROUP BY written, owner;
 
@@ -122,7 +128,7 @@ UNION ALL SELECT claim, 2147483647, scope, name, size, NULL FROM claims JOIN siz
     WHERE scope = if(trimmed(replace(written, ';', '')) = '', 'own', 'unread');
 
 CREATE TABLE sample_claims AS
-SELECT row, claim, coalesce(checks, 0) AS checks FROM samples_with_owner JOIN claims USING (written, owner)
+SELECT row, group_key, claim, coalesce(checks, 0) AS checks FROM samples_with_owner JOIN claims USING (written, owner)
 LEFT JOIN (SELECT claim, sum(size)::BIGINT AS checks FROM meanings GROUP BY claim) USING (claim);
 
 CREATE VIEW claim_places AS
@@ -149,29 +155,30 @@ class ClaimNames:
 class Resolved:
     """`other_places` are the regions and unknown names, numbered after the plots. `notes` name the unread files."""
 
-    other_places: Chunks
+    other_places: LargeTable
     notes: list[str]
 
 
-def resolve(db: sql.Database, plots: Spread, names: ClaimNames, genera: list[int], max_checks: int) -> Resolved:
-    """Add `sample_claims(row, claim, checks)` and `claim_places(claim, position, place)` to a database.
+def resolve(db: sql.Database, plots: Input, names: ClaimNames, genera: list[int], max_checks: int) -> Resolved:
+    """Add `sample_claims(row, group_key, claim, checks)` and `claim_places(claim, position, place)` to a database.
 
-    It must hold `samples(row, shipment, claim)`, with `shipment` in lower case. Regions are measured for `genera`.
+    It must hold the `samples` of `load_samples`. Regions are measured for `genera`.
     """
-    plot_count = sum(piece.rows for piece in plots.values())
+    plot_count = sum(map(len, plots.values()))
     check_plots("The input", plot_count)
+    db.execute(_CLAIMANTS)
     unread = _load_plots(db, plots, names.paths)
     db.execute(_ASK + _NAME + _LOOK_UP)
     regions = _find_regions(db, names.gazetteer, plot_count)
-    tables = [put_on_map(names.atlas, regions, names.watched, genera)] if len(regions) else []
-    chunks = [Spilled.of(table) for table in tables]
-    for table in _number_unknown(db, plot_count + len(regions), unread):
-        chunks.append(Spilled.of(put_on_map(names.atlas, table, names.watched)))
+    unknown = _number_unknown(db, plot_count + len(regions), unread)
+    others = LargeTable(
+        put_on_map(names.atlas, each, names.watched, genera) for each in chain([regions], unknown) if len(each)
+    )
     db.execute(_MEANINGS)
-    if (checks := sql.fetch(db, "SELECT sum(checks)::BIGINT FROM sample_claims")[0][0].as_py()) > max_checks:
+    if (checks := sql.value(db, "SELECT sum(checks)::BIGINT FROM sample_claims")) > max_checks:
         raise LimitError(f"The claims make {checks:,} plot checks; the limit is {max_checks:,}. Split the batch.")
     notes = [f"A plot file was not read. {reason}" for reason in unread["reason"][:_MOST_UNREAD_NAMED].to_pylist()]
-    return Resolved(Chunks(chunks), notes)
+    return Resolved(others, notes)
 
 
 def path_with_folder(name: str, url: str) -> str:
@@ -179,7 +186,7 @@ def path_with_folder(name: str, url: str) -> str:
     return "/".join(url.split("/")[-name.count("/") - 2 :])
 
 
-def _load_plots(db: sql.Database, plots: Spread, paths: dict[str, str]) -> pa.Table:
+def _load_plots(db: sql.Database, plots: Input, paths: dict[str, str]) -> pa.Table:
     """Create `plots` and the tables of their files' names. Returns the files that could not be read."""
     wanted = ["file", "plot_id", "alias", "shipment_id", "reference", "kind", "reason"]
     lowered = (
@@ -199,7 +206,7 @@ def _load_plots(db: sql.Database, plots: Spread, paths: dict[str, str]) -> pa.Ta
     # Two formats of one statement may share a name. Files in two folders may not.
     db.execute("""
         CREATE TABLE owned_files AS SELECT file, lower(owner) AS owner, source = 'stem' AS by_stem FROM file_owners
-        WHERE owner <> '' AND lower(owner) IN (SELECT shipment FROM samples);
+        WHERE owner <> '' AND lower(owner) IN (SELECT shipment FROM claimants);
         CREATE TABLE file_names AS SELECT DISTINCT file, lower(name) AS name,
             min(stem) OVER same_name = max(stem) OVER same_name AS is_clear
         FROM spellings WHERE name <> '' WINDOW same_name AS (PARTITION BY lower(name))
@@ -214,7 +221,7 @@ def _text_table(rows: list[tuple[str, str, str]], names: list[str]) -> pa.Table:
 def _find_regions(db: sql.Database, gazetteer: Gazetteer, first_place: int) -> pa.Table:
     """Create `regions(written, place)`, and return those places."""
     meanings: dict[str, tuple[int, ...]] = {}
-    for batch in sql.batches(db, "SELECT DISTINCT written FROM found WHERE may_be_region"):
+    for batch in sql.pieces(db, "SELECT DISTINCT written FROM found WHERE may_be_region"):
         meanings |= {name: entries for name in batch[0].to_pylist() if (entries := tuple(gazetteer.find(name)))}
     places = {entries: first_place + index for index, entries in enumerate(sorted(set(meanings.values())))}
     numbers = np.array([places[entries] for entries in meanings.values()], np.int32)
@@ -232,5 +239,5 @@ def _number_unknown(db: sql.Database, first_place: int, unread: pa.Table) -> Ite
     reasons = list(_UNKNOWN_REASONS)
     if len(unread):
         reasons[reasons.index(_NO_SUCH_NAME)] += f" It may be in a file that was not read. {unread['reason'][0]}"
-    for batch in sql.batches(db, "SELECT written, why_lost FROM unknown ORDER BY place"):
-        yield unknown_table(batch["written"], named(reasons, batch["why_lost"].to_numpy()))
+    for batch in sql.pieces(db, "SELECT written, why_lost FROM unknown ORDER BY place"):
+        yield unknown_table(text(batch["written"]), named(reasons, batch["why_lost"].to_numpy()))

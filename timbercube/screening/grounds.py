@@ -23,7 +23,7 @@ from timbercube.inputs.plots import PLOT_SCHEMA, plot_groups, stream_plots
 from timbercube.inputs.regions import countries
 from timbercube.inputs.sources import Gathered
 from timbercube.reports.phrases import TEXT, either, phrase, rounded, text
-from timbercube.runs.spill import Chunks, Spilled
+from timbercube.runs.large_tables import LargeTable
 from timbercube.screening.watch import Watched
 
 LARGE_HA = 10_000
@@ -76,16 +76,18 @@ def extent_km(bounds: np.ndarray) -> np.ndarray:
 
 
 def plot_tasks(workers: Workers, atlas: Atlas, plots: Gathered, headers: ColumnMap, watched: Step) -> list[Step]:
-    """A task for each group of plot files that can be read on its own. Each gives `Chunks` of plots on the map."""
+    """A task for each group of plot files that can be read on its own. Each gives a table of plots on the map."""
     groups = plot_groups(plots.source) if isinstance(plots.source, list) else [plots.source]
     read = partial(_read_plots, atlas, headers, len(groups) == 1)
     return [workers.task("read-plots", partial(read, workers.portable(group)), watched) for group in groups]
 
 
-def _read_plots(atlas: Atlas, headers: ColumnMap, alone: bool, source: Callable[[], Any], watched: Watched) -> Chunks:
+def _read_plots(
+    atlas: Atlas, headers: ColumnMap, alone: bool, source: Callable[[], Any], watched: Watched
+) -> LargeTable:
     files = source()
     tables = [PLOT_SCHEMA.empty_table()] if files is None else stream_plots(files, headers, alone=alone)
-    return Chunks([Spilled.of(put_on_map(atlas, table, watched)) for table in tables])
+    return LargeTable(put_on_map(atlas, table, watched) for table in tables)
 
 
 def region_table(gazetteer: Gazetteer, regions: Sequence[Sequence[int]]) -> pa.Table:

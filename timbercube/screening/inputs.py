@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from timbercube.execution.workers import Step
+from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.sources import Gathered
 from timbercube.inputs.statements import is_statement
 from timbercube.pipeline.batch import Batch
+from timbercube.pipeline.steps import Pipeline
 from timbercube.runs.result import Run
-from timbercube.screening.claims import path_with_folder
+from timbercube.screening.claims import ClaimNames, path_with_folder
+from timbercube.screening.dealing import Limits, deal_shipments
+from timbercube.screening.grounds import plot_tasks
+from timbercube.screening.watch import Watched
 from timbercube.storage import checksums
-
-
-@dataclass(frozen=True)
-class ScreenOptions:
-    alpha: float
-    watch: list[str]
-    formats: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,15 @@ class ScreenInputs:
         """Their part of the `options` of the run's record."""
         history = [{"name": run.name, "url": run.url, "key": run.record.key} for run in self.history]
         return self.batch.options | ({"history": history} if history else {})
+
+    def deal(self, pipeline: Pipeline, samples: list[Step], watch: list[str], limits: Limits) -> Step:
+        """Read the plots, and deal the batch that the tasks in `samples` read. Returns its `ClaimNames`."""
+        workers, batch, gazetteer = pipeline.workers, self.batch, Gazetteer(self.batch.regions)
+        watched = Watched(watch, gazetteer)
+        names = workers.shared("share-names", ClaimNames(batch.atlas, gazetteer, watched, self.plot_paths))
+        plots = plot_tasks(workers, batch.atlas, self.plots, batch.columns, workers.shared("share-watched", watched))
+        pipeline.deal(partial(deal_shipments, self.history, limits), names, samples=samples, places=plots)
+        return names
 
 
 def with_statements(plots: Gathered, manifest: Gathered) -> Gathered:

@@ -22,6 +22,8 @@ from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REGION_CO
 from timbercube.reports import shipment_reasons as words
 from timbercube.reports.phrases import either, text
 from timbercube.runs import sql
+from timbercube.runs.folder import RunFolder
+from timbercube.runs.parts import part_name, write_part
 from timbercube.runs.result import Run
 
 SUPPLIER_COLUMNS = [
@@ -97,6 +99,11 @@ FROM named LEFT JOIN now USING (supplier) LEFT JOIN earlier USING (supplier) LEF
 WHERE now.shipments > 0 OR earlier_shipments > 0 OR tested_shipments > 0
 ORDER BY name
 """
+
+
+def store_suppliers(folder: RunFolder, run: Run, history: Sequence[Run], _stored: list[None]) -> None:
+    folder.check()
+    write_part(folder.part(part_name("suppliers")), supplier_rows(run, history))
 
 
 def supplier_rows(run: Run, history: Sequence[Run]) -> pa.Table:

@@ -4,22 +4,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from timbercube.execution.scheduling import workers_at
-from timbercube.execution.workers import Workers
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.sources import PlotInput, TableInput
-from timbercube.jobs.compare.blocks import MEMBER_COLUMNS, TABLES, CompareBlock, compare_samples, compare_shipments
+from timbercube.jobs.compare.blocks import TABLES, compare_partition
 from timbercube.jobs.compare.sides import Origin, find_origins, sides_by_genus
 from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
-from timbercube.pipeline.row_blocks import RowBlocks
-from timbercube.runs import groups
-from timbercube.runs.folder import PARTS, RunFolder
-from timbercube.runs.parts import block_rows, part_name
-from timbercube.runs.publishing import REPORT, check_formats, publish, stored_run, table_files
-from timbercube.runs.result import Run, destination
-from timbercube.runs.stored import StoredTables
+from timbercube.pipeline.dealing import deal_groups
+from timbercube.pipeline.steps import Job, Pipeline
+from timbercube.runs.parts import block_rows
+from timbercube.runs.publishing import check_formats, publish
+from timbercube.runs.result import Run
 
 _LISTED = 100
 
@@ -61,41 +57,20 @@ def compare(
     batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs)
     origins = find_origins(Gazetteer(batch.regions), a, b)
     options = {"a": origins[0].name, "b": origins[1].name, "formats": formats} | batch.options
-    out, scratch = destination(out)
-    outputs = [PARTS, REPORT, *table_files(TABLES, formats)]
-    folder = RunFolder(out, "compare", options=options, inputs=batch.record, outputs=outputs, overwrite=overwrite)
-    if not folder.finished:
-        with folder, workers_at(scheduler, [batch.atlas.url], folder.url) as workers:
-            _run(workers, RowBlocks(workers, batch), origins, folder, formats)
-    return Run(out, batch.atlas.cube, scratch=scratch)
+    job = Job("compare", batch.atlas, options, batch.record, TABLES)
+    return job.run(partial(_compare, batch, origins), out, scheduler, overwrite)
 
 
-def _run(
-    workers: Workers, blocks: RowBlocks, origins: tuple[Origin, Origin], folder: RunFolder, formats: list[str]
-) -> None:
-    atlas, done = blocks.atlas, folder.start()
-    block = partial(CompareBlock, atlas, folder, (origins[0].name, origins[1].name))
-    [sides] = workers.keep(
-        "Loading", [workers.task("load-cube", partial(sides_by_genus, atlas, blocks.genera, origins))]
-    )
-    starts = range(0, blocks.rows, block_rows(blocks.rows))
-    tasks = [
-        blocks.task("compare-samples", partial(compare_samples, block(number, start)), start, starts.step, sides)
-        for number, start in enumerate(starts)
-        if part_name("samples", number) not in done
-    ]
-    workers.results("Comparing", tasks)
-
-    stored = StoredTables(folder.part(""), {"samples": len(starts)}, folder.record.format_version)
-    wanted = [*MEMBER_COLUMNS, *groups.value_names(atlas)]
-    gather = partial(groups.store_groups, folder, stored, "samples", "shipment", wanted, block_rows)
-    [firsts] = workers.results("Gathering", [workers.task("gather-groups", gather)])
-    calls = [partial(compare_shipments, block(number, first)) for number, first in enumerate(firsts)]
-    workers.results("Pooling", [workers.task("compare-shipments", call, sides) for call in calls])
-
-    parts = {"samples": len(starts), "members": len(firsts), "shipments": len(firsts)}
-    run = stored_run(folder, atlas.cube, samples=blocks.rows, tables=TABLES, parts=parts, **blocks.record)
-    publish(workers, folder, run, formats, describe=_overview)
+def _compare(batch: Batch, origins: tuple[Origin, Origin], pipeline: Pipeline) -> None:
+    workers, atlas, labs = pipeline.workers, batch.atlas, batch.labs()
+    deal = partial(deal_groups, atlas, "shipment", block_rows, False)
+    outline = pipeline.deal(deal, samples=batch.reading_tasks(workers))
+    load = workers.task("load-cube", partial(sides_by_genus, atlas, outline.genera, origins))
+    [sides] = workers.keep("Loading the cube", [load])
+    compare = partial(compare_partition, atlas, labs, (origins[0].name, origins[1].name))
+    decided = pipeline.decide(compare, ["samples", "members", "shipments"], sides)
+    run = pipeline.stored_run(outline.samples, bridge=labs.bridge.record)
+    publish(workers, pipeline.folder, run, dict.fromkeys(TABLES, decided), describe=_overview)
 
 
 def _overview(run: Run) -> dict[str, Any]:

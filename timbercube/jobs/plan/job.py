@@ -9,26 +9,23 @@ import numpy as np
 import pyarrow as pa
 
 from timbercube.errors import InputError
-from timbercube.execution.scheduling import workers_at
-from timbercube.execution.workers import Workers
 from timbercube.inference.origin.shipments.choosing import chance_of_a_lie, choose, volume_weight
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots
 from timbercube.jobs.plan.paperwork import read_shipments, supplier_records, weigh_claims
 from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
+from timbercube.pipeline.steps import Job, Pipeline
 from timbercube.reports import plans
 from timbercube.reports.phrases import either
-from timbercube.runs.folder import PARTS, RunFolder
 from timbercube.runs.parts import part_name, write_part
-from timbercube.runs.publishing import REPORT, check_formats, publish, stored_run, table_files
-from timbercube.runs.result import Run, destination
+from timbercube.runs.publishing import check_formats, publish
+from timbercube.runs.result import Run
 from timbercube.samples.prepared import with_columns
 from timbercube.screening import tasks
-from timbercube.screening.graph import DealtBatch
+from timbercube.screening.dealing import Limits
 from timbercube.screening.history import HistoryInput, earlier_runs
 from timbercube.screening.inputs import ScreenInputs, listed_names, with_statements
-from timbercube.screening.partitions import MAX_CHECKS, Limits
 
 TABLES = {
     "plan": [
@@ -92,33 +89,23 @@ def plan(
     claimed = with_statements(gather_plots(plots), batch.manifest)
     inputs = ScreenInputs(batch, claimed, Gathered(None, []), earlier_runs(history, out))
     options = {"budget": int(budget), "alpha": alpha, "watch": watch, "seed": seed, "formats": formats} | inputs.options
-    out, scratch = destination(out)
-    outputs = [PARTS, REPORT, *table_files(TABLES, formats)]
-    folder = RunFolder(out, "plan", options=options, inputs=inputs.record, outputs=outputs, overwrite=overwrite)
-    if not folder.finished:
-        with folder, workers_at(None) as workers:
-            weighed, about = _weigh(workers, inputs, watch, alpha)
-            table = _chosen(weighed, inputs.history, int(budget), alpha, seed)
-            folder.start()
-            write_part(folder.part(part_name("plan")), table)
-            run = stored_run(folder, batch.atlas.cube, samples=len(table), tables=TABLES, parts={"plan": 1}, **about)
-            publish(workers, folder, run, formats, describe=_overview)
-    return Run(out, batch.atlas.cube, scratch=scratch)
+    return Job("plan", batch.atlas, options, inputs.record, TABLES).run(partial(_plan, inputs), out, None, overwrite)
 
 
-def _weigh(workers: Workers, inputs: ScreenInputs, watch: list[str], alpha: float) -> tuple[pa.Table, dict[str, Any]]:
-    """Each shipment's claim, resolved as `screen` would, and what the record says of the reading."""
-    batch = inputs.batch
+def _plan(inputs: ScreenInputs, pipeline: Pipeline) -> None:
+    workers, options, batch = pipeline.workers, pipeline.job.options, inputs.batch
     read = partial(read_shipments, batch.atlas.cube.analytes, batch.columns, workers.portable(batch.manifest.source))
-    dealt = DealtBatch(workers, inputs, watch, [workers.task("read-manifest", read)], [], Limits(None, MAX_CHECKS))
-    set_up = workers.task(
-        "load-cube", partial(tasks.set_up, alpha, batch.labs(), None, dealt.outline.genera), dealt.names
-    )
-    weighing = [
-        workers.task("weigh-claims", partial(weigh_claims, partition), set_up, *dealt.needs(partition))
-        for partition in dealt.outline.partitions
-    ]
-    return pa.concat_tables(workers.results("Weighing", weighing)), dealt.outline.about.record
+    names = inputs.deal(pipeline, [workers.task("read-manifest", read)], options["watch"], Limits())
+    set_up = partial(tasks.set_up, options["alpha"], batch.labs(), None, pipeline.outline.genera)
+    screening = workers.task("load-cube", set_up, names)
+    weighing = [pipeline.task("weigh-claims", weigh_claims, each, screening) for each in pipeline.partitions]
+    weighed = pa.concat_tables(workers.results("Weighing", weighing))
+
+    table = _chosen(weighed, inputs.history, options["budget"], options["alpha"], options["seed"])
+    pipeline.folder.start()
+    write_part(pipeline.folder.part(part_name("plan")), table)
+    pipeline.parts["plan"] = 1
+    publish(workers, pipeline.folder, pipeline.stored_run(len(table)), {"plan": []}, describe=_overview)
 
 
 def _chosen(weighed: pa.Table, history: Sequence[Run], budget: int, alpha: float, seed: int) -> pa.Table:

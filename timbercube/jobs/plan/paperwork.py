@@ -10,14 +10,14 @@ from timbercube.inference.origin.testing.blind_spots import blind_spot
 from timbercube.inference.origin.testing.claimed_cells import ClaimedCells
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import LabTable, read_manifest
-from timbercube.pipeline.reading import ReadingNotes, SampleChunks
+from timbercube.pipeline.dealing import Share
+from timbercube.pipeline.reading import ReadingNotes
 from timbercube.reports import plans, reasons
 from timbercube.runs import sql
+from timbercube.runs.large_tables import LargeTable
 from timbercube.runs.result import Run
-from timbercube.runs.spill import Spilled
 from timbercube.samples.prepared import with_columns
 from timbercube.screening import tasks
-from timbercube.screening.partitions import Partition
 
 # A shipment may have several rows, whose claims and genera add up. A row that names none stands for itself.
 _SHIPMENTS = """
@@ -40,7 +40,7 @@ FROM (SELECT number, {_SUPPLIER_KEY} AS key FROM planned) LEFT JOIN (
 """
 
 
-def read_shipments(analytes: list[str], columns: ColumnMap, manifest: Callable[[], Any]) -> SampleChunks:
+def read_shipments(analytes: list[str], columns: ColumnMap, manifest: Callable[[], Any]) -> LargeTable:
     """The manifest as a batch with one blank sample for each shipment."""
     listed = read_manifest(manifest(), columns)
     with sql.database(len(listed)) as db:
@@ -50,13 +50,14 @@ def read_shipments(analytes: list[str], columns: ColumnMap, manifest: Callable[[
     names = {"shipment_id": found["name"], "sample_id": found["name"], "unsampled": np.ones(len(found), bool)}
     rows, shape = with_columns(listed.rows.take(found["first"]), **texts, **names), (len(found), len(analytes))
     table = LabTable(rows, analytes, np.full(shape, np.nan), np.zeros(shape, np.int8)).to_arrow()
-    about = ReadingNotes(listed.columns_used, listed.columns_ignored, listed.notes)
-    return SampleChunks([Spilled.of(with_columns(table, fingerprint=pa.nulls(len(table), pa.uint64())))], about)
+    read = LargeTable([with_columns(table, fingerprint=pa.nulls(len(table), pa.uint64()))])
+    read.about = ReadingNotes(listed.columns_used, listed.columns_ignored, listed.notes)
+    return read
 
 
-def weigh_claims(partition: Partition, screening: tasks.Screening, *inputs: Any) -> pa.Table:
+def weigh_claims(partition: Share, screening: tasks.Screening) -> pa.Table:
     """Each shipment's blind spot if all analytes were measured, and whether a test could reject its claim at all."""
-    block = tasks.block_of(partition, screening, *inputs)
+    block = tasks.block_of(partition, screening)
     test, (every, shipment) = block.test, block.samples.as_every_genus()
     share, can_fail = np.full(len(block.samples), np.nan), block.claims.counts > 0
     for index, rows in every.by_genus():
