@@ -7,7 +7,6 @@ other bytes. That stands just before the footer, where no Parquet reader looks.
 import zipfile
 import zlib
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -59,20 +58,13 @@ def write_part(url: str, table: pa.Table) -> None:
 
 
 def check_part(path: Path) -> None:
-    """Raise unless a part is as `write_part` left it. A file that has not changed is read only once."""
+    """Raise unless a part is as `write_part` left it."""
     try:
-        about = path.stat()
-        is_whole = _has_its_checksum(path, about.st_size, about.st_ctime_ns)
-    except OSError:
-        is_whole = False
-    if not is_whole:
+        body, footer = _split(memoryview(path.read_bytes()))
+    except OSError as error:
+        raise DamagedError(path) from error
+    if body[-4:] != _checksum(body[:-4], footer):
         raise DamagedError(path)
-
-
-@lru_cache(100_000)
-def _has_its_checksum(path: Path, _size: int, _changed: int) -> bool:
-    body, footer = _split(memoryview(path.read_bytes()))
-    return body[-4:] == _checksum(body[:-4], footer)
 
 
 def _split(content: memoryview) -> tuple[memoryview, memoryview]:

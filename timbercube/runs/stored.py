@@ -42,6 +42,7 @@ class StoredTables:
         self._url, self._record, self.is_served = url, record, False
         self._on_disk: dict[str, tuple[list[Path], Download | None]] = {}
         self._contents: dict[str, np.ndarray] = {}
+        self._checked: dict[Path, int] = {}
         self._lock = RLock()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -55,7 +56,7 @@ class StoredTables:
                     is_old = self._record.format_version < FORMAT_VERSION
                     self._on_disk[name] = self._upgraded(name) if is_old else self._fetched(name)
             for path in self._on_disk[name][0]:
-                check_part(path)
+                self._check(path)
         except DamagedError as error:
             raise DamagedError(error.part, self._url) from None
         return self._on_disk[name][0]
@@ -135,6 +136,13 @@ class StoredTables:
         if name not in self._contents:
             self._contents[name] = np.array([_contents(path, ROW_NUMBERS.get(name)) for path in self.paths(name)])
         return self._contents[name]
+
+    def _check(self, path: Path) -> None:
+        """A part is checked again only if its file has changed."""
+        changed = path.stat().st_ctime_ns if path.exists() else 0
+        if self._checked.get(path) != changed:
+            check_part(path)
+            self._checked[path] = changed
 
     def _read(self, path: Path, columns: Sequence[str] | None) -> pa.Table:
         return (_recent_part if self.is_served else read_part)(path, columns)

@@ -16,7 +16,7 @@ def upgraded(name: str, record: RunRecord, stored: Callable[[str], Iterator[pa.T
 
 
 def _to_format_2(name: str, parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Format 2 added row numbers and fingerprints."""
+    """Format 2 added row numbers, fingerprints, and a manifest's rows with no sample."""
     first = 0
     for table in parts:
         if name in ROW_NUMBERS:
@@ -25,4 +25,6 @@ def _to_format_2(name: str, parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
             analytes = [column.removeprefix("value:") for column in values]
             marks = fingerprints(np.column_stack([table[column].to_numpy() for column in values]), analytes)
             table = table.append_column("fingerprint", marks)
+        if name == "samples":
+            table = table.append_column("unsampled", [np.zeros(len(table), bool)])
         yield table
