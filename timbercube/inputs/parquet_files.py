@@ -1,4 +1,4 @@
-"""Open a Parquet file so that it is always closed again."""
+"""Open a Parquet file so that it is always closed again, and refuse a small file that unpacks to a huge one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+
+from timbercube.errors import LimitError
+
+# Real tables and outlines unpack to 3 to 30 times their size.
+MAX_GROWTH = 100
+ALWAYS_UNPACKED_BYTES = 2**25
+_BYTES_PER_LIST_ITEM = 8
+_MOST_ROWS_AT_ONCE = 2**16
 
 
 @contextmanager
@@ -15,3 +24,62 @@ def open_parquet(path: Path, **options: Any) -> Iterator[Any]:
 
     with pa.OSFile(str(path)) as opened, ParquetFile(opened, **options) as file:
         yield file
+
+
+def check_growth(name: str, unpacked_bytes: int, packed_bytes: int) -> None:
+    """Refuse a compressed file of any kind whose content is out of all proportion to it."""
+    if unpacked_bytes > _allowed_bytes(packed_bytes):
+        raise LimitError(
+            f"{name} unpacks to more than the limit of {MAX_GROWTH} times its size. "
+            "Check it for a huge or endlessly repeated value, or give it uncompressed."
+        )
+
+
+def check_unpacked_size(name: str, path: Path) -> None:
+    """`check_growth` for a Parquet file's text and lists. Parquet stores a value once, however often it repeats."""
+    packed = path.stat().st_size
+    with open_parquet(path, buffer_size=2**20, pre_buffer=False) as file:
+        groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+        unpacked, texts = 0, []
+        for at, column in enumerate(file.schema):
+            chunks = [group.column(at) for group in groups]
+            values = sum(chunk.num_values for chunk in chunks)
+            unpacked += values * (column.length + _BYTES_PER_LIST_ITEM * (column.max_repetition_level > 0))
+            if column.physical_type == "BYTE_ARRAY":
+                unpacked += sum(chunk.total_uncompressed_size for chunk in chunks)
+                texts.append((column, chunks))
+        check_growth(name, unpacked, packed)
+
+        # Most columns would fit even if every value were the longest. Only the others are measured.
+        for column, chunks in texts:
+            for group, chunk in enumerate(chunks):
+                longest = _longest_repeat(path, file, group, chunk)
+                at_most = longest * chunk.num_values
+                if at_most <= _allowed_bytes(packed) / (len(texts) * len(groups)) or column.max_repetition_level:
+                    check_growth(name, unpacked := unpacked + at_most, packed)
+                    continue
+                rows = min(max(_allowed_bytes(packed) // 4 // longest, 1), _MOST_ROWS_AT_ONCE)
+                unpacked -= chunk.total_uncompressed_size
+                for batch in file.iter_batches(rows, [group], [column.path], use_threads=False):
+                    check_growth(name, unpacked := unpacked + batch.nbytes, packed)
+
+
+def _allowed_bytes(packed_bytes: int) -> int:
+    return ALWAYS_UNPACKED_BYTES + MAX_GROWTH * packed_bytes
+
+
+def _longest_repeat(path: Path, file: Any, group: int, chunk: Any) -> int:
+    """The most bytes that one value of a column of text can borrow from another."""
+    if "DELTA_BYTE_ARRAY" in chunk.encodings:
+        return chunk.total_uncompressed_size
+    if not chunk.has_dictionary_page or not chunk.num_values:
+        return 0
+    # The first row brings the whole dictionary with it.
+    column = [chunk.path_in_schema]
+    with open_parquet(path, metadata=file.metadata, read_dictionary=column, buffer_size=2**20) as encoded:
+        values = next(encoded.iter_batches(1, [group], column, use_threads=False))[0]
+    while values.type.num_fields:
+        values = values.field(0) if isinstance(values, pa.StructArray) else values.values
+    if isinstance(values, pa.DictionaryArray) and len(values.dictionary):
+        return pc.max(pc.binary_length(values.dictionary)).as_py()
+    return chunk.total_uncompressed_size

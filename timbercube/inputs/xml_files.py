@@ -13,6 +13,9 @@ from timbercube.inputs.encodings import encoding_of
 MAX_NESTING = 64
 # A file that is read whole takes several times its size in memory.
 MAX_WHOLE_BYTES = 2**30
+# One element may hold an outline of two million vertices, as numbers in its text or as its children.
+MAX_WORDS, MAX_CHARACTERS, MAX_PARTS = 6_000_000, 2**27, 2_000_000
+_ELEMENT_LIMITS = f"{MAX_WORDS:,} numbers, {MAX_CHARACTERS:,} characters or {MAX_PARTS:,} parts"
 _BLOCK_CHARACTERS = 2**18
 # Exporters paste names and HTML in as they are, as in "Smith & Sons" and "&nbsp;". A block may end within an entity.
 _AMPERSAND = re.compile(r"(?s)<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos);|#|\w*\Z)(?:\w+;)?")
@@ -24,29 +27,26 @@ def markup_start(path: Path) -> str:
         return file.read(2**14).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").decode("latin-1")
 
 
-def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[Element]:
-    """Each element with one of these tags, once it is complete, or the root if `tags` is empty.
+def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[tuple[Element, Element | None]]:
+    """Each element with one of these tags, once it is complete, or the root if `tags` is empty; and its parent.
 
     Tags lose their namespace prefixes, which exporters vary and often forget to declare.
     """
     if not tags and path.stat().st_size > MAX_WHOLE_BYTES:
         raise LimitError(f"{name} has more than the limit of {MAX_WHOLE_BYTES:,} bytes. Split it.")
     builder, parser = TreeBuilder(), expat.ParserCreate()
-    complete: list[Element] = []
-    depth = 0
+    complete: list[tuple[Element, Element | None]] = []
+    unfinished: list[Element] = []
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth
-        if (depth := depth + 1) > MAX_NESTING:
+        if len(unfinished) == MAX_NESTING:
             raise LimitError(f"{name} is nested past the limit of {MAX_NESTING} levels. Export it as a flat list.")
-        builder.start(tag.rpartition(":")[2], attributes)
+        unfinished.append(builder.start(tag.rpartition(":")[2], attributes))
 
     def end(tag: str) -> None:
-        nonlocal depth
-        depth -= 1
-        element = builder.end(tag.rpartition(":")[2])
-        if element.tag in tags or not (tags or depth):
-            complete.append(element)
+        element = builder.end(unfinished.pop().tag)
+        if element.tag in tags or not (tags or unfinished):
+            complete.append((element, unfinished[-1] if unfinished else None))
 
     def refuse(*_: object) -> None:
         raise InputError(f"{name} has a DOCTYPE, which can name other files. Remove it.")
@@ -56,12 +56,22 @@ def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[Element]:
     try:
         with path.open(encoding=_encoding(path)) as file:
             block, more = file.read(_BLOCK_CHARACTERS).lstrip(), True
+            words = characters = 0  # since the last tag
             while more:
                 more = bool(block)
                 parser.Parse(_AMPERSAND.sub(_escaped, block) if "&" in block else block, not more)
-                for element in complete:
-                    yield element
-                    element.clear()
+                if "<" in block:
+                    words = characters = 0
+                else:
+                    words, characters = words + len(block.replace(",", " ").split()), characters + len(block)
+                if words > MAX_WORDS or characters > MAX_CHARACTERS or max(map(len, unfinished), default=0) > MAX_PARTS:
+                    raise LimitError(
+                        f"{name} has an element past the limit of {_ELEMENT_LIMITS}. Simplify or split it."
+                    )
+                for element, parent in complete:
+                    yield element, parent
+                    if parent is not None:
+                        element.clear()
                 complete.clear()
                 block = file.read(_BLOCK_CHARACTERS)
     except (expat.ExpatError, LookupError, UnicodeError) as error:

@@ -10,6 +10,7 @@ from timbercube.inputs.plots import fetch_plots, stream_plots
 from timbercube.inputs.plots.overlaps import overlap_remarks
 from timbercube.inputs.plots.reading import sentences
 from timbercube.inputs.plots.selection import REPORT_START
+from timbercube.inputs.plots.traces import without_followed_links
 from timbercube.locations import Location
 from timbercube.reports.tables import write_csv
 from timbercube.storage import check_output_file
@@ -49,7 +50,7 @@ def check_plots(
     if out is not None:
         check_output_file(out, "a plot report", [".csv"], REPORT_START)
     source = plots if isinstance(plots, pd.DataFrame | pd.Series | dict) else fetch_plots(plots)
-    checked = pa.concat_tables(stream_plots(source, columns))
+    checked = without_followed_links(pa.concat_tables(stream_plots(source, columns)))
     report = {name: checked[name] for name in COLUMNS}
     report["reason"] = sentences(checked["reason"], pa.array(overlap_remarks(checked), pa.large_string()))
     if out is not None:

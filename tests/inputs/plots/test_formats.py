@@ -343,3 +343,47 @@ def test_a_placemark_has_its_name_however_the_exporter_wrote_it(tmp_path, naming
     placemark = f"<Placemark>{naming}<Point><coordinates>25.5,57</coordinates></Point></Placemark>"
     (tmp_path / "a.kml").write_text(kml(placemark), "utf-8")
     assert read(tmp_path).table.plot_id.tolist() == ["Bērzs & Sons 1"]
+
+
+def test_plain_shapes_in_a_file_are_read_as_they_are_from_a_mapping(tmp_path):
+    holed = polygon(ring(), ring(25.501, 57.0005, 0.001))
+    heights = polygon([[*vertex, 0] for vertex in ring()])
+    shapes = [polygon(), point(-1e-3, 5), holed, None, {"type": "MultiPolygon", "coordinates": [[ring(26)]]}, heights]
+    shapes += [polygon([]), {"type": "Point", "coordinates": ring()}, polygon(ring()[:-1]), point(None), point(25, 57)]
+    plots = collection(*map(feature, shapes))
+    (tmp_path / "p.geojson").write_text(json.dumps(plots, indent=1))
+    found, expected = read(tmp_path / "p.geojson"), read_plots(plots)
+    assert found.wkb == expected.wkb
+    assert found.table.reason.tolist() == expected.table.reason.tolist()
+    assert ["TRACES counts" in reason for reason in found.table.reason] == [shape is holed for shape in shapes]
+    assert found.table.outcome[2] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("names", "ids"),
+    [
+        (["", ""], ["LV-1", "LV-2"]),
+        (["Boundary", "Boundary"], ["LV-1", "LV-2"]),
+        (["Untitled Polygon", "B"], ["LV-1", "B"]),
+    ],
+)
+def test_a_placemark_without_a_name_of_its_own_takes_its_folders(tmp_path, names, ids):
+    shape = "<Point><coordinates>25.5,57</coordinates></Point>"
+    folders = (
+        f"<Folder><name>LV-{number}</name><Placemark><name>{name}</name>{shape}</Placemark></Folder>"
+        for number, name in enumerate(names, 1)
+    )
+    (tmp_path / "p.kml").write_text(kml("".join(folders)))
+    assert read(tmp_path / "p.kml").table.plot_id.tolist() == ids
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [(r"56\'b0 57\'92 N\tab 25\'b0 24\'92 E", 2), (r"57.{\b 12345}\cell 25.{\i 54321}", 2), ("Invoice", 1)],
+)
+def test_a_letter_in_rtf_is_named_if_it_gives_coordinates(tmp_path, text, rows):
+    (tmp_path / "letter.rtf").write_text(r"{\rtf1\ansi{\fonttbl{\f0 Arial;}}\f0 " + text + "}")
+    (tmp_path / "p.geojson").write_text(json.dumps(point()))
+    table = read(tmp_path).table
+    assert len(table) == rows
+    assert table.reason.str.contains("documents are not read").sum() == rows - 1

@@ -8,6 +8,7 @@ import pytest
 import shapely
 
 from tests.inputs.plots.samples import collection, feature, polygon, ring
+from timbercube import check_plots
 from timbercube.errors import InputError
 from timbercube.inputs.plots import fetch_plots, stream_plots
 from timbercube.inputs.statements import is_statement, read_statements
@@ -104,3 +105,24 @@ def test_ground_that_a_statement_does_not_give_is_an_error_row(saved, more, caus
 def test_an_answer_without_commodities_is_refused(saved):
     with pytest.raises(InputError, match="no TRACES statement"):
         plots_of(saved(""))
+
+
+@pytest.mark.parametrize("in_base64", [True, False])
+def test_a_statement_saved_as_json_is_read_as_its_xml_is(tmp_path, in_base64):
+    plots = collection(feature(polygon(), ProductionPlace="A"))
+    located = base64.b64encode(json.dumps(plots).encode()).decode() if in_base64 else plots
+    goods = {
+        "descriptors": {"goodsMeasure": {"volume": 12.5}},
+        "producers": [{"country": "LV", "geometryGeojson": located}],
+    }
+    (tmp_path / "dds.json").write_text(json.dumps({"statement": {"referenceNumber": "26A", "commodities": [goods]}}))
+    (file,) = fetch_plots(tmp_path)
+    assert plots_of(file)[["plot_id", "country", "reference", "outcome"]].values.tolist() == [["A", "LV", "26A", "ok"]]
+    assert read_statements(file)[0].volume_m3 == "12.5"
+
+
+def test_a_link_to_a_statement_in_another_file_is_no_error(saved, tmp_path):
+    saved(commodity(producer("LV", geolocation("A")))).path.rename(tmp_path / "first.xml")
+    link = "<r:associateStatement><r:referenceNumber>26lvtest000001</r:referenceNumber></r:associateStatement>"
+    saved(commodity("") + link, head="<r:referenceNumber>26TRADER</r:referenceNumber>")
+    assert check_plots(tmp_path)[["plot_id", "outcome"]].values.tolist() == [["A", "ok"]]

@@ -88,7 +88,7 @@ def read_gpx_or_gml(name: str, path: Path, kind: str, attributes: Attributes) ->
 
     with _private(name, kind.upper(), {}) as stem:
         copy, start, linked = f"{stem}.{kind}", _XML_STARTS[kind], False
-        for root in elements(name, path, ()):
+        for root, _ in elements(name, path, ()):
             for element in root.iter():
                 linked |= "member" in element.tag.lower() and any(key.endswith("href") for key in element.attrib)
                 element.attrib = {key: value for key, value in element.items() if _is_kept(key, value)}

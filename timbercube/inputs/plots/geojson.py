@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from timbercube.errors import InputError
 from timbercube.inputs.encodings import UTF_8, encoding_of
 from timbercube.inputs.plots import limits
 from timbercube.inputs.plots.attributes import Attributes
-from timbercube.inputs.plots.features import Features
+from timbercube.inputs.plots.features import BATCH_ROWS, Features
 from timbercube.inputs.plots.gdal import read_esri_json
-from timbercube.inputs.plots.mappings import KINDS, Unusable, from_mappings
+from timbercube.inputs.plots.mappings import KINDS, Unusable, from_mappings, with_properties
+from timbercube.inputs.plots.plain_shapes import plain_wkb
 
 _ESRI = re.compile(rb'"esri(Geometry|FieldType)|"(rings|paths|spatialReference)"\s*:')
+_BATCH_BYTES = 2**23
+_BLOCK_BYTES = 2**24
 
 
 class _Document(msgspec.Struct):
@@ -24,6 +28,17 @@ class _Document(msgspec.Struct):
 
     features: list[msgspec.Raw] | None = None
     crs: Any = None
+
+
+class _Geometry(msgspec.Struct, gc=False):
+    type: str = ""
+    coordinates: msgspec.Raw = msgspec.Raw()
+
+
+class _Feature(msgspec.Struct, gc=False):
+    geometry: _Geometry | None
+    properties: dict[str, Any] | None = None
+    id: Any = None
 
 
 def read_geojson(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:
@@ -38,9 +53,6 @@ def read_json(name: str, content: bytes, attributes: Attributes) -> Iterator[Fea
     """GeoJSON, or the JSON that ArcGIS writes."""
     text = memoryview(content)
     text = text[3:] if text[:3] == codecs.BOM_UTF8 else text
-    if _ESRI.search(text[: 2**16]) and b'"coordinates"' not in content:
-        yield from read_esri_json(name, text, attributes)
-        return
     try:
         try:
             document = msgspec.json.decode(text, type=_Document | list[msgspec.Raw])
@@ -50,11 +62,21 @@ def read_json(name: str, content: bytes, attributes: Attributes) -> Iterator[Fea
                 text = memoryview(re.sub(word + rb"(?=\s*[,\]}])", b"null", text))
             document = msgspec.json.decode(text, type=_Document | list[msgspec.Raw])
         document = _Document(document) if isinstance(document, list) else document
-        if document.features is None:
+        spans = [msgspec.Raw(text)] if document.features is None else document.features
+        limits.check_plots(name, len(spans))
+        sizes = np.fromiter(map(len, spans), np.int64, len(spans))
+        for row in np.flatnonzero(sizes > limits.VERTICES):
+            _check_size(name, memoryview(spans[row]))
+        if _ESRI.search(text[: 2**16]) and b'"coordinates"' not in content:
+            yield from read_esri_json(name, text, attributes)
+        elif document.features is None:
             yield from read_mapping(name, msgspec.json.decode(text), attributes)
         else:
-            limits.check_plots(name, len(document.features))
-            yield from from_mappings(_decoded(document.features), attributes, _crs(name, document.crs))
+            crs = _crs(name, document.crs)
+            batch_of = np.arange(len(spans)) // BATCH_ROWS + np.cumsum(sizes) // _BATCH_BYTES
+            starts = np.flatnonzero(np.diff(batch_of, prepend=-1)).tolist()
+            for start, stop in zip(starts, [*starts[1:], len(spans)], strict=False):
+                yield from _read_batch(spans[start:stop], attributes, crs)
     except msgspec.DecodeError as error:
         raise InputError(f"{name} is not GeoJSON ({error}). Export it again.") from None
 
@@ -70,13 +92,40 @@ def read_mapping(name: str, mapping: dict[str, Any], attributes: Attributes) -> 
     return from_mappings(members, attributes, _crs(name, mapping.get("crs")))
 
 
-def _decoded(spans: list[msgspec.Raw]) -> Iterator[Any]:
-    decode = msgspec.json.Decoder().decode
-    for span in spans:
-        try:
-            yield decode(span)
-        except msgspec.DecodeError as error:
-            yield Unusable(f"The feature cannot be read ({error}). Export it again.")
+def _check_size(name: str, feature: memoryview) -> None:
+    """Refuse a huge feature by its punctuation: as Python objects it would take twenty times its size."""
+    limits.check(name, len(feature), limits.FEATURE_BYTES, "bytes in one plot", "Simplify the outline.")
+    lists = values = 0
+    for start in range(0, len(feature), _BLOCK_BYTES):
+        block = bytes(feature[start : start + _BLOCK_BYTES])
+        lists, values = lists + block.count(b"[") + block.count(b"{"), values + block.count(b",")
+        # A vertex is a list of up to four numbers, and each ring of four or more vertices adds a list.
+        limits.check_vertices(name, max(lists * 4 // 5, values // 4))
+
+
+def _read_batch(spans: list[msgspec.Raw], attributes: Attributes, crs: str) -> Iterator[Features]:
+    try:
+        features = msgspec.json.decode(b"[" + b",".join(spans) + b"]", type=list[_Feature])
+    except msgspec.DecodeError:
+        return from_mappings(map(_decoded, spans), attributes, crs)
+    absent = _Geometry()
+    written = [feature.geometry or absent for feature in features]
+    geometries: list[Any] = plain_wkb([each.type for each in written], [each.coordinates for each in written])
+    others = ((shape or _geometry_of(span)) for shape, span in zip(geometries, spans, strict=True))
+    properties, ids = [feature.properties or {} for feature in features], [feature.id for feature in features]
+    return iter([with_properties(others if None in geometries else geometries, properties, ids, attributes, crs)])
+
+
+def _geometry_of(span: msgspec.Raw) -> Any:
+    feature = _decoded(span)
+    return feature if isinstance(feature, Unusable) else feature["geometry"]
+
+
+def _decoded(span: msgspec.Raw) -> Any:
+    try:
+        return msgspec.json.decode(span)
+    except msgspec.DecodeError as error:
+        return Unusable(f"The feature cannot be read ({error}). Export it again.")
 
 
 def _crs(name: str, member: Any) -> str:

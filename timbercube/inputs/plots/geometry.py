@@ -34,7 +34,7 @@ class Shapes:
     ) -> None:
         self.given, self.declared_ha = given, declared_ha
         self.measures, self.notes, self.faults = measures, notes, faults
-        self.pending = faults == ""
+        self.pending, self.has_holes = faults == "", np.zeros(len(given), bool)
         self.rewritten: list[tuple[np.ndarray, pa.Array]] = []
 
     def run(self, system_of: np.ndarray, systems: Sequence[str]) -> pa.Array:
@@ -143,6 +143,8 @@ class Shapes:
         changed = np.flatnonzero(self.pending & ~(sound & unchanged))
         self.rewritten.append((changed, pa.array(shapely.to_wkb(shapes[changed]), pa.large_binary())))
         rows = np.flatnonzero(self.pending)
+        parts, owner = shapely.get_parts(shapes[rows], return_index=True)
+        self.has_holes[rows[owner[shapely.get_num_interior_rings(parts) > 0]]] = True
         self._accept(rows, _measure(shapes[rows]))
 
     def _assemble(self) -> pa.Array:

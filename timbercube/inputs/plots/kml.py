@@ -3,6 +3,8 @@
 import html
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,18 +13,45 @@ from timbercube.inputs.plots import limits
 from timbercube.inputs.plots.attributes import PLACEMARK_ID, Attributes
 from timbercube.inputs.plots.features import Features
 from timbercube.inputs.plots.mappings import Unusable, from_mappings
-from timbercube.inputs.xml_files import elements
+from timbercube.inputs.xml_files import MAX_NESTING, elements
 
 _SHAPES = ("Point", "LineString", "LinearRing", "Polygon", "Track", "MultiGeometry", "MultiTrack")
 _ROW = re.compile(r"<tr[^<>]*>\s*<t[dh][^<>]*>([^<>]+)</t[dh]>\s*<td[^<>]*>(?!&lt;Null)([^<>]*)</td>\s*</tr>", re.I)
+_UNTITLED = re.compile(r"\s*(Untitled (Polygon|Path|Placemark)|$)")
+_PLACEMARKS_COMPARED = 1000
 _LINK = "A NetworkLink points to another file, which is never opened. Save the linked places in the KML itself."
 
 
 def read_kml(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:
     limits.check(name, path.stat().st_size, limits.FILE_BYTES, "bytes")
     placemarks = elements(name, path, ("Placemark", "NetworkLink"))
-    mappings = ({"properties": _properties(each), "geometry": _geometry(each)} for each in placemarks)
-    return from_mappings(mappings, attributes)
+    folder_name = lru_cache(MAX_NESTING)(_folder_name)
+    mappings = (
+        {"properties": _properties(each), "geometry": _geometry(name, each), "folder": folder_name(parent)}
+        for each, parent in placemarks
+    )
+    return from_mappings(_named_by_folders(mappings), attributes)
+
+
+def _folder_name(parent: ElementTree.Element | None) -> str:
+    name = "" if parent is None else parent.findtext("name", "").strip()
+    return re.sub(r"(?i)\.km[lz]$", "", name)
+
+
+def _named_by_folders(mappings: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Where folders tell the placemarks apart, one without a name of its own takes its folder's.
+
+    A name that every placemark has, such as "Boundary", is not its own. Nor is the one that Google Earth offers.
+    """
+    first = list(islice(mappings, _PLACEMARKS_COMPARED))
+    by_folder = len({each["folder"] for each in first}) > 1 or len(first) == 1
+    names = {each["properties"]["name"] for each in first}
+    not_own = {None, "", *(names if len(names) == 1 < len(first) else ())}
+    for each in chain(first, mappings):
+        name = each["properties"]["name"]
+        if by_folder and each["folder"] and (name in not_own or _UNTITLED.match(name)):
+            each["properties"]["name"] = each["folder"]
+        yield each
 
 
 def _properties(placemark: ElementTree.Element) -> dict[str, Any]:
@@ -36,9 +65,10 @@ def _properties(placemark: ElementTree.Element) -> dict[str, Any]:
     return properties | {data.get("name", ""): data.text for data in placemark.iter("SimpleData")}
 
 
-def _geometry(placemark: ElementTree.Element) -> dict[str, Any] | Unusable | None:
+def _geometry(name: str, placemark: ElementTree.Element) -> dict[str, Any] | Unusable | None:
     if placemark.tag == "NetworkLink":
         return Unusable(_LINK)
+    limits.check_vertices(name, sum((each.text or "").count(",") for each in placemark.iter("coordinates")) // 2)
     try:
         shapes = _shapes(placemark)
     except ValueError:

@@ -4,6 +4,7 @@ from timbercube.errors import LimitError
 
 PLOTS = 10_000_000
 VERTICES = 2_000_000
+FEATURE_BYTES = 2**27
 NESTING = 64
 FILE_BYTES = 2**32
 UNPACKED_BYTES = 2**30
@@ -18,6 +19,10 @@ def check(place: str, count: int, limit: int, what: str, remedy: str = "Split it
 
 def check_plots(place: str, count: int) -> None:
     check(place, count, PLOTS, "plots")
+
+
+def check_vertices(place: str, count: int) -> None:
+    check(place, count, VERTICES, "vertices in one plot", "Simplify the outline.")
 
 
 def too_deep(place: str) -> LimitError:

@@ -24,23 +24,29 @@ class Unusable(Exception):
 
 
 def from_mappings(mappings: Iterable[Any], attributes: Attributes, crs: str = "") -> Iterator[Features]:
-    remaining, ids, records = iter(mappings), [], []
-
-    def geometries() -> Iterator[Any]:
+    remaining = iter(mappings)
+    while True:
+        shapes, properties, ids = [], [], []
         for feature in islice(remaining, BATCH_ROWS):
             if not isinstance(feature, dict):
                 feature = {"geometry": feature if isinstance(feature, Unusable) else None}
-            properties = feature.get("properties")
-            records.append(properties if isinstance(properties, dict) else {})
+            shapes.append(_packed_if_sound(feature.get("geometry", feature)))
+            properties.append(own if isinstance(own := feature.get("properties"), dict) else {})
             ids.append(feature.get("id"))
-            yield feature.get("geometry", feature)
+        if not shapes:
+            return
+        yield with_properties(shapes, properties, ids, attributes, crs)
 
-    while len(batch := from_geometries(geometries())):
-        headers = attributes.wanted(sorted(key for key in set().union(*records) if isinstance(key, str)))
-        columns: list[tuple[str, Column]] = [(header, [record.get(header) for record in records]) for header in headers]
-        columns += [(OWN_ID, ids)] * (ids.count(None) < len(ids))
-        yield attributes.fill(replace(batch, crs=crs), columns)
-        ids, records = [], []
+
+def with_properties(
+    geometries: Iterable[Any], properties: list[dict[str, Any]], ids: list[Any], attributes: Attributes, crs: str
+) -> Features:
+    """A batch of features, from each one's geometry, properties and own id."""
+    headers = attributes.wanted(sorted(key for key in set().union(*properties) if isinstance(key, str)))
+    columns: list[tuple[str, Column]] = [(header, [each.get(header) for each in properties]) for header in headers]
+    if ids.count(None) < len(ids):
+        columns.append((OWN_ID, ids))
+    return attributes.fill(replace(from_geometries(geometries), crs=crs), columns)
 
 
 def from_geometries(geometries: Iterable[Any]) -> Features:
@@ -49,14 +55,20 @@ def from_geometries(geometries: Iterable[Any]) -> Features:
     notes: dict[int, str] = {}
     faults: dict[int, str] = {}
     for geometry in geometries:
-        try:
-            shapes.append(geometry if type(geometry) is bytes else _pack(geometry, _vertex, 0))
-        except (struct.error, TypeError, LookupError, OverflowError):
-            shape, remark = _pack_leniently(geometry)
+        if type(geometry) is not bytes and type(geometry := _packed_if_sound(geometry)) is not bytes:
+            geometry, remark = _pack_leniently(geometry)
             if remark:
-                (notes if shape else faults)[len(shapes)] = remark
-            shapes.append(shape)
+                (notes if geometry else faults)[len(shapes)] = remark
+        shapes.append(geometry)
     return replace(Features.from_wkb(shapes), notes=notes, faults=faults)
+
+
+def _packed_if_sound(geometry: Any) -> Any:
+    """WKB, which takes a tenth of the memory, or the geometry as it is. Shapely's `shape` takes five times as long."""
+    try:
+        return _pack(geometry, _vertex, 0)
+    except (struct.error, TypeError, LookupError, OverflowError):
+        return geometry
 
 
 def _pack(geometry: Any, vertex: Callable[..., bytes], depth: int) -> bytes:

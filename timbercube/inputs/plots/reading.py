@@ -28,6 +28,7 @@ PLOT_SCHEMA = pa.schema(
         ("plot_id", _TEXT),
         ("alias", _TEXT),  # its ProductionPlace, which a claim may use in place of the id
         ("reference", _TEXT),  # of the TRACES statement that holds it
+        ("linked", _TEXT),  # for a row that is only a link, the statement whose plots this one inherits
         ("kind", _TEXT),  # plot; country, where only that is known; or file, for one that was not read
         ("shipment_id", _TEXT),
         ("country", _TEXT),
@@ -41,6 +42,7 @@ PLOT_SCHEMA = pa.schema(
     ]
 )
 _SHARED_ID = "Several features of the file share this id; a claim that names it covers them all."
+_HOLES = "The outline has holes. They are left out here, but TRACES counts all the ground within the outer boundary."
 
 
 @dataclass
@@ -81,6 +83,7 @@ def _tabulate(found: Survey) -> pa.Table:
         (faults if explained else notes)[rows] += " " + remark
         far[rows] = not explained
     failed = faults != ""
+    notes[found.has_holes & ~whole_country] += " " + _HOLES
     found.measures[:, failed] = np.nan
     of_batches = pa.array([batch.remark for batch in found.batches], _TEXT)
     batch_of = np.repeat(np.arange(len(of_batches)), [len(batch) for batch in found.batches])
@@ -90,6 +93,7 @@ def _tabulate(found: Survey) -> pa.Table:
         "plot_id": ids,
         "alias": found.text("alias"),
         "reference": found.text("reference"),
+        "linked": found.text("linked"),
         "kind": pa.array(KINDS, _TEXT).take(found.kinds),
         "shipment_id": found.text("shipment_id"),
         "country": country,

@@ -8,6 +8,8 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from striprtf.striprtf import rtf_to_text
+
 from timbercube.inputs.encodings import encoding_of
 
 SIDE_CARS = (".shx", ".dbf", ".prj", ".cpg")
@@ -38,7 +40,8 @@ _NEVER = re.compile(
     r"\.(shp\.xml|aux\.xml|qmd|qml|sld|qix|qpj|[sf]b[nx]|ai[nh]|atx|[im]xs|lyrx?|qg[sz]|mxd|aprx|xsd|gfs|lock|gpkg-shm"
     r"|jpe?g|png|gif|bmp|heic|webp|svg|tiff?|ico|[tjp][fg]w|ovr|dae|mp4|mov|pptx?)$|^(thumbs\.db|desktop\.ini)$"
 )
-DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".msg")
+DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".msg")
+DOCUMENT_STARTS = (b"%PDF", b"{\\rtf")
 _NAMED_FOR_PLOTS = re.compile(r"(?<![a-z])(plots?|parcels?|polygons?|coord|koord|geo-?(loc|data|json)|gps|boundar)")
 REPORT_START = b'"file","plot_id","outcome","lon","lat","area_ha","reason"'
 _SEARCHED_BYTES = 2**20
@@ -64,7 +67,7 @@ def might_hold_plots(name: str, path: Path) -> bool:
         return True
     with path.open("rb") as file:
         start = file.read(_SEARCHED_BYTES)
-    if name.endswith(DOCUMENTS) or start.startswith(b"%PDF"):
+    if name.endswith(DOCUMENTS) or start.startswith(DOCUMENT_STARTS):
         # A scan or a map has no text to show what it is, so the name counts too.
         return bool(_NAMED_FOR_PLOTS.search(name) or _POSITIONS.search(_document_text(path, start)))
     text = start.decode(encoding_of(path), "ignore")
@@ -83,6 +86,8 @@ def _document_text(path: Path, start: bytes) -> str:
                     return _without_tags(body.read(16 * _SEARCHED_BYTES).decode(errors="ignore"))
         if b"%PDF" in start[:1024]:
             return _pdf_text(path)
+        if start.startswith(b"{\\rtf"):
+            return rtf_to_text(start.decode("latin-1"), errors="ignore")
     except Exception:
         return ""
     # Old Word files and Outlook's messages hold their text as it is, in one or two bytes for a letter.

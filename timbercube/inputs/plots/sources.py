@@ -19,16 +19,17 @@ import pyarrow as pa
 from timbercube import storage
 from timbercube.errors import InputError, LimitError, NotFoundError
 from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
+from timbercube.inputs.parquet_files import check_growth, check_unpacked_size
 from timbercube.inputs.plots import gdal, limits, wkb
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import Features, stand_in
 from timbercube.inputs.plots.geojson import read_geojson, read_mapping
 from timbercube.inputs.plots.kml import read_kml
-from timbercube.inputs.plots.selection import DOCUMENTS, SIDE_CARS, might_hold_plots, worth_opening
+from timbercube.inputs.plots.selection import DOCUMENT_STARTS, DOCUMENTS, SIDE_CARS, might_hold_plots, worth_opening
 from timbercube.inputs.plots.tables import read_frame, read_parquet, read_table
 from timbercube.inputs.plots.traces import read_statement_plots
 from timbercube.inputs.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
-from timbercube.inputs.statements import STATEMENT_TAGS
+from timbercube.inputs.statements import is_statement
 from timbercube.inputs.xml_files import markup_start
 from timbercube.locations import Location, public_url
 from timbercube.storage import InputFile
@@ -89,8 +90,7 @@ def _checked(name: str, reader: Generator[Features, None, None]) -> Iterator[Fea
     try:
         for batch in filter(len, reader):
             limits.check_plots(name, count := count + len(batch))
-            vertices = wkb.layout(batch.wkb)[2].max() // wkb.VERTEX_BYTES
-            limits.check(name, vertices, limits.VERTICES, "vertices in one plot", "Simplify the outline.")
+            limits.check_vertices(name, wkb.layout(batch.wkb)[2].max() // wkb.VERTEX_BYTES)
             yield from batch.split()
     except RecursionError:
         raise limits.too_deep(name) from None
@@ -113,6 +113,7 @@ def _in_memory(source: PlotsInMemory, attributes: Attributes) -> Generator[Featu
 class _Unpacked:
     """What one archive, with those inside it, has unpacked so far, and how many of them are open."""
 
+    packed_size: int = 0
     size: int = 0
     members: int = 0
     depth: int = 0
@@ -165,16 +166,19 @@ def _read(
     elif start.startswith(b"SQLite format 3"):
         yield from gdal.read_geopackage(file.name, file.path, attributes)
     elif start.startswith(b"PAR1"):
+        check_unpacked_size(file.name, file.path)
         yield from read_parquet(file, attributes)
-    elif text.startswith("<") or suffix in (".kml", ".gpx", ".gml"):
-        yield from _read_xml(file, text, attributes)
-    elif text.startswith(("{", "[")) or suffix in (".geojson", ".json"):
-        yield from read_geojson(file.name, file.path, attributes)
-    elif suffix in DOCUMENTS or start.startswith(b"%PDF"):
+    elif is_statement(file.path):
+        yield from read_statement_plots(file, attributes)
+    elif suffix in DOCUMENTS or start.startswith(DOCUMENT_STARTS):
         raise InputError(
             f"{file.name} may hold plots, going by its name or its text, but documents are not read. {_FORMS} "
             "If it holds no plots but those of the other files, move it elsewhere."
         )
+    elif text.startswith("<") or suffix in (".kml", ".gpx", ".gml"):
+        yield from _read_xml(file, text, attributes)
+    elif text.startswith(("{", "[")) or suffix in (".geojson", ".json"):
+        yield from read_geojson(file.name, file.path, attributes)
     elif suffix in _TEXT_TABLES:
         yield from read_table(file, attributes)
     else:
@@ -186,8 +190,6 @@ def _read_xml(file: InputFile, start: str, attributes: Attributes) -> Iterator[F
     root = first[1] if first else "kml"
     if root in ("kml", "Document", "Folder", "Placemark"):
         return read_kml(file.name, file.path, attributes)
-    if STATEMENT_TAGS.search(start):
-        return read_statement_plots(file, attributes)
     if root == "gpx" or "opengis.net/gml" in start:
         return gdal.read_gpx_or_gml(file.name, file.path, "gpx" if root == "gpx" else "gml", attributes)
     raise InputError(f"{file.name} is XML of the kind <{root[:40]}>, not KML, GPX, GML or a TRACES statement. {_FORMS}")
@@ -220,6 +222,8 @@ def _unpack(file: InputFile, folder: Path, unpacking: _Unpacked) -> list[InputFi
             unpacking.size += sum(entry.file_size for entry in archive.infolist())
             limits.check(file.name, unpacking.members, limits.ARCHIVE_MEMBERS, "files")
             limits.check(file.name, unpacking.size, limits.UNPACKED_BYTES, "bytes when unpacked")
+            unpacking.packed_size = unpacking.packed_size or file.path.stat().st_size
+            check_growth(file.name, unpacking.size, unpacking.packed_size)
             for number, entry in enumerate(archive.infolist()):
                 inner = entry.filename.replace("\\", "/")
                 if worth_opening(inner) and not entry.is_dir():

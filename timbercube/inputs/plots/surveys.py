@@ -43,6 +43,7 @@ class Survey:
     measures: np.ndarray
     notes: np.ndarray
     faults: np.ndarray
+    has_holes: np.ndarray
 
     def is_kind(self, kind: str) -> np.ndarray:
         return self.kinds == KINDS.index(kind)
@@ -112,9 +113,13 @@ def _survey(piece: list[_FeatureRun]) -> Survey:
     declared_ha = np.concatenate([batch.area_ha for batch in batches])
     measures = np.full((len(MEASURES), count), np.nan)
 
+    has_holes = np.zeros(count, bool)
+
     def run(rows: slice) -> pa.Array:
         batch = Shapes(given[rows].combine_chunks(), declared_ha[rows], measures[:, rows], notes[rows], faults[rows])
-        return batch.run(system_of[rows], systems)
+        checked = batch.run(system_of[rows], systems)
+        has_holes[rows] = batch.has_holes
+        return checked
 
     with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
         wkb = pa.chunked_array(pool.map(run, _slices(given)))
@@ -122,7 +127,7 @@ def _survey(piece: list[_FeatureRun]) -> Survey:
     file_of = np.repeat([files[batch.file] for batch in piece], lengths)
     positions = np.arange(1, count + 1) + np.repeat([batch.start for batch in piece] - starts, lengths)
     kinds = np.repeat([KINDS.index(batch.kind) for batch in batches], lengths)
-    return Survey(list(files), file_of, positions, batches, kinds, wkb, measures, notes, faults)
+    return Survey(list(files), file_of, positions, batches, kinds, wkb, measures, notes, faults, has_holes)
 
 
 def _systems(batches: list[Features]) -> tuple[list[str], np.ndarray]:

@@ -19,18 +19,24 @@ from timbercube.storage import InputFile
 
 
 def read_statement_plots(file: InputFile, attributes: Attributes) -> Iterator[Features]:
-    statements = read_statements(file)
-    for statement in statements:
+    """A link to another statement is a faulty row, until the whole input is known: see `without_followed_links`."""
+    for statement in read_statements(file):
         title = f"Statement {statement.reference or file.name}"
         # Commodities often share their producers.
         batches = [batch for each in dict.fromkeys(statement.producers) for batch in _plots(title, each, attributes)]
         for linked in statement.linked:
-            if all(other.reference != linked for other in statements):
-                fault = f"{title} refers to statement {linked} for more plots. Claim that one's plots instead."
-                batches.append(_faulty(fault, plot_id=f"statement {linked}"))
+            fault = f"{title} takes plots from statement {linked}, which was not given. Add it to the plot files."
+            batches.append(_faulty(fault, plot_id=f"statement {linked}", linked=linked))
         for batch in batches:
             batch.text["reference"] = pa.repeat(statement.reference, len(batch))
             yield batch
+
+
+def without_followed_links(plots: pa.Table) -> pa.Table:
+    """The rows of a whole input, less the links to statements that are among them."""
+    given = pc.utf8_lower(plots["reference"].unique())
+    followed = pc.and_(pc.not_equal(plots["linked"], ""), pc.is_in(pc.utf8_lower(plots["linked"]), given))
+    return plots.filter(pc.invert(followed)) if pc.any(followed).as_py() else plots
 
 
 def _plots(title: str, producer: Producer, attributes: Attributes) -> list[Features]:
