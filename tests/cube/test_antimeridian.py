@@ -9,7 +9,7 @@ import shapely
 
 import timbercube
 from tests.fixtures.study import plots_at
-from timbercube.cube.covariates import read_covariate
+from timbercube.cube.covariates import read_covariates
 from timbercube.cube.footprints import cells_of, extent, outline, touched_cells
 from timbercube.cube.grid import Grid
 from timbercube.errors import InputError
@@ -60,7 +60,7 @@ def test_a_worldwide_covariate_is_read_on_both_sides(tmp_path):
     transform = rasterio.transform.from_origin(-180, 90, 1, 1)
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 360, 180, 1, "EPSG:4326", transform, "float32") as raster:
         raster.write(values, 1)
-    found = read_covariate(fetch(tmp_path / "a.tif", (".tif",))[0], FIJI, np.arange(FIJI.size))[:10, 0]
+    found = read_covariates(fetch(tmp_path, (".tif",)), FIJI, *FIJI.centres(np.arange(FIJI.size)), [])["a.tif"][:10, 0]
     np.testing.assert_allclose(found[2:6], found[:5:-1], atol=0.01)
 
 

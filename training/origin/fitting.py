@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from timbercube.cube.covariates import read_covariate
+from timbercube.cube.covariates import read_covariates
 from timbercube.cube.footprints import cells_of
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import nearest_km, to_xyz
@@ -53,8 +53,8 @@ def fit_genera(genera: Sequence[GenusReference], grid: Grid, settings: Settings,
     """Fit each genus that has ground on the grid; the others get a note."""
     published, xyz = settings.method == "published", to_xyz(*grid.centres(np.arange(grid.size)))
     land = _mask(grid, shapely.multipolygons(shapely.get_parts(countries().geometries)))
-    sampled = np.concatenate([grid.cell_at(genus.samples.lon, genus.samples.lat) for genus in genera])
-    covariates = {file.name: read_covariate(file, grid, sampled[sampled >= 0]) for file in settings.covariates}
+    lon, lat = np.hstack([(genus.samples.lon, genus.samples.lat) for genus in genera])
+    covariates = read_covariates(settings.covariates, grid, lon, lat, notes)
     fitted: list[FittedGenus] = []
     for genus in sorted(genera, key=lambda genus: -genus.sites):
         lon, lat = genus.samples.lon, genus.samples.lat
