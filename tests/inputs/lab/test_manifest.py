@@ -93,3 +93,14 @@ def test_an_id_in_another_letter_case_finds_its_row_unless_a_row_has_that_very_i
     sheet = "sample_id,shipment_id,Sr\n" + "".join(f"{name},{name},5\n" for name in ("feb-1", "a", "A"))
     rows = samples(sheet, f"{role},claim\nFEB-1,SE\na,FI\nA,LV\n").rows
     assert rows.claim.tolist() == ["SE", "FI", "LV"]
+
+
+def test_rows_say_what_the_manifest_gives_their_whole_shipment(samples):
+    manifest = "shipment_id,sample_id,claim,genus\nA,,P1,birch\nA,,P2,\nB,b,FI,pine\nC,,SE,\n"
+    rows = samples("sample_id,shipment_id,claim,Sr\na,a,P1,5\nb,B,,6\n,A,,7\n", manifest).rows
+    assert rows[["listed_claim", "listed_genus", "unnamed"]].values.tolist() == [
+        ["P1;P2", "Betula", False],
+        ["", "", False],
+        ["P1;P2", "Betula", True],
+        ["SE", "", True],
+    ]

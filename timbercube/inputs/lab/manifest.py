@@ -62,9 +62,8 @@ class Manifest:
         if len(self._statement_names):
             own["claim"] = pc.if_else(_given(own["claim"]), own["claim"], own["statement_claim"])
         own |= paperwork_of(pa.table(own), self._rows)
-        return replace(
-            samples, rows=pa.table({name: own.get(name, samples.rows[name]) for name in samples.rows.column_names})
-        )
+        columns = {name: own.get(name, samples.rows[name]) for name in samples.rows.column_names}
+        return replace(samples, rows=pa.table(columns | self._of_whole_shipments(own["shipment_id"])))
 
     def unsampled(self, like: LabTable, notes: list[str]) -> LabTable:
         """The rows that no sample has matched, with the columns of `like`. Only one that names nothing is a fault."""
@@ -78,7 +77,9 @@ class Manifest:
             "note": pc.if_else(listed, _join("The manifest lists ", what, ", but no lab sheet does."), ""),
             "fault": pc.if_else(listed, lost["fault"], unnamed),
             "unsampled": listed,
+            "unnamed": ~named,
         }
+        added |= self._of_whole_shipments(shipment_id.combine_chunks())
         rows = pa.table({name: added.get(name, empty_text(len(lost))) for name in like.rows.column_names})
         notes.append(f"Manifest rows that match no sample: {len(lost):,}. The first is {places[0]}.")
         shape = len(lost), len(like.analytes)
@@ -87,6 +88,26 @@ class Manifest:
     @property
     def has_unsampled(self) -> bool:
         return not self._matched.all()
+
+    def _of_whole_shipments(self, shipments: pa.Array) -> dict[str, pa.Array]:
+        """`listed_claim` and `listed_genus`: what the rows that name no sample give each of these shipments."""
+        rows = np.flatnonzero(~_given(self._entries["sample_id"]) & _given(self._entries["shipment_id"]))
+        given = dict.fromkeys(("claim", "statement_claim", "genus"), empty_text(len(shipments)))
+        is_open = np.ones(len(shipments), bool)
+        for any_case in (False, True):
+            if rows.size and is_open.any():
+                lookup = self._lookup(rows, ("shipment_id",), any_case)
+                found = pc.if_else(is_open, pc.index_in(_keys([shipments], any_case), lookup.keys), None)
+                for role in given.keys() & lookup.gives.keys():
+                    given[role] = pc.coalesce(lookup.gives[role].take(found), given[role])
+                is_open &= np.asarray(found.is_null())
+        claims = pc.if_else(_given(given["claim"]), given["claim"], given["statement_claim"])
+        return {"listed_claim": claims, "listed_genus": given["genus"]}
+
+    def _lookup(self, entry_rows: np.ndarray, key: tuple[str, ...], any_case: bool) -> "_Lookup":
+        if (key, any_case) not in self._lookups:
+            self._lookups[key, any_case] = _Lookup.of(self._entries, entry_rows, key, any_case)
+        return self._lookups[key, any_case]
 
     def _shipments_of(self, rows: pa.Table) -> pa.Array:
         """Each sample's shipment. One that has none takes its file's or folder's name, if the manifest lists that."""
@@ -127,9 +148,7 @@ class Manifest:
         entry_rows = np.flatnonzero(entry_mask & _given(self._entries[key[0]]))
         if not entry_rows.size or not sample_mask.any():
             return
-        if (key, any_case) not in self._lookups:
-            self._lookups[key, any_case] = _Lookup.of(self._entries, entry_rows, key, any_case)
-        lookup = self._lookups[key, any_case]
+        lookup = self._lookup(entry_rows, key, any_case)
         found = pc.index_in(_keys([join.own[role] for role in key], any_case), lookup.keys)
         found = np.where(sample_mask, found.fill_null(-1).to_numpy(), -1)
         join.listed |= found >= 0

@@ -36,6 +36,7 @@ from timbercube.storage import InputFile
 if TYPE_CHECKING:
     import pandas as pd
 
+UNNAMED = "The row has no sample_id, so it is named after its place."
 _LARGE_BYTES = 2**22
 _CONTROLS_NAMED = 100
 
@@ -263,5 +264,5 @@ def _name_unnamed(part: Part) -> None:
     if unnamed.any():
         numbers = pa.array(part.row_numbers[unnamed]).cast(pa.string())
         ids = pc.replace_with_mask(ids, unnamed, pc.binary_join_element_wise(part.file, numbers, " row "))
-        part.row_notes.add(np.flatnonzero(unnamed), "The row has no sample_id, so it is named after its place.")
+        part.row_notes.add(np.flatnonzero(unnamed), UNNAMED)
     part.text["sample_id"] = ids

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from timbercube.errors import InputError
 from timbercube.inputs.analytes import label
@@ -15,7 +16,7 @@ from timbercube.inputs.lab.groups import are_alike
 from timbercube.inputs.lab.headers import Vocabulary, canonical
 from timbercube.inputs.lab.manifest import Manifest
 from timbercube.inputs.lab.paperwork import by_shipment
-from timbercube.inputs.lab.parts import Reader, tidy_text
+from timbercube.inputs.lab.parts import UNNAMED, Reader, tidy_text
 from timbercube.inputs.lab.roles import MANIFEST_ROLES, REFERENCE_ROLES, SAMPLE_ROLES
 from timbercube.inputs.lab.scales import WantedScales
 from timbercube.inputs.lab.split_samples import merge_split_samples
@@ -212,6 +213,7 @@ def _sample_table(parts: Iterable[Part], analytes: Sequence[str]) -> LabTable:
     table = _table(parts, analytes)
     table.rows = table.rows.append_column("volume", pa.nulls(len(table), pa.float64()))
     table.rows = table.rows.append_column("unsampled", pa.repeat(False, len(table)))
+    table.rows = table.rows.append_column("unnamed", pc.match_substring(table.rows["note"], UNNAMED))
     return table
 
 

@@ -29,7 +29,9 @@ class LabTable:
     - `file`, and `row` as the user's editor numbers it, or 0 for a file that could not be read.
     - `note`, which is harmless, and `fault`, which says that something on the row is suspect. That value is NaN, and
       the others can be trusted.
-    - For samples, `volume` (the shipment's, in m³, or null) and `unsampled` (a manifest row that no sample matches).
+    - For samples, `volume` (the shipment's, in m³, or null), `unsampled` (a manifest row that no sample matches) and
+      `unnamed` (it had no id, and is named after its place).
+    - With a manifest, `listed_claim` and `listed_genus`, which it gives the whole shipment.
     - For a reference, `lon` and `lat`.
     """
 
