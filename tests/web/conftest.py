@@ -1,8 +1,8 @@
 import json
-import shutil
 import socket
+import sqlite3
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from io import BytesIO
 
 import morecantile
@@ -99,15 +99,19 @@ def listening():
 @pytest.fixture(scope="module")
 def live_server(cube, screened, odd, located, lots, tmp_path_factory):
     store = tmp_path_factory.mktemp("live") / "store"
-    with _listening(create_app(cube, [screened, odd, located, lots], "s3cret", store=store)) as url:
-        yield url, store
+    app = create_app(cube, [screened, odd, located, lots], "s3cret", store=store)
+    with _listening(app) as url, closing(sqlite3.connect(":memory:")) as at_start:
+        with closing(sqlite3.connect(store / "register.sqlite")) as register:
+            register.backup(at_start)
+        yield url, store, at_start
 
 
 @pytest.fixture
 def live(live_server):
     """The URL of a real server whose token is `s3cret`. Each test finds it with no batch and no decision."""
-    url, store = live_server
-    shutil.rmtree(store, ignore_errors=True)
+    url, store, at_start = live_server
+    with closing(sqlite3.connect(store / "register.sqlite")) as register:
+        at_start.backup(register)
     return url
 
 

@@ -47,8 +47,8 @@ def routes_of(client, run):
     values |= {"kind": "posterior", "tileMatrixSetId": "WebMercatorQuad", "z": 3, "x": 4, "y": 2, "lon": 25, "lat": 57}
     for path, methods in client.get("/openapi.json").json()["paths"].items():
         if "{run}" in path:
-            name = "samples.csv" if "/files/" in path else "samples"
-            yield from ((method, path.format(**values, name=name) + "?row=1") for method in methods)
+            name = "samples.csv" if "/files/" in path else "march.csv" if "/inputs/" in path else "samples"
+            yield from ((method, path.format(**values, input="samples", name=name) + "?row=1") for method in methods)
 
 
 def test_another_organisation_gets_nothing_from_any_route_or_tile(as_user, anns_batch):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.fixtures.study import plots_at
-from timbercube.web import answers, guard, job_routes, uploads
+from timbercube.web import answers, guard, intake, turns, uploads
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +165,7 @@ def test_bad_input_gets_its_cause_and_no_temporary_path(client, sheet):
 
 @pytest.mark.parametrize(
     ("module", "limit", "most"),
-    [(guard, "MAX_BODY_BYTES", 100), (uploads, "MAX_SAMPLES", 1), (job_routes, "MAX_CHECKS", 1)],
+    [(guard, "MAX_BODY_BYTES", 100), (uploads, "MAX_SAMPLES", 1), (intake, "MAX_CHECKS", 1)],
 )
 def test_a_batch_past_a_limit_gets_413(client, sheet, trees, monkeypatch, module, limit, most):
     monkeypatch.setattr(module, limit, most)
@@ -177,5 +177,5 @@ def test_a_batch_past_a_limit_gets_413(client, sheet, trees, monkeypatch, module
 
 
 def test_a_full_waiting_line_gets_429(client, sheet, monkeypatch):
-    monkeypatch.setattr(job_routes, "MAX_WAITING", 0)
+    monkeypatch.setattr(turns, "MAX_WAITING", 0)
     assert client.post("/screen", files={"samples": sheet}).status_code == 429

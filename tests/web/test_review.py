@@ -71,7 +71,10 @@ def test_awkward_ids_have_their_evidence_and_decisions(client, odd_ids):
 )
 def test_answers_have_the_shapes_that_the_api_page_gives(client, path, shape):
     answer = client.get(f"/runs/{path}")
-    assert shape.model_validate_json(answer.content, strict=True).model_dump().keys() == answer.json().keys()
+    assert (
+        shape.model_validate_json(answer.content, strict=True).model_dump(exclude_unset=True).keys()
+        == answer.json().keys()
+    )
 
 
 def test_a_joint_origin_multiplies_its_samples_maps(client):

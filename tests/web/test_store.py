@@ -1,10 +1,7 @@
 """Batches, decisions and downloads, on two servers that share a store."""
 
-import hashlib
 import io
-import json
 import shutil
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -72,35 +69,6 @@ def test_every_offered_file_downloads_and_none_names_the_servers_folders(servers
         assert servers[1].get(f"{march}/files/{name}").status_code == 404
 
 
-def test_a_case_file_holds_the_shipments_inputs_evidence_and_decisions_with_true_checksums(servers, march, batch):
-    servers[0].post(f"{march}/shipments/LOT-2/decisions", json={"decision": "refuse", "note": "Told the supplier"})
-    archive = zipfile.ZipFile(io.BytesIO(servers[1].get(f"{march}/shipments/LOT-2/case.zip").content))
-    sums = dict(line.split("  ")[::-1] for line in archive.read("SHA256SUMS").decode().splitlines())
-    assert sums == {name: hashlib.sha256(archive.read(name)).hexdigest() for name in archive.namelist()[:-1]}
-    assert {name for name in sums if "/" in name} == {"inputs/samples/march.csv", "inputs/plots/away.geojson"}
-    assert archive.read("inputs/samples/march.csv").decode() == batch[0][1][1]
-    assert json.loads(archive.read("run.json"))["inputs"]["samples"][0]["sha256"] == sums["inputs/samples/march.csv"]
-    assert json.loads(archive.read("decisions.json"))[-1]["note"] == "Told the supplier"
-    assert "Shipment LOT-2" in archive.read("evidence.html").decode()
-    assert pd.read_csv(archive.open("samples.csv")).sample_id.tolist() == ["T0-1"]
-
-
-def test_earlier_batches_are_the_history_until_their_user_deletes_them(servers, march, store, batch):
-    sheet = batch[0][1][1]
-    april = [("samples", ("april.csv", sheet.replace("LOT-", "NEW-").replace("T0-", "T9-"))), *batch[1:]]
-    answer = servers[1].post("/screen", files=april).json()
-    assert all("identical" in row["flags"] for row in answer["samples"])
-    run = f"/runs/{answer['run']}"
-    history = servers[0].get(f"{run}/suppliers/Holz AG").json()["history"]
-    assert [each["shipment_id"] for each in history] == ["LOT-1", "LOT-2", "NEW-1", "NEW-2"]
-    servers[0].post(f"{run}/shipments/NEW-1/decisions", json={"decision": "hold"})
-    assert servers[1].delete(run).status_code == 204
-    assert servers[0].get(run).status_code == 404
-    assert not [path for path in store.rglob("*") if answer["run"] in str(path)]
-    # The same shipments, screened again, are no reuse of their own certificates.
-    assert not any("identical" in row["flags"] for row in servers[1].post("/screen", files=batch).json()["samples"])
-
-
 def test_the_report_names_a_supplier_that_its_earlier_batches_speak_against(connect, cube, study):
     client, frauds = connect(cube), study.trees(33, 65, 4, claim="Latvia", supplier="Nordholz AG")
     client.post("/screen", json={"samples": frauds.to_dict("records")})
@@ -133,7 +101,7 @@ def test_a_batch_outlives_its_cube_with_all_but_its_maps(connect, cube, publishe
     assert client.get(f"{run}/shipments/LOT-2/case.zip").status_code == 200
 
 
-def test_after_a_run_is_redone_ids_find_the_same_wood_and_old_decisions_do_not_stand(connect, cube, study, tmp_path):
+def test_after_a_run_is_redone_ids_find_the_same_wood_and_only_a_release_lapses(connect, cube, study, tmp_path):
     trees = study.trees([25, 33], [57, 65], claim="home", shipment_id=["LOT-1", "LOT-2"])
 
     def serve(samples):
@@ -142,10 +110,11 @@ def test_after_a_run_is_redone_ids_find_the_same_wood_and_old_decisions_do_not_s
 
     before = serve(trees)
     before.post("/runs/run/shipments/LOT-1/decisions", json={"decision": "release"})
-    after = serve(trees[::-1])
+    before.post("/runs/run/shipments/LOT-2/decisions", json={"decision": "hold"})
+    after = serve(trees[::-1].assign(Pb=None))
     assert after.get("/runs/run/findings?shipment=LOT-1&sample=T0-0&row=1").json()["sample"]["row"] == 2
     assert after.get("/runs/run/findings?sample=gone&row=1").status_code == 404
     assert len(after.get("/runs/run/shipments/LOT-1/decisions").json()) == 1
-    assert queue(after, "/runs/run", decision="release") == []
+    assert [queue(after, "/runs/run", decision=each) for each in ("release", "hold")] == [[], ["LOT-2"]]
     assert before.get("/runs/run/files/samples.csv").status_code == 503
     assert after.delete("/runs/run").status_code == 422

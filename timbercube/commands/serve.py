@@ -12,7 +12,17 @@ _organisation = click.option("--organisation", required=True, help="Its users sh
 @click.command()
 @click.argument("cube")
 @click.option("--run", "runs", multiple=True, metavar="RUN", help="A finished run on this cube.")
-@click.option("--store", default="timbercube-store", metavar="URL", help="Where batches and decisions are kept.")
+@click.option("--store", default="timbercube-store", metavar="URL", help="Where batches are kept.")
+@click.option(
+    "--database",
+    envvar="TIMBERCUBE_DATABASE",
+    show_envvar=True,
+    metavar="URL",
+    help="postgresql://… for the register. The default is SQLite in the store's folder.",
+)
+@click.option("--share-layers", is_flag=True, help="Give every organisation the expected layers, not only the host.")
+@click.option("--forest", multiple=True, metavar="RASTERS", help="Forest cover in 2020, for every screening.")
+@click.option("--loss", multiple=True, metavar="RASTERS", help="Tree loss by year, for every screening.")
 @click.option("--users", metavar="FILE", help="Named users and their organisations; see `timbercube users`.")
 @click.option("--host", default="127.0.0.1", help="Any address but loopback needs a token or users.")
 @click.option("--port", default=8000, type=click.IntRange(0, 65535), help="0 picks a free port.")

@@ -5,10 +5,11 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from timbercube.web.store import Choice, RunSummary
+from timbercube.web.store import Choice
 
 Verdict = Literal["rejected", "not_rejected", "not_assessed"]
 Entry = TypeVar("Entry")
+_DAMAGED = "What is wrong with the stored files, or empty."
 _P_TEXT = "The p-value as pages print it, or empty."
 
 
@@ -111,7 +112,42 @@ class PlanAnswer(JobAnswer):
     plan: list[PlanRow] = []
 
 
+class Withdrawal(BaseModel):
+    user: str
+    time: datetime
+    note: str
+
+
+class RunSummary(BaseModel):
+    """A run as the list of runs shows it."""
+
+    name: str = Field(description="What the routes call it.")
+    title: str = Field(description="What its user called it.")
+    job: str
+    created: datetime
+    user: str = Field("", description="Who uploaded it. Empty for a run given with --run.")
+    samples: int
+    by: str = Field(description="What `samples` counts: sample, or for some jobs shipment or supplier.")
+    alpha: float
+    shipments: dict[str, int] = Field({}, description="A screening's shipments, counted by verdict.")
+    stored: bool = Field(False, description="Whether it is a batch in the store.")
+    simulated: bool = Field(description="Whether its cube was built from simulated samples.")
+    kind: str = Field("upload", description="upload, given (with --run), or again (made by the server).")
+    withdrawn: Withdrawal | None = None
+    replaced_by: str | None = None
+    damaged: str = Field("", description=_DAMAGED)
+
+
+class InputName(BaseModel):
+    input: str
+    name: str
+
+
 class RunDetail(RunSummary):
+    cube: str = Field(description="Its cube's name and date of issue, where the run recorded them.")
+    superseded: int = Field(description="How many of its shipments have a later result.")
+    inputs: list[InputName]
+    fields: dict[str, str] = Field(description="The form's other fields, as they were posted.")
     key: str = Field(description="A hash of all that decided the results.")
     counts: dict[str, dict[str, int]] = Field(description="The samples and the shipments, counted by outcome.")
     has_queue: bool
@@ -125,7 +161,79 @@ class RunDetail(RunSummary):
 
 class Entries(BaseModel, Generic[Entry]):
     total: int
+    hidden: int = Field(0, description="How many matches of the search the filters hide.")
     entries: list[Entry]
+
+
+class RegisterEntry(BaseModel):
+    """A shipment as it stands now."""
+
+    id: str = Field(description="The register's own, for the routes below /shipments.")
+    shipment_id: str
+    supplier: str
+    reference: str
+    date: str = Field(description="Its own, or else the day on which it first came.")
+    verdict: Verdict
+    p_value: float | None
+    p_text: str = Field(description=_P_TEXT)
+    action: str
+    samples: int
+    reason: str
+    flags: str
+    earlier_verdict: str = Field(description="Its verdict before the current result, or empty.")
+    lifted: bool = Field(description="Whether a later file lifted a rejection or a finding.")
+    decision: Choice | None
+    fresh_look: bool = Field(description="Whether a release has lapsed, because the evidence changed.")
+    needs_action: bool
+    damaged: str = Field(description=_DAMAGED)
+    withdrawn: bool = Field(description="Whether every batch that held it has been withdrawn.")
+    version: int = Field(description="Send it with a decision, which is refused if the shipment has changed since.")
+    run: str = Field(description="The run that holds its current result.")
+    run_title: str
+    row: int = Field(description="Its worst sample's row in that run, from 1.")
+
+
+class RegisterPage(Entries[RegisterEntry]):
+    actions: list[str] = Field(description="All that can be advised.")
+
+
+class Event(ResultRow):
+    """An entry of the log. In a timeline, a result also has its action, p_text, samples, row, files and changes."""
+
+    version: int
+    time: datetime
+    user: str
+    kind: Literal["result", "decision", "withdrawn", "purged"]
+    run: str
+    run_title: str
+    note: str
+    shipment_id: str | None
+    decision: Choice | None
+    verdict: Verdict | None
+
+
+class Timeline(BaseModel):
+    shipment: RegisterEntry
+    timeline: list[Event] = Field(description="Oldest first.")
+
+
+class ReviewDecision(BaseModel):
+    """One decision on a shipment. The latest stands."""
+
+    decision: Choice
+    note: str
+    user: str
+    time: datetime
+    shipment_id: str
+    verdict: str = Field(description="The verdict of the result that it was made on.")
+    run_key: str = Field(description="The key in that result's run.json.")
+    rank: int = Field(description="The shipment's place in that run's queue.")
+    version: int = Field(0, description="The shipment's version after it.")
+
+
+class ScreenedAgain(BaseModel):
+    shipments: int
+    changed: int = Field(description="How many verdicts changed.")
 
 
 class QueueEntry(ShipmentRow):
@@ -166,6 +274,7 @@ class ShownFindings(BaseModel):
     siblings: list[Sibling] = Field(description="The shipment's samples, most doubtful first.")
     plots: list[dict[str, Any]] = Field(description="What the sample claims, best fit first, as GeoJSON features.")
     region: dict[str, Any] | None = Field(description="GeoJSON, or null if the sample has no map.")
+    entry: RegisterEntry | None = Field(description="The shipment now. If its `run` is another, this is superseded.")
     namesakes: int = Field(description="How many other rows have the ids that were asked for.")
 
 
@@ -175,9 +284,10 @@ class ShownSupplier(SupplierRow):
 
 
 class PastShipment(BaseModel):
+    id: str
     run: str
     run_title: str
-    date: datetime = Field(description="The shipment's own date, or else its batch's.")
+    date: datetime = Field(description="Noon of the shipment's date.")
     shipment_id: str
     row: int
     verdict: Verdict
@@ -189,7 +299,8 @@ class PastShipment(BaseModel):
 class SupplierPage(BaseModel):
     supplier: ShownSupplier
     finding: str
-    history: list[PastShipment] = Field(description="Its latest shipments in all your runs, oldest first.")
+    run: str = Field(description="The latest run that holds one of its shipments.")
+    history: list[PastShipment] = Field(description="Its latest shipments in the register, oldest first.")
     history_total: int
 
 

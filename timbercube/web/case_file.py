@@ -1,87 +1,94 @@
-"""A shipment's case file: one archive with its inputs, its evidence, its decisions and their checksums."""
+"""A shipment's case file: its own rows, plots, evidence and decisions, and the checksums of the files they came in.
+
+The original files stay out, because a lab's sheet or a plot file holds other suppliers' data too.
+"""
 
 import hashlib
-import io
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import pyarrow as pa
-from pydantic import TypeAdapter
 
-from timbercube.errors import InputError, NotFoundError
 from timbercube.reports.tables import csv_bytes
+from timbercube.runs import lookups
 from timbercube.runs.evidence_page import Subject, input_files
-from timbercube.storage import InputFile, fetch, filesystem, read_if_there, store_errors
+from timbercube.runs.lookups import TableRow
+from timbercube.runs.result import Run
+from timbercube.web.geojson import features
 from timbercube.web.review import Review
-from timbercube.web.store import JSON_INPUT, ReviewDecision
 from timbercube.web.templating import templates
+from timbercube.web.workspace import Workspace
 
-# A run given with --run may have gigabytes of input, which nobody would want in one shipment's file.
-MOST_INPUT_BYTES = 256 * 2**20
+_ALL = 2**31 - 1
+_OF_ORIGINALS = ("run", "input", "name", "sha256")
 
 
-def write_case_file(target: Path, review: Review, subject: Subject, decisions: Sequence[ReviewDecision]) -> None:
-    left_out: list[str] = []
-    checksums = io.StringIO()
+def write_case_file(target: Path, workspace: Workspace, review: Review, shipment: TableRow) -> None:
+    run, key = review.run, {"key": shipment["shipment_key"]}
+    subject, custody = Subject.of_shipment(run, shipment), workspace.custody(review, shipment)
+    samples = run.query("SELECT * FROM samples WHERE shipment_key = $key ORDER BY sample_row", key)
+    values = [name for name in samples.column_names if name.startswith("value:")]
+    tested = samples.select(["sample_id", "file", "row", *values])
+    grounds = lookups.claimed_grounds(run, samples["sample_row"].to_pylist(), _ALL)
+    id = workspace.id_of(review, shipment["rank"])
+    originals = list(_originals(workspace, review, id, subject))
+    files = {
+        "README.txt": templates.get_template("case_file.txt").render(shipment=shipment, run=review.summary).encode(),
+        "evidence.html": review.evidence(subject, custody).encode(),
+        "decisions.json": _json([each.model_dump() for each in custody.decisions]),
+        "timeline.json": _json(workspace.register.timeline(id)),
+        "shipments.csv": _csv(pa.Table.from_pylist([shipment]).select(run.record.tables["shipments"])),
+        "samples.csv": _csv(samples.select(run.record.tables["samples"])),
+        "values.csv": _csv(tested.rename_columns([name.removeprefix("value:") for name in tested.column_names])),
+        "plots.geojson": _json({"type": "FeatureCollection", "features": features(grounds, ["p_value"])}),
+        "originals.csv": _csv(pa.Table.from_pylist(originals, pa.schema(dict.fromkeys(_OF_ORIGINALS, pa.string())))),
+        "run.json": _json(_how_it_was_run(run, subject)),
+    }
+    files["SHA256SUMS"] = "".join(
+        f"{hashlib.sha256(each).hexdigest()}  {name}\n" for name, each in files.items()
+    ).encode()
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-
-        def add(name: str, content: bytes) -> None:
+        for name, content in files.items():
             archive.writestr(name, content)
-            checksums.write(f"{hashlib.sha256(content).hexdigest()}  {name}\n")
-
-        add("evidence.html", review.evidence(subject, decisions).encode())
-        add("decisions.json", TypeAdapter(list[ReviewDecision]).dump_json(list(decisions), indent=1))
-        for name, table in _own_rows(review, subject):
-            add(f"{name}.csv", csv_bytes(table).to_pybytes())
-        add("run.json", review.public_record())
-        for name, content in _inputs(review, subject, left_out):
-            add(f"inputs/{name}", content)
-        about = {"shipment": subject.shipment, "run": review.summary, "left_out": left_out}
-        add("README.txt", templates.get_template("case_file.txt").render(about).encode())
-        archive.writestr("SHA256SUMS", checksums.getvalue())
 
 
-def _own_rows(review: Review, subject: Subject) -> Iterator[tuple[str, pa.Table]]:
-    run, key = review.run, {"key": subject.shipment["shipment_key"]}
-    for name, order in (("shipments", "rank"), ("samples", "sample_row")):
-        table = run.query(f"SELECT * FROM {name} WHERE shipment_key = $key ORDER BY {order}", key)
-        yield name, table.select(run.record.tables[name])
+def _originals(workspace: Workspace, review: Review, id: str, subject: Subject) -> Iterator[dict[str, str]]:
+    """The files that the shipment came in, up to this run. Other shipments' sheets and plot files are not named."""
+    for result, batch in workspace.register.results(id):
+        if batch.id == review.batch.id or (batch.id < review.batch.id and batch.state == "live"):
+            files = batch.inputs
+            if batch.id == review.batch.id and batch.kind == "given":
+                files = {f"{option}/{file['name']}": file["sha256"] for option, file in input_files(review.run)}
+            for path, sha256 in files.items():
+                input, _, name = path.rpartition("/")
+                if (
+                    input not in ("samples", "manifest", "plots")
+                    or name in result.details["files"]
+                    or subject.uses(name)
+                ):
+                    yield {"run": batch.name, "input": input, "name": name, "sha256": sha256}
 
 
-def _inputs(review: Review, subject: Subject, left_out: list[str]) -> Iterator[tuple[str, bytes]]:
-    """The files as they were screened. Other shipments' plot files are other suppliers' business, and stay out."""
-    run, room = review.run, MOST_INPUT_BYTES
-    if request := review.folder and read_if_there(f"{review.folder}/inputs/{JSON_INPUT}"):
-        yield JSON_INPUT, request
-        return
-    for option, recorded in sorted(input_files(run), key=lambda each: not subject.uses(each[1]["name"])):
-        name = f"{option}/{recorded['name']}"
-        holds_plots = option == "plots" or name.lower().endswith(".xml")
-        if holds_plots and recorded["url"] and not subject.uses(recorded["name"]):
-            continue
-        if not recorded["url"]:
-            left_out.append(f"{option}: given from Python, and not as a file")
-        elif (size := _size(run.moved(recorded["url"]))) > room:
-            left_out.append(f"{name}: too large for a case file")
-        elif file := _unchanged(run.moved(recorded["url"]), recorded["sha256"]):
-            room -= size
-            yield name, file.path.read_bytes()
-        else:
-            raise InputError(
-                f"{recorded['name']} is missing or has changed since the run. Restore it, or screen again."
-            )
+def _how_it_was_run(run: Run, subject: Subject) -> dict[str, Any]:
+    """The part of run.json that says nothing of other shipments."""
+    record = run.record
+    inputs: dict[str, Any] = {"cube": {name: value for name, value in record.inputs["cube"].items() if name != "url"}}
+    for option, file in input_files(run):
+        if subject.uses(file["name"]):
+            inputs.setdefault(option, []).append({"name": file["name"], "sha256": file["sha256"]})
+    about = {name: getattr(record, name) for name in ("format_version", "key", "version", "job", "finished")}
+    options = {
+        name: value for name, value in record.options.items() if name in ("alpha", "watch", "comparable_labs", "lab")
+    }
+    return about | {"options": options, "inputs": inputs}
 
 
-def _unchanged(url: str, sha256: str) -> InputFile | None:
-    try:
-        (file,) = fetch(url, ())
-    except NotFoundError:
-        return None
-    return file if file.sha256 == sha256 else None
+def _csv(table: pa.Table) -> bytes:
+    return csv_bytes(table).to_pybytes()
 
 
-def _size(url: str) -> int:
-    fs, path = filesystem(url)
-    with store_errors(url):
-        return fs.size(path) if fs.exists(path) else 0
+def _json(content: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(content), indent=1)

@@ -9,15 +9,18 @@ from fastapi import Depends, Path, Query, Request
 from fastapi.responses import JSONResponse
 
 from timbercube.runs.lookups import TableRow
-from timbercube.web.catalogue import Catalogue, Workspace
+from timbercube.web.catalogue import Catalogue
 from timbercube.web.review import Review
+from timbercube.web.wording import reworded
+from timbercube.web.workspace import Workspace
 
 
 class Json(JSONResponse):
-    """Writes NaN as null, and ready-made GeoJSON as it is."""
+    """Writes NaN as null, and ready-made GeoJSON as it is. Sentences name the form's fields, and not options."""
 
     def render(self, content: Any) -> bytes:
-        return msgspec.json.encode(content)
+        encoded = msgspec.json.encode(content)
+        return msgspec.json.encode(reworded(content)) if b"--" in encoded else encoded
 
 
 # These are coroutines because FastAPI sends each plain function to a thread, which costs as much as a tile.

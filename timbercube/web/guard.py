@@ -83,6 +83,7 @@ class Guard:
             raise HTTPException(403, "Pages of other sites may not use this server. Open its own page.")
         if self.users.need_token and not is_open:
             self._identify(request)
+        _check_same_user(request)
         _check_size(int(request.headers.get("content-length", 0)))
 
     def _identify(self, request: Request) -> None:
@@ -159,6 +160,13 @@ def _from_another_site(request: Request) -> bool:
         link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
         return site not in ("same-origin", "none") and not link
     return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
+
+
+def _check_same_user(request: Request) -> None:
+    """A page says whom it was loaded for, since another tab may since have signed in as someone else."""
+    user, expected = request.scope.get("user"), request.headers.get("timbercube-user")
+    if user and expected and [unquote(part) for part in expected.split("/")] != [user.name, user.organisation]:
+        raise HTTPException(409, f"This browser is now signed in as {user.name}, {user.organisation}. Reload the page.")
 
 
 def _check_size(size: int) -> None:

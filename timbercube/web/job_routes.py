@@ -1,56 +1,55 @@
-"""The routes that run the command line's jobs on an upload, and keep the result as a batch."""
+"""The routes that run jobs: each of the command line's on an upload, and those that withdraw or screen again."""
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
 
-import anyio
 import pyarrow as pa
 from fastapi import APIRouter, HTTPException, Query, Request
 from starlette.datastructures import FormData
 
-import timbercube
 from timbercube import storage
 from timbercube.errors import InputError
 from timbercube.web import answers
-from timbercube.web.catalogue import Workspace
 from timbercube.web.dependencies import Json, Own
+from timbercube.web.intake import Job, purge, screen_all_again
 from timbercube.web.preview import preview
-from timbercube.web.review import summarise
-from timbercube.web.store import StoredBatch
-from timbercube.web.uploads import JobFields, JobForm, Upload, check_rows, file_name, read_upload
+from timbercube.web.replacing import laid_over
+from timbercube.web.uploads import JobFields, JobForm, check_rows, read_upload
+from timbercube.web.users import OPERATOR
+from timbercube.web.workspace import MAX_NOTE_CHARACTERS, Workspace
 
-MAX_CHECKS = 500_000
 MAX_FILES = 200
-MAX_WAITING = 32
-_MAX_FOLDER_CHARACTERS = 50
 
 
 class ScreenFields(JobFields, kw_only=True):
     alpha: float = 0.05
     watch: str | list[str] = []  # noqa: RUF012
+    lab: str | None = None
     comparable_labs: bool = False
     without_history: bool = False
 
 
 class LocateFields(JobFields, kw_only=True):
     by: Literal["shipment", "supplier"] | None = None
+    lab: str | None = None
     comparable_labs: bool = False
 
 
 class CompareFields(JobFields, kw_only=True):
     a: str | list[str]
     b: str | list[str]
+    lab: str | None = None
     comparable_labs: bool = False
 
 
 class PlanFields(JobFields, kw_only=True):
     budget: int
     alpha: float = 0.05
-    seed: int = 0
+    seed: int | None = None
     watch: str | list[str] = []  # noqa: RUF012
     without_history: bool = False
 
@@ -61,106 +60,126 @@ FORMS = {
     "compare": JobForm(CompareFields, ("samples", "manifest", "regions", "columns", "bridge")),
     "plan": JobForm(PlanFields, ("manifest", "plots", "regions", "columns")),
 }
-_PREVIEW = JobForm(JobFields, FORMS["screen"].inputs)
+# A job needs one of these inputs.
+_NEEDS = {"screen": ("samples", "manifest"), "locate": ("samples",), "compare": ("samples",), "plan": ("manifest",)}
 Tables = Annotated[bool, Query(description="Whether the answer holds the tables. They can be downloaded later.")]
+Replaces = Annotated[
+    str, Query(description="A batch to withdraw. Its files and fields are kept unless you send others.")
+]
 router = APIRouter(tags=["Jobs"])
 
 
 @router.post("/screen", response_model=answers.ScreenAnswer, openapi_extra=FORMS["screen"].openapi)
-async def screen(request: Request, workspace: Own, tables: Tables = True) -> Json:
-    """Test samples against their claims. Your organisation's earlier screenings are the history."""
-    return await _in_turn(request, FORMS["screen"], partial(_run_job, "screen", workspace, tables))
+async def screen(request: Request, workspace: Own, tables: Tables = True, replaces: Replaces = "") -> Json:
+    """Test samples against their claims, or check paperwork alone. Each shipment's earlier results count too."""
+    return await _in_turn(request, workspace, "screen", replaces, partial(_keep, workspace, tables))
 
 
 @router.post("/locate", response_model=answers.LocateAnswer, openapi_extra=FORMS["locate"].openapi)
-async def locate(request: Request, workspace: Own, tables: Tables = True) -> Json:
+async def locate(request: Request, workspace: Own, tables: Tables = True, replaces: Replaces = "") -> Json:
     """Estimate where each sample, shipment or supplier's wood grew."""
-    return await _in_turn(request, FORMS["locate"], partial(_run_job, "locate", workspace, tables))
+    return await _in_turn(request, workspace, "locate", replaces, partial(_keep, workspace, tables))
 
 
 @router.post("/compare", response_model=answers.CompareAnswer, openapi_extra=FORMS["compare"].openapi)
-async def compare(request: Request, workspace: Own, tables: Tables = True) -> Json:
+async def compare(request: Request, workspace: Own, tables: Tables = True, replaces: Replaces = "") -> Json:
     """Weigh the origins `a` and `b` against each other."""
-    return await _in_turn(request, FORMS["compare"], partial(_run_job, "compare", workspace, tables))
+    return await _in_turn(request, workspace, "compare", replaces, partial(_keep, workspace, tables))
 
 
 @router.post("/plan", response_model=answers.PlanAnswer, openapi_extra=FORMS["plan"].openapi)
-async def plan(request: Request, workspace: Own, tables: Tables = True) -> Json:
+async def plan(request: Request, workspace: Own, tables: Tables = True, replaces: Replaces = "") -> Json:
     """Choose which of a manifest's shipments to sample."""
-    return await _in_turn(request, FORMS["plan"], partial(_run_job, "plan", workspace, tables))
+    return await _in_turn(request, workspace, "plan", replaces, partial(_keep, workspace, tables))
 
 
-@router.post("/preview", response_model=answers.BatchReading, openapi_extra=_PREVIEW.openapi)
-async def preview_batch(request: Request, workspace: Own) -> Json:
-    """What would be read from a batch's files. Nothing is tested or kept."""
+@router.post("/preview", response_model=answers.BatchReading, openapi_extra=FORMS["screen"].openapi)
+async def preview_batch(
+    request: Request,
+    workspace: Own,
+    job: Literal["screen", "locate", "compare", "plan"] = "screen",
+    replaces: Replaces = "",
+) -> Json:
+    """What would be read from a batch's files. Nothing is kept."""
+    return await _in_turn(request, workspace, job, replaces, partial(_preview, workspace))
 
-    def work(upload: Upload, scratch: Path) -> Json:
-        answer = preview(upload.inputs(scratch.as_posix()), workspace.catalogue.atlas.cube)
-        answer.error = answer.error and _without_folder(answer.error, scratch.as_posix())
-        return Json(answer.model_dump())
 
-    return await _in_turn(request, _PREVIEW, work)
+@router.delete("/runs/{run}", status_code=204, tags=["Runs"])
+async def withdraw(
+    request: Request,
+    workspace: Own,
+    run: str,
+    reason: Annotated[str, Query(max_length=MAX_NOTE_CHARACTERS)] = "",
+    for_good: Annotated[bool, Query(alias="purge", description="Also erase its files. Only for the operator.")] = False,
+) -> None:
+    """Take a batch out of every verdict. It is kept, with its decisions, and the log says who withdrew it and why."""
+    work = partial(workspace.intake.withdraw, unquote(run), reason)
+    if for_good:
+        _require_operator(workspace, "purge a batch")
+        work = partial(purge, workspace.catalogue, unquote(run), reason)
+    await request.app.state.turns.take(workspace.organisation, work)
 
 
-async def _in_turn(request: Request, form: JobForm, work: Callable[[Upload, Path], Json]) -> Json:
-    """One upload is worked on at a time, so that tiles are still served meanwhile."""
+@router.post("/screen-again")
+async def screen_again(request: Request, workspace: Own) -> answers.ScreenedAgain:
+    """Screen every organisation's register again, on the cube that is now served. Only for the operator."""
+    _require_operator(workspace, "screen the register again")
+    return await request.app.state.turns.take(workspace.organisation, partial(screen_all_again, workspace.catalogue))
 
+
+async def _in_turn(
+    request: Request, workspace: Workspace, job: str, replaces: str, work: Callable[[Job], Json]
+) -> Json:
     def read_and_work(body: FormData | bytes) -> Json:
+        form, replaced = FORMS[job], None
+        if replaces:
+            replaced = workspace.intake.replaceable(replaces, job)
+            body = laid_over(body, replaced, workspace.catalogue.store)
         with storage.scratch_folder() as scratch:
             try:
                 upload = read_upload(form, body, Path(scratch))
-                check_rows(upload, request.app.state.catalogue.atlas.cube.analytes)
-                return work(upload, Path(scratch))
+                check_rows(upload, workspace.catalogue.atlas.cube.analytes)
+                sent = () if isinstance(body, bytes) else body.items()
+                fields = {name: value for name, value in sent if isinstance(value, str) and value}
+                return work(Job(job, upload, Path(scratch), fields, replaced))
             except InputError as error:
-                raise type(error)(_without_folder(str(error), Path(scratch).as_posix())) from None
+                raise type(error)(_without_folder(str(error), scratch)) from None
 
-    turn: anyio.CapacityLimiter = request.app.state.upload_turn
-    if turn.statistics().tasks_waiting >= MAX_WAITING:
-        raise HTTPException(429, f"{MAX_WAITING} batches are waiting. Try again shortly.", {"Retry-After": "5"})
+    take = partial(request.app.state.turns.take, workspace.organisation)
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind == "application/json":
-        return await anyio.to_thread.run_sync(read_and_work, await request.body(), limiter=turn)
-    if kind != "multipart/form-data":
+        return await take(partial(read_and_work, await request.body()))
+    # A replacement may change a field and send no file.
+    if kind != "multipart/form-data" and not (replaces and kind == "application/x-www-form-urlencoded"):
         raise HTTPException(415, "Send files in multipart/form-data, or rows in application/json.")
     async with request.form(max_files=MAX_FILES) as body:
-        return await anyio.to_thread.run_sync(read_and_work, body, limiter=turn)
+        return await take(partial(read_and_work, body))
 
 
-def _run_job(job: str, workspace: Workspace, tables: bool, upload: Upload, scratch: Path) -> Json:
-    user, store, cube = workspace.user, workspace.store, workspace.catalogue.atlas.cube
-    if (required := FORMS[job].inputs[0]) not in upload.files | upload.values:
-        raise InputError(f"No {required} came with the request. Attach the table as a file called {required}.")
-    options = dict(upload.options)
-    title = " ".join(options.pop("name").split()) or next((each.stem for each in upload.files.get(required, ())), job)
-    if not options.pop("without_history", True):
-        options["history"] = workspace.history()
-    if job == "screen":
-        options["max_checks"] = MAX_CHECKS
-    with store.new_batch(user.organisation) as name:
-        folder = store.folder(user.organisation, name)
-        # The run's report is headed by its folder's name.
-        run_folder = f"run/{file_name(title[:_MAX_FOLDER_CHARACTERS]) or job}"
-        try:
-            _keep_files(scratch, f"{folder}/inputs")
-            inputs = upload.inputs(f"{folder}/inputs")
-            run = getattr(timbercube, job)(cube, out=f"{folder}/{run_folder}", **inputs, **options)
-        except InputError as error:
-            raise type(error)(_without_folder(str(error), f"{folder}/inputs")) from None
-        summary = summarise(run, name, title, datetime.now(UTC), user.name)
-        store.add(user.organisation, StoredBatch(summary=summary, run_folder=run_folder))
-    answer = {"run": name, "cube_id": cube.id, "simulated_cube": cube.simulated}
-    answer |= {"columns": run.record.columns, "notes": run.record.notes}
+def _keep(workspace: Workspace, tables: bool, job: Job) -> Json:
+    if not (job.upload.files | job.upload.values).keys() & set(needs := _NEEDS[job.name]):
+        raise InputError(
+            f"No {' or '.join(needs)} came with the request. Attach the table as a file called {needs[0]}."
+        )
+    run, warnings = workspace.intake.add(job)
+    cube = workspace.catalogue.atlas.cube
+    answer: dict[str, Any] = {"run": run.name, "cube_id": cube.id, "simulated_cube": cube.simulated}
+    answer |= {"columns": run.record.columns, "notes": [*warnings, *run.record.notes]}
     return Json(answer | {each: pa.concat_tables(run.public(each)).to_pylist() for each in run.record.tables if tables})
 
 
-def _keep_files(scratch: Path, folder: str) -> None:
-    """The job reads these copies, so that its record names files that last."""
-    files = [path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file()]
-    storage.concurrently(
-        lambda name: storage.write_bytes(f"{folder}/{name}", (scratch / name).read_bytes()), files, folder
-    )
+def _preview(workspace: Workspace, job: Job) -> Json:
+    """`workspace.intake.trial(job)` runs the job as an upload would, and keeps nothing."""
+    answer = preview(job.upload.inputs(job.scratch.as_posix()), workspace.catalogue.atlas.cube)
+    answer.error = answer.error and _without_folder(answer.error, str(job.scratch))
+    return Json(answer.model_dump())
+
+
+def _require_operator(workspace: Workspace, deed: str) -> None:
+    if workspace.user != OPERATOR:
+        raise HTTPException(403, f"Only the operator may {deed}.")
 
 
 def _without_folder(message: str, folder: str) -> str:
-    """Users know their files by name, and where the server keeps them is the operator's business."""
-    return re.sub(rf"{re.escape(folder)}/(\w+/)?", "", message)
+    """Users know their files by name."""
+    return re.sub(rf"{re.escape(Path(folder).as_posix())}/(\w+/)?", "", message)

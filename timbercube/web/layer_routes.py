@@ -10,7 +10,7 @@ from timbercube.tiles.layers import Layer
 from timbercube.tiles.sample_layers import KINDS
 from timbercube.tiles.wmts import TMS, WmtsLayer, WmtsOptions, capabilities
 from timbercube.web.answers import LayerEntry
-from timbercube.web.dependencies import Offered, Reviewed, Row
+from timbercube.web.dependencies import Offered, Own, Reviewed, Row
 
 Kind = Literal["posterior", "region"]
 GroupKind = Literal["posterior", "joint"]
@@ -18,7 +18,7 @@ router = APIRouter()
 
 
 @router.get("/layers", tags=["Cube layers"])
-def layers(request: Request, catalogue: Offered) -> list[LayerEntry]:
+def layers(request: Request, workspace: Own) -> list[LayerEntry]:
     """The cube's layers."""
     base, query = f"{request.base_url}layers", carried_query(request)
     return [
@@ -26,20 +26,20 @@ def layers(request: Request, catalogue: Offered) -> list[LayerEntry]:
             **{name: getattr(each, name) for name in ("id", "title", "genus", "analyte", "kind")},
             tilejson=f"{base}/{each.id}/{TMS}/tilejson.json{query}",
         )
-        for each in catalogue.layers.values()
+        for each in workspace.layers
     ]
 
 
 @router.get("/WMTSCapabilities.xml", tags=["Cube layers"], response_class=Response)
-def wmts(request: Request, catalogue: Offered, options: Annotated[WmtsOptions, Depends()]) -> Response:
+def wmts(request: Request, workspace: Own, options: Annotated[WmtsOptions, Depends()]) -> Response:
     """One WMTS connection for all of the cube's layers."""
     base = f"{request.base_url}layers"
-    listed = [WmtsLayer(each.id, each.title, f"{base}/{each.id}") for each in catalogue.layers.values()]
-    return capabilities(request, catalogue.atlas.cube.grid, listed, options)
+    listed = [WmtsLayer(each.id, each.title, f"{base}/{each.id}") for each in workspace.layers]
+    return capabilities(request, workspace.catalogue.atlas.cube.grid, listed, options)
 
 
-def cube_layer(layer: str, catalogue: Offered) -> Layer:
-    return catalogue.cube_layer(unquote(layer))
+def cube_layer(layer: str, workspace: Own) -> Layer:
+    return workspace.cube_layer(unquote(layer))
 
 
 def row_layer(review: Reviewed, row: Row, kind: Kind, catalogue: Offered) -> Layer:

@@ -4,25 +4,16 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from timbercube.errors import NotFoundError
 from timbercube.runs import lookups
 from timbercube.web.answers import Verdict
+from timbercube.web.register.filters import Paging, Search
 from timbercube.web.review import Review
 from timbercube.web.store import Choice
 
-MOST_ENTRIES = 1000
 _OF_SHIPMENTS = ["shipment_id", "supplier", "verdict", "p_value", "q_value", "action", "samples"]
-
-
-class Paging(BaseModel):
-    offset: int = Field(0, ge=0, lt=2**31)
-    limit: int = Field(100, ge=1, le=MOST_ENTRIES)
-
-
-class Search(Paging):
-    search: str = Field("", max_length=200, description="Part of an id or a name. Whole matches come first.")
 
 
 class QueueFilter(Search):

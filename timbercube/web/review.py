@@ -4,8 +4,8 @@ Nothing here loads a whole table. Rows count from 0 in the run, and from 1 in UR
 """
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
@@ -22,16 +22,18 @@ from timbercube.runs import lookups
 from timbercube.runs.evidence_page import Custody, Subject, evidence_page
 from timbercube.runs.lookups import TableRow
 from timbercube.runs.result import Run
+from timbercube.web.answers import RunSummary
 from timbercube.web.geojson import features
-from timbercube.web.store import ReviewDecision, RunSummary
+from timbercube.web.register.schema import BatchRow
+from timbercube.web.wording import in_form_words
 
 MOST_PLOTS_SHOWN = 2000
 MOST_SIBLINGS_SHOWN = 60
 _MOST_ROWS_REMEMBERED = 256
 
 
-def summarise(run: Run, name: str, title: str, created: datetime, user: str = "") -> RunSummary:
-    """`user` uploaded the run, if it is a stored batch."""
+def summarise(run: Run, name: str, title: str, created: datetime, user: str = "") -> dict[str, Any]:
+    """A `RunSummary` as JSON. `user` made the run, if it is a stored batch."""
     counts = run.record.counts
     return RunSummary(
         name=name,
@@ -46,15 +48,15 @@ def summarise(run: Run, name: str, title: str, created: datetime, user: str = ""
         shipments=counts["shipments"] if run.job == "screen" else {},
         stored=bool(user),
         simulated=run.atlas.cube.simulated,
-    )
+    ).model_dump(mode="json")
 
 
 class Review:
-    """`folder` is a stored batch's own, with its inputs."""
+    """`batch` is its row of the register when it was opened. It may have been withdrawn since."""
 
-    def __init__(self, run: Run, summary: RunSummary, folder: str | None = None) -> None:
-        self.run, self.summary, self.folder = run, summary, folder
-        self.name = run.name = summary.name
+    def __init__(self, run: Run, batch: BatchRow) -> None:
+        self.run, self.batch, self.summary = run, batch, RunSummary(**batch.summary)
+        self.name = run.name = batch.name
         self.screened = run.job == "screen"
         self.has_queue = run.job in ("screen", "locate")
         # Each tile of a sample's map asks for its row.
@@ -138,10 +140,10 @@ class Review:
         shipment, siblings = shipment or lookups.shipment_of(self.run, sample), [sample]
         if shipment["samples"] > 1 or shipment["worst_row"] != sample["sample_row"]:
             siblings = lookups.samples_of(self.run, shipment, MOST_SIBLINGS_SHOWN)
-        of_siblings = ("sample_id", "row", "verdict", "p_text", "fault")
+        of_siblings = ("sample_id", "row", "verdict", "p_text", "fault", "earlier", "run")
         return found | {
             "shipment": self._shown_shipment(shipment, worst=siblings[0]),
-            "siblings": [{name: each[name] for name in of_siblings} for each in map(self._numbered, siblings)],
+            "siblings": [{name: each.get(name) for name in of_siblings} for each in map(self._numbered, siblings)],
             "plots": self._claims(sample),
         }
 
@@ -157,21 +159,9 @@ class Review:
     def p_text(self, p_value: float | None) -> str:
         return plain_words.probability(p_value, self.run.alpha)
 
-    def table(self, name: str, offset: int, limit: int) -> dict[str, Any]:
-        """Some rows of an output table."""
-        if name not in (tables := self.run.record.tables):
-            raise NotFoundError(f"Run {self.name} has no table {name}. It has {', '.join(tables)}.")
-        stored = {"locations": "samples", "plots": "checks"}.get(name, name)
-        total, rows = self.run.stored.length(stored), list[Sequence[Any]]()
-        for piece in self.run.public(name):
-            rows += zip(*piece.slice(min(offset, len(piece)), limit - len(rows)).to_pydict().values(), strict=True)
-            offset = max(0, offset - len(piece))
-            if len(rows) == limit:
-                break
-        return {"columns": tables[name], "rows": rows, "total": total}
-
-    def evidence(self, subject: Subject, decisions: Sequence[ReviewDecision]) -> str:
-        return evidence_page(self.run, subject, Custody(decisions=decisions), self.has_maps, self.summary.simulated)
+    def evidence(self, subject: Subject, custody: Custody) -> str:
+        custody = replace(custody, reword=in_form_words)
+        return evidence_page(self.run, subject, custody, self.has_maps, self.summary.simulated)
 
     def _row_of(self, sample_id: str) -> int:
         if (row := self.run.stored.first_row("samples", "sample_id", sample_id)) is None:

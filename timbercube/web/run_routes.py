@@ -7,45 +7,49 @@ from urllib.parse import unquote
 import msgspec
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
 
 from timbercube.cube.footprints import outline
 from timbercube.errors import NotFoundError
 from timbercube.web import answers
-from timbercube.web.catalogue import Catalogue
-from timbercube.web.dependencies import Json, NamedShipment, Offered, Own, Reviewed, Row, TieBreak
+from timbercube.web.answers import ReviewDecision
+from timbercube.web.dependencies import Json, NamedShipment, Own, Reviewed, Row, TieBreak
 from timbercube.web.downloads import offered_files
 from timbercube.web.geojson import geometry, plot_collection
 from timbercube.web.layer_routes import row_layer
-from timbercube.web.queue import Paging, QueueFilter, Search, queue_page
+from timbercube.web.queue import QueueFilter, queue_page
+from timbercube.web.register.filters import Search
+from timbercube.web.register.reading import summary_of
+from timbercube.web.result_tables import TableFilter, table_page
 from timbercube.web.review import Review
-from timbercube.web.store import Choice, ReviewDecision, RunSummary
-from timbercube.web.suppliers import supplier_page, suppliers_page
+from timbercube.web.suppliers import run_suppliers, supplier_page
+from timbercube.web.workspace import NewDecision, Workspace
 
-MAX_NOTE_CHARACTERS = 5000
 router = APIRouter(prefix="/runs", tags=["Runs"])
 
 
-class NewDecision(BaseModel):
-    """Who decided, and when, is for the server to say."""
-
-    model_config = ConfigDict(extra="ignore")
-    decision: Choice
-    note: str = Field("", max_length=MAX_NOTE_CHARACTERS)
-
-
-@router.get("")
-def runs(workspace: Own) -> list[RunSummary]:
-    """Your organisation's runs: those given with --run, and then its batches, newest first."""
-    return workspace.runs()
+@router.get("", response_model=list[answers.RunSummary])
+def runs(
+    workspace: Own,
+    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+    limit: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
+    withdrawn: Annotated[bool, Query(description="Also those that were withdrawn.")] = False,
+    again: Annotated[bool, Query(description="Also those in which the server screened shipments again.")] = False,
+) -> Json:
+    """Your organisation's runs, newest first."""
+    return Json(workspace.register.batches(withdrawn, again, offset, limit))
 
 
 @router.get("/{run}")
-def run_detail(review: Reviewed) -> answers.RunDetail:
+def run_detail(review: Reviewed, workspace: Own) -> answers.RunDetail:
     """What a run holds, and what was noticed in its inputs."""
-    record = review.run.record
+    record, batch = review.run.record, workspace.register.batch(review.name)
+    cube, paths = record.inputs["cube"], [path.partition("/") for path in batch.inputs]
     return answers.RunDetail(
-        **review.summary.model_dump(),
+        **summary_of(batch),
+        cube=", issued ".join(filter(None, (cube.get("name"), cube.get("issued")))),
+        superseded=workspace.register.superseded(batch),
+        inputs=[answers.InputName(input=input, name=name) for input, _, name in paths if name],
+        fields=batch.fields,
         key=record.key,
         counts=record.counts,
         has_queue=review.has_queue,
@@ -58,12 +62,6 @@ def run_detail(review: Reviewed) -> answers.RunDetail:
     )
 
 
-@router.delete("/{run}", status_code=204)
-def delete(review: Reviewed, workspace: Own) -> None:
-    """Delete a batch for your whole organisation, with its inputs and its decisions."""
-    workspace.delete(review)
-
-
 @router.get("/{run}/queue", response_model=answers.Entries[answers.QueueEntry | answers.ShownSample])
 def queue(review: Reviewed, workspace: Own, wanted: Annotated[QueueFilter, Query()]) -> Json:
     """A screen run's shipments, most suspect first, or a locate run's samples."""
@@ -71,21 +69,21 @@ def queue(review: Reviewed, workspace: Own, wanted: Annotated[QueueFilter, Query
 
 
 @router.get("/{run}/findings", response_model=answers.ShownFindings)
-def findings(review: Reviewed, catalogue: Offered, shipment: str = "", sample: str = "", row: TieBreak = None) -> Json:
+def findings(review: Reviewed, workspace: Own, shipment: str = "", sample: str = "", row: TieBreak = None) -> Json:
     """The results of a shipment or a sample, by id. A shipment is shown with its worst sample."""
-    return _with_region(review.find(shipment, sample, None if row is None else row - 1), review, catalogue)
+    return _with_region(review.find(shipment, sample, None if row is None else row - 1), review, workspace)
 
 
 @router.get("/{run}/rows/{row}", response_model=answers.ShownFindings)
-def findings_by_row(review: Reviewed, row: Row, catalogue: Offered) -> Json:
+def findings_by_row(review: Reviewed, row: Row, workspace: Own) -> Json:
     """The results of a sample, by its row."""
-    return _with_region(review.findings(review.sample(row - 1)), review, catalogue)
+    return _with_region(review.findings(review.sample(row - 1)), review, workspace)
 
 
 @router.get("/{run}/tables/{name}", response_model=answers.TablePage)
-def table(review: Reviewed, name: str, page: Annotated[Paging, Query()]) -> Json:
+def table(review: Reviewed, name: str, wanted: Annotated[TableFilter, Query()]) -> Json:
     """Some rows of a result table."""
-    return Json(review.table(name, page.offset, page.limit))
+    return Json(table_page(review, name, wanted))
 
 
 @router.get("/{run}/plots.geojson", response_class=StreamingResponse)
@@ -100,30 +98,32 @@ def plots(
 @router.get("/{run}/shipments/{shipment_id:path}/decisions")
 def decisions(review: Reviewed, shipment: NamedShipment, workspace: Own) -> list[ReviewDecision]:
     """Every decision on a shipment, oldest first."""
-    return workspace.decisions_on(review, shipment)
+    return workspace.register.decisions_on(workspace.id_of(review, shipment["rank"]))
 
 
 @router.post("/{run}/shipments/{shipment_id:path}/decisions")
 def decide(review: Reviewed, shipment: NamedShipment, workspace: Own, new: NewDecision) -> ReviewDecision:
     """Add a decision to a shipment's record. Earlier ones are never changed or removed."""
-    return workspace.decide(review, shipment, new.decision, new.note)
+    return workspace.decide(review.batch, shipment["rank"], new)
 
 
 @router.get("/{run}/suppliers", response_model=answers.Entries[answers.ShownSupplier])
 def suppliers(review: Reviewed, wanted: Annotated[Search, Query()]) -> Json:
     """A screen run's suppliers, most suspect first."""
-    return Json(suppliers_page(review, wanted))
+    return Json(run_suppliers(review, wanted))
 
 
 @router.get("/{run}/suppliers/{supplier}", response_model=answers.SupplierPage)
 def supplier(review: Reviewed, supplier: str, workspace: Own) -> Json:
-    """A supplier's pooled verdict in this run, and its shipments in all your runs."""
-    return Json(supplier_page(workspace, review, unquote(supplier)))
+    """The same as /suppliers/{supplier}: the supplier as it stands now."""
+    review.require_screening("suppliers")
+    return Json(supplier_page(workspace.register, unquote(supplier)))
 
 
-def _with_region(found: dict[str, Any], review: Review, catalogue: Catalogue) -> Json:
+def _with_region(found: dict[str, Any], review: Review, workspace: Workspace) -> Json:
     region = None
     with suppress(NotFoundError):
-        layer = row_layer(review, found["sample"]["row"], "region", catalogue)
+        layer = row_layer(review, found["sample"]["row"], "region", workspace.catalogue)
         region = msgspec.Raw(geometry(outline(layer.cube.grid, layer.values == 1)))
-    return Json(found | {"region": region})
+    entry = found["shipment"] and workspace.register.entry(workspace.id_of(review, found["shipment"]["rank"] - 1))
+    return Json(found | {"region": region, "entry": entry})

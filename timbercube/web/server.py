@@ -2,6 +2,7 @@
 
 import logging
 import mimetypes
+import re
 import socket
 import webbrowser
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ from contextlib import suppress
 from functools import partial
 from urllib.parse import urlencode
 
-import anyio
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -23,13 +23,26 @@ from timbercube import __version__
 from timbercube.errors import InputError, LimitError, NotFoundError, StoreError
 from timbercube.locations import Location
 from timbercube.storage import scratch_folder
-from timbercube.web import downloads, job_routes, layer_routes, page, run_routes, sign_in
+from timbercube.web import downloads, job_routes, layer_routes, page, register_routes, run_routes, sign_in
 from timbercube.web.catalogue import Catalogue
+from timbercube.web.dependencies import Json
 from timbercube.web.guard import Guard, is_loopback
 from timbercube.web.metrics import Metrics
+from timbercube.web.start_up import start_register
+from timbercube.web.store import DamagedError
+from timbercube.web.turns import Turns
 from timbercube.web.users import HOST, Users
+from timbercube.web.wording import in_form_words
+from timbercube.web.workspace import OutdatedError
 
-STATUS = {InputError: 422, RequestValidationError: 422, NotFoundError: 404, LimitError: 413, StoreError: 503}
+STATUS = {
+    InputError: 422,
+    RequestValidationError: 422,
+    NotFoundError: 404,
+    DamagedError: 409,
+    LimitError: 413,
+    StoreError: 503,
+}
 DEFAULT_STORE = "timbercube-store"
 # On Windows, Python takes these from the registry, where any program may change them. A browser runs no script that
 # comes as text/plain, so the page would be blank.
@@ -44,17 +57,31 @@ def create_app(
     *,
     store: Location | None = None,
     users: Location | None = None,
+    database: str | None = None,
+    share_layers: bool = False,
+    forest: Sequence[Location] = (),
+    loss: Sequence[Location] = (),
 ) -> FastAPI:
     """The ASGI application, with the arguments of `serve`. With no `store`, batches last only as long as it does."""
     known = Users(token, users)
     # The guard checks the token; this only gives the API's page a field for it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if known.need_token else []
-    app = FastAPI(title="Timbercube", version=__version__, docs_url=None, redoc_url=None, dependencies=bearer)
+    app = FastAPI(
+        title="Timbercube",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        dependencies=bearer,
+        default_response_class=Json,
+    )
     if store is None:
         app.state.scratch = scratch_folder()
-    app.state.catalogue = catalogue = Catalogue(cube, runs, store or app.state.scratch.name)
+    forest_maps = {name: given for name, given in (("forest", forest), ("loss", loss)) if given}
+    catalogue = Catalogue(cube, store or app.state.scratch.name, database, share_layers, forest_maps)
+    start_register(catalogue, runs)
+    app.state.catalogue = catalogue
     app.state.users = known
-    app.state.upload_turn = anyio.CapacityLimiter(1)
+    app.state.turns = Turns()
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     Gauge("timbercube_cached_maps", "Maps in the cache", registry=registry).set_function(partial(len, catalogue.cache))
@@ -71,7 +98,7 @@ def create_app(
             raise HTTPException(403, "The metrics count every organisation's requests, so only the operator sees them.")
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    for module in (layer_routes, run_routes, downloads, job_routes, sign_in, page):
+    for module in (layer_routes, run_routes, downloads, register_routes, job_routes, sign_in, page):
         app.include_router(module.router)
     for suffix, media_type in _MEDIA_TYPES.items():
         mimetypes.add_type(media_type, suffix)
@@ -79,13 +106,16 @@ def create_app(
         app.mount(path, StaticFiles(packages=[package]))
     for error, status in STATUS.items():
         app.add_exception_handler(error, partial(_refuse, status))
+    app.add_exception_handler(OutdatedError, lambda _, error: Json(error.args[0], 409))
     app.add_middleware(Guard, users=known, map_routes=layer_routes.router.routes)
     app.add_middleware(Metrics, registry=registry)
     return app
 
 
 async def _refuse(status: int, request: Request, error: Exception) -> Response:
-    detail = str(error).replace(request.app.state.catalogue.store.url, "the store")
+    # Users know their files by name. Where the server keeps them is the operator's business.
+    batch_folder = rf"{re.escape(request.app.state.catalogue.store.url)}(/[\w-]+/batches/[\w-]+(/inputs/\w+/|/run/)?)?"
+    detail = in_form_words(re.sub(batch_folder, "", str(error)))
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
     elif isinstance(error, StoreError):
@@ -104,6 +134,10 @@ def serve(
     *,
     store: Location = DEFAULT_STORE,
     users: Location | None = None,
+    database: str | None = None,
+    share_layers: bool = False,
+    forest: Sequence[Location] = (),
+    loss: Sequence[Location] = (),
     host: str = "127.0.0.1",
     port: int = 8000,
     token: str | None = None,
@@ -111,14 +145,24 @@ def serve(
 ) -> None:
     """Serve a cube and its runs until interrupted.
 
-    Uploaded batches and decisions are kept in `store`, a folder or a bucket. `token` is the operator's, and `users` is
-    a file of named users. With neither, only this machine is answered.
+    Uploaded batches are kept in `store`, a folder or a bucket, and the register in `database`, which is SQLite in that
+    folder by default. `token` is the operator's, and `users` is a file of named users. With neither, only this machine
+    is answered. `share_layers` gives every organisation the expected layers. `forest` and `loss` are as in `screen`.
     """
     if not (token or users or is_loopback(host)):
         remedy = "Set a secret token in TIMBERCUBE_TOKEN, give --users, or use 127.0.0.1."
         raise InputError(f"Other machines could reach {host}. {remedy}")
-    app = create_app(cube, runs, token, store=store, users=users)
-    app.state.catalogue.store.check()
+    app = create_app(
+        cube,
+        runs,
+        token,
+        store=store,
+        users=users,
+        database=database,
+        share_layers=share_layers,
+        forest=forest,
+        loss=loss,
+    )
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -127,7 +171,8 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
     print(f"The page is at {url} (Ctrl+C stops the server)")
-    print(f"Batches and decisions are kept in {app.state.catalogue.store.url}", flush=True)
+    catalogue = app.state.catalogue
+    print(f"Batches are kept in {catalogue.store.url}, and the register in {catalogue.database.name}", flush=True)
     if open_browser:
         webbrowser.open(f"{url}?{urlencode({'token': token})}" if token else url)
     # An access log would record tokens given in URLs.

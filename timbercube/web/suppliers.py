@@ -1,23 +1,23 @@
-"""A run's suppliers, and one supplier's shipments in all the runs of an organisation."""
+"""Suppliers as one run saw them, and as they stand now in the register."""
 
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
+
 from timbercube.errors import NotFoundError
+from timbercube.inference.origin.testing.verdicts import benjamini_hochberg
 from timbercube.reports import plain_words
-from timbercube.runs.lookups import TableRow, is_named
-from timbercube.storage import concurrently
-from timbercube.web.answers import PastShipment
-from timbercube.web.catalogue import Workspace
-from timbercube.web.queue import Search, closeness, page_of
+from timbercube.runs.lookups import TableRow
+from timbercube.web.queue import closeness, page_of
+from timbercube.web.register.filters import Search
+from timbercube.web.register.findings import key_of
+from timbercube.web.register.reading import Register
 from timbercube.web.review import Review
-from timbercube.web.store import RunSummary
 
 MOST_PAST_SHIPMENTS = 500
 
 
-def suppliers_page(review: Review, wanted: Search) -> dict[str, Any]:
+def run_suppliers(review: Review, wanted: Search) -> dict[str, Any]:
     """Most suspect first."""
     review.require_screening("suppliers")
     columns = review.run.record.tables["suppliers"]
@@ -25,59 +25,46 @@ def suppliers_page(review: Review, wanted: Search) -> dict[str, Any]:
     order = "closeness, " + "p_value, " * ("p_value" in columns) + "rejected DESC, not_assessed DESC, supplier"
     matches = f"SELECT * FROM ({hits}) WHERE supplier != '' AND closeness IS NOT NULL"
     total, page = page_of(review, matches, order, {"search": wanted.search}, wanted)
-    return {"total": total, "entries": [_shown(review, each) for each in page.select(columns).to_pylist()]}
+    entries = [_shown(each, review.run.alpha) for each in page.select(columns).to_pylist()]
+    return {"total": total, "hidden": 0, "entries": entries}
 
 
-def supplier_page(workspace: Workspace, review: Review, name: str) -> dict[str, Any]:
-    review.require_screening("suppliers")
-    found = review.run.query(f"SELECT * FROM suppliers WHERE {is_named('supplier')}", {"supplier": name})
-    if not len(found):
-        raise NotFoundError(f"Run {review.name} has no supplier {name}. Check the name.")
-    supplier = found.select(review.run.record.tables["suppliers"]).to_pylist()[0]
-    runs = [each for each in workspace.runs() if each.job == "screen" and each.simulated == review.summary.simulated]
-    runs.sort(key=lambda each: each.created)
-    by_run = concurrently(lambda each: _shipments_in(workspace, each, name), runs, workspace.store.url)
-    # A shipment that was screened again counts once, as it was last screened.
-    latest = {each.shipment_id: each for shipments in by_run for each in shipments}
-    history = sorted(latest.values(), key=lambda each: (each.date, each.shipment_id))
+def current_suppliers(register: Register, wanted: Search) -> dict[str, Any]:
+    """Most suspect first, after any whose whole name was searched for."""
+    suppliers, search = _with_q_values(register), key_of(wanted.search)
+    keys = sorted((key for key in suppliers if search in key), key=lambda key: (key != search, *_rank(suppliers[key])))
+    page = [suppliers[key] for key in keys[wanted.offset :][: wanted.limit]]
+    return {"total": len(keys), "hidden": 0, "entries": [_shown(each, each["alpha"]) for each in page]}
+
+
+def supplier_page(register: Register, name: str) -> dict[str, Any]:
+    if (supplier := _with_q_values(register).get(key_of(name))) is None:
+        raise NotFoundError(f"The register has no supplier {name}. Check the name.")
+    history = register.shipments_of(key_of(name), MOST_PAST_SHIPMENTS)
     return {
-        "supplier": _shown(review, supplier),
-        "finding": plain_words.supplier_finding(supplier, review.run.alpha),
-        "history": [each.model_dump() for each in history[-MOST_PAST_SHIPMENTS:]],
-        "history_total": len(history),
+        "supplier": _shown(supplier, supplier["alpha"]),
+        "finding": plain_words.supplier_finding(supplier, supplier["alpha"]),
+        "run": max(history, key=lambda each: each["version"])["run"],
+        "history": history,
+        "history_total": supplier["shipments"],
     }
 
 
-def _shown(review: Review, supplier: TableRow) -> TableRow:
-    verdict = plain_words.supplier_verdict(supplier, review.run.alpha)
-    return supplier | {"verdict": verdict, "q_text": review.p_text(supplier.get("q_value"))}
+def _with_q_values(register: Register) -> dict[str, TableRow]:
+    """A q-value allows for all the register's suppliers, so it is worked out when it is asked for."""
+    suppliers = register.suppliers()
+    tested = [each for each in suppliers.values() if each.get("p_value") is not None]
+    q_values = benjamini_hochberg(np.array([each["p_value"] for each in tested], float))
+    for supplier, q_value in zip(tested, q_values.tolist(), strict=True):
+        supplier["q_value"] = q_value
+    return suppliers
 
 
-def _shipments_in(workspace: Workspace, summary: RunSummary, supplier: str) -> list[PastShipment]:
-    review = workspace.review(summary.name)
-    dated = "date" if "date" in review.run.record.tables["shipments"] else "''"
-    query = f"""SELECT shipment_id, verdict, p_value, worst_row, rank, {dated} AS dated FROM shipments
-        WHERE {is_named("supplier")} ORDER BY dated DESC, shipment_id DESC LIMIT {MOST_PAST_SHIPMENTS}"""
-    shipments = review.run.query(query, {"supplier": supplier}).to_pylist()
-    decided = workspace.standing_decisions(review) if shipments else {}
-    return [
-        PastShipment(
-            run=summary.name,
-            run_title=summary.title,
-            date=_date(each["dated"]) or summary.created,
-            shipment_id=each["shipment_id"],
-            row=each["worst_row"] + 1,
-            verdict=each["verdict"],
-            p_value=each["p_value"],
-            p_text=review.p_text(each["p_value"]),
-            decision=decided.get(each["rank"] + 1),
-        )
-        for each in shipments
-    ]
+def _rank(supplier: TableRow) -> tuple[Any, ...]:
+    p_value = 1 if supplier.get("p_value") is None else supplier["p_value"]
+    return not supplier.get("reason"), p_value, -supplier["not_assessed"], supplier["supplier"]
 
 
-def _date(text: str | None) -> datetime | None:
-    """At noon, so that it is the same day in nearly every reader's time zone."""
-    with suppress(ValueError):
-        return datetime.fromisoformat(str(text)).replace(hour=12, tzinfo=UTC)
-    return None
+def _shown(supplier: TableRow, alpha: float) -> TableRow:
+    verdict = plain_words.supplier_verdict(supplier, alpha)
+    return supplier | {"verdict": verdict, "q_text": plain_words.probability(supplier.get("q_value"), alpha)}

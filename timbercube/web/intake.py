@@ -1,0 +1,193 @@
+"""The work that changes an organisation's batches: adding, replacing and withdrawing one, and screening again."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import delete, select
+
+import timbercube
+from timbercube.errors import InputError, StoreError
+from timbercube.runs.result import Run
+from timbercube.web.answers import ScreenedAgain
+from timbercube.web.catalogue import Catalogue
+from timbercube.web.history import RegisterHistory
+from timbercube.web.register.filters import ShipmentFilter
+from timbercube.web.register.reading import Register
+from timbercube.web.register.schema import BatchRow, ShipmentRow
+from timbercube.web.register.writing import Writer, held_by, writing
+from timbercube.web.review import summarise
+from timbercube.web.store import folder_name, new_batch_name
+from timbercube.web.uploads import Upload, file_name
+from timbercube.web.users import HOST, OPERATOR
+
+MAX_CHECKS = 500_000
+_MAX_FOLDER_CHARACTERS = 50
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request to run the job `name`. The upload's files lie in `scratch`, and `fields` are its form's others."""
+
+    name: str
+    upload: Upload
+    scratch: Path
+    fields: dict[str, str]
+    replaces: BatchRow | None
+
+    @property
+    def title(self) -> str:
+        first_file = next((files[0].stem for files in self.upload.files.values()), self.name)
+        return " ".join(self.upload.options["name"].split()) or first_file
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What `user` does to an organisation's batches."""
+
+    catalogue: Catalogue
+    organisation: str
+    user: str
+
+    @property
+    def register(self) -> Register:
+        return self.catalogue.register(self.organisation)
+
+    @contextmanager
+    def turn(self, wait: bool = True) -> Iterator[None]:
+        """The sole right to change the batches. It first finishes or removes what a killed server left half done."""
+        with self.catalogue.database.turn(self.organisation, wait):
+            for batch in self.register.batches_where(BatchRow.state == "pending"):
+                self._erase(batch)
+            yield
+
+    def add(self, job: Job) -> tuple[Run, list[str]]:
+        """Run a job and keep it as a batch. Also returns a warning for each damaged batch that it did without."""
+        store = self.catalogue.store
+        with self.turn(), self._pending("upload") as batch:
+            replaced = job.replaces and self.replaceable(job.replaces.name, job.name)
+            folder, history = (
+                store.folder(self.organisation, batch.name),
+                RegisterHistory(self.catalogue, self.register, replaced),
+            )
+            # The run's report is headed by its folder's name, which must not look like a file's.
+            batch.run_folder = f"run/{file_name(job.title[:_MAX_FOLDER_CHARACTERS]).replace('.', '_') or job.name}"
+            batch.inputs, batch.fields = store.keep_inputs(self.organisation, batch.name, job.scratch), job.fields
+            run = self._run(job, f"{folder}/inputs", f"{folder}/{batch.run_folder}", history)
+            self._describe(batch, run, job.title)
+            with self._writing() as writer:
+                if replaced:
+                    replaced.replaced_by = batch.name
+                    writer.withdraw(replaced, f"Replaced by “{job.title}”.")
+                writer.enter(batch, run)
+                if job.upload.options.get("without_history"):
+                    writer.mark_unpooled(batch)
+                else:
+                    writer.mark_stale(held_by(batch), stale=False)
+            self.screen_stale(f"Screened again after “{job.title}”.")
+        return run, history.warnings
+
+    def trial(self, job: Job) -> Run:
+        """Run a job just as `add` would, and keep nothing."""
+        return self._run(
+            job, job.scratch.as_posix(), None, RegisterHistory(self.catalogue, self.register, job.replaces)
+        )
+
+    def replaceable(self, name: str, job: str) -> BatchRow:
+        batch = self.register.batch(name)
+        if batch.kind != "upload" or batch.summary["job"] != job:
+            raise InputError(f"{name} is not an uploaded {job} batch, so this cannot replace it.")
+        if batch.replaced_by:
+            raise InputError(f"{name} has already been replaced by {batch.replaced_by}. Replace that one.")
+        return batch
+
+    def withdraw(self, name: str, reason: str) -> None:
+        with self.turn():
+            batch = self.register.batch(name)
+            if batch.kind == "again":
+                raise InputError(f"{name} only screened other batches' shipments again. Withdraw one of those.")
+            self._withdraw(batch, reason)
+
+    def purge(self, name: str, reason: str) -> None:
+        with self.turn():
+            self._withdraw(batch := self.register.batch(name), reason)
+            with self._writing() as writer:
+                writer.purge(batch)
+            self._erase(batch)
+
+    def screen_stale(self, why: str) -> None:
+        """Screen the shipments whose results are out of date. Call it within a `turn`."""
+        with self._writing() as writer:
+            writer.mark_stale(self.register.listed & ShipmentRow.stale, stale=False)
+
+    def _withdraw(self, batch: BatchRow, reason: str) -> None:
+        if batch.kind == "given" and batch.name in self.catalogue.given:
+            raise InputError(f"{batch.name} is given with --run. Ask the operator to start the server without it.")
+        with self._writing() as writer:
+            writer.withdraw(batch, reason)
+        self.screen_stale(f"Screened again without “{batch.summary['title']}”.")
+
+    def _run(self, job: Job, inputs: str, out: str | None, history: RegisterHistory) -> Run:
+        options: dict[str, Any] = {name: value for name, value in job.upload.options.items() if value is not None}
+        del options["name"]
+        if not options.pop("without_history", True):
+            options["history"] = history.folders()
+        if job.name == "screen":
+            options |= {"samples": None, "max_checks": MAX_CHECKS, **self.catalogue.forest_maps}
+        return getattr(timbercube, job.name)(self.catalogue.atlas.cube, out=out, **options | job.upload.inputs(inputs))
+
+    def _describe(self, batch: BatchRow, run: Run, title: str) -> None:
+        run.name, batch.run_key = batch.name, run.record.key
+        batch.summary = summarise(run, batch.name, title, datetime.now(UTC), self.user)
+
+    @contextmanager
+    def _pending(self, kind: str) -> Iterator[BatchRow]:
+        """A new batch, unseen until it is entered. It is on record first, so that a kill leaves no orphan."""
+        name, created = new_batch_name(), datetime.now(UTC)
+        batch = BatchRow(organisation=self.organisation, name=name, kind=kind, state="pending", created=created)
+        with self._writing() as writer:
+            writer.session.add(batch)
+        try:
+            yield batch
+        except Exception:
+            with suppress(StoreError):
+                for unfinished in self.register.batches_where(BatchRow.state == "pending"):
+                    self._erase(unfinished)
+            raise
+
+    def _erase(self, batch: BatchRow) -> None:
+        self.catalogue.store.remove(self.organisation, batch.name)
+        with self._writing() as writer:
+            writer.session.execute(delete(BatchRow).filter_by(id=batch.id))
+
+    def _writing(self) -> AbstractContextManager[Writer]:
+        return writing(self.catalogue.database, self.organisation, self.user)
+
+
+def operator_intakes(catalogue: Catalogue) -> list[Intake]:
+    """One for each organisation that has a batch."""
+    with catalogue.database.reading() as session:
+        organisations = session.scalars(select(BatchRow.organisation).distinct()).all()
+    return [Intake(catalogue, organisation, OPERATOR.name) for organisation in organisations]
+
+
+def purge(catalogue: Catalogue, name: str, reason: str) -> None:
+    """Withdraw and erase any organisation's batch. Only the host has runs whose names are not unique."""
+    with catalogue.database.reading() as session:
+        organisation = session.scalar(select(BatchRow.organisation).filter_by(name=name)) or folder_name(HOST)
+    Intake(catalogue, organisation, OPERATOR.name).purge(name, reason)
+
+
+def screen_all_again(catalogue: Catalogue) -> ScreenedAgain:
+    answer = ScreenedAgain(shipments=0, changed=0)
+    for intake in operator_intakes(catalogue):
+        with intake.turn():
+            with writing(catalogue.database, intake.organisation, intake.user) as writer:
+                writer.mark_stale(intake.register.listed)
+            intake.screen_stale(f"Screened again on {catalogue.atlas.cube.title}.")
+            answer.shipments += intake.register.page(ShipmentFilter(limit=1))["total"]
+            answer.changed += intake.register.page(ShipmentFilter(limit=1, changed=True))["total"]
+    return answer

@@ -1,0 +1,42 @@
+"""What a request may ask of the register's lists."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, model_validator
+
+from timbercube.web.answers import Verdict
+from timbercube.web.store import Choice
+
+MOST_ENTRIES = 1000
+
+
+class Filter(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A form sends `verdict=` for a filter that is not in use."""
+        return {name: value for name, value in given.items() if value != ""}
+
+
+class Paging(Filter):
+    offset: int = Field(0, ge=0, lt=2**31)
+    limit: int = Field(100, ge=1, le=MOST_ENTRIES)
+
+
+class Search(Paging):
+    search: str = Field("", max_length=200, description="Part of an id or a name. Whole matches come first.")
+
+
+class Period(Filter):
+    first: date | None = Field(None, alias="from", description="The first day, such as 2027-01-31.")
+    last: date | None = Field(None, alias="to", description="The last day.")
+
+
+class ShipmentFilter(Search, Period):
+    verdict: Verdict | None = None
+    action: str | None = Field(None, description="An advised action, or `any` for all that need action.")
+    decision: Choice | Literal["none"] | None = None
+    supplier: str | None = None
+    changed: bool = Field(False, description="Only those whose latest result changed their verdict.")
+    sort: str = Field("urgency", pattern="^-?(urgency|date|shipment_id|supplier|p_value)$")
