@@ -15,6 +15,9 @@ history = click.option("--history", multiple=True, metavar="RUN", help="An earli
 bridge = click.option("--bridge", metavar="TABLE", help="Pieces measured by two labs, or as two materials.")
 manifest = click.option("--manifest", metavar="TABLE", help="Claims, suppliers or genera that the sheets lack.")
 comparable = click.option("--comparable-labs", is_flag=True, help="Use elements measured by other labs too.")
+forest = click.option("--forest", metavar="RASTERS", help="Forest in 2020, as JRC's GFC2020: a GeoTIFF or a folder.")
+loss = click.option("--loss", metavar="RASTERS", help="Tree loss, as Hansen's lossyear: a GeoTIFF or a folder.")
+max_yield = click.option("--max-yield", default=1200.0, metavar="M3_PER_HA", help="The most wood that a hectare gives.")
 out = click.option("--out", required=True, metavar="RUN", help="A new folder for the results.")
 
 
