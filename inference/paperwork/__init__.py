@@ -1,0 +1,1 @@
+"""What the claimed plots and volumes give away with no lab test."""
