@@ -7,6 +7,13 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="dummy-secret",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    # No client of Google's or Azure's stores may look for a metadata server, or for any other host.
+    STORAGE_EMULATOR_HOST="http://127.0.0.1:9",
+    FSSPEC_GS_TOKEN="anon",
+    NO_GCE_CHECK="true",
+    GCSFS_NO_TELEMETRY="true",
+    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
+    AZURE_STORAGE_CONNECTION_STRING="AccountName=dummy;AccountKey=ZHVtbXk=;BlobEndpoint=http://127.0.0.1:9/dummy",
     # Test processes are the parallelism; library threads on top of them only spin.
     OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",

@@ -72,8 +72,9 @@ def test_an_output_file_replaces_no_link_or_pipe(tmp_path):
 @pytest.mark.parametrize(("scheme", "library", "extra"), [("gs", "gcsfs", "gcs"), ("az", "adlfs", "azure")])
 def test_a_store_whose_library_is_missing_names_the_extra(scheme, library, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, scheme, raising=False)
     with pytest.raises(StoreError, match=rf'pip install "timbercube\[{extra}\]"'):
-        storage.fetch(f"{scheme}://lab/samples.csv", [".csv"])
+        storage.fetch(f"{scheme}://unused/samples.csv", [".csv"])
 
 
 @pytest.fixture

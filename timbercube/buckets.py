@@ -5,7 +5,6 @@ import os
 import random
 import time
 from email.utils import mktime_tz, parsedate_tz
-from functools import lru_cache
 from typing import Any
 
 import aiohttp
@@ -14,6 +13,7 @@ from s3fs import S3FileSystem
 
 from timbercube.errors import StoreError
 from timbercube.locations import REQUESTS_AT_ONCE, public_url, without_secrets
+from timbercube.scratch import is_disk_full
 
 FIRST_CONTACT_SECONDS = 2
 _KEYS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
@@ -25,16 +25,6 @@ _TRANSFERS_AT_ONCE = 8
 _MOST_SKEW_SECONDS = 15 * 60
 
 
-def buckets() -> "Buckets":
-    """A client for the AWS settings as they are now, so that a notebook can correct a key and go on."""
-    return _client(os.getpid(), tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_")))
-
-
-@lru_cache(8)
-def _client(_process: int, _settings: tuple[tuple[str, str], ...]) -> "Buckets":
-    return Buckets()
-
-
 class Buckets(S3FileSystem):
     """Fails within seconds if the store has never answered; once it has, waits out a restart.
 
@@ -43,15 +33,13 @@ class Buckets(S3FileSystem):
     cannot both give up at once on a wrong address and outlast a restart.
     """
 
-    cachable = False
     retries = 1
     connect_timeout = 4
     read_timeout = 20
 
     def __init__(self, config_kwargs: dict[str, Any] | None = None, **options: Any) -> None:
         config = {"max_pool_connections": REQUESTS_AT_ONCE, "retries": {"total_max_attempts": 1}}
-        # Other processes write here too, so a cached listing would be a wrong one.
-        options |= {"use_listings_cache": False, "max_concurrency": _TRANSFERS_AT_ONCE}
+        options |= {"max_concurrency": _TRANSFERS_AT_ONCE}
         super().__init__(config_kwargs=config | (config_kwargs or {}), **options)
         self._answered = False
 
@@ -74,7 +62,9 @@ class Buckets(S3FileSystem):
                 result = await call(*arguments, **options)
             except (OSError, ValueError, boto.BotoCoreError, aiohttp.ClientError) as error:
                 code = _reply(error)[0]
-                if isinstance(error, FileNotFoundError) and code != "NoSuchBucket":
+                if (isinstance(error, FileNotFoundError) and code != "NoSuchBucket") or (
+                    is_disk_full(error) and not code
+                ):
                     self._answered = True
                     raise
                 # A named error comes from a live store. A bare status may be a gateway's, with nothing behind it.
@@ -119,7 +109,7 @@ class Buckets(S3FileSystem):
         if status:
             return f"{store} failed ({code}). Check AWS_ENDPOINT_URL, and the store's health and free space."
         reason = without_secrets(str(getattr(error, "strerror", None) or error)).replace("\n", " ")
-        return f"{reason.rstrip('.')}. Check the URL, the AWS settings and the free space on this machine."
+        return f"{reason.rstrip('.')}. Check the URL and the AWS settings."
 
 
 def _may_pass(error: Exception) -> bool:

@@ -28,7 +28,7 @@ class BusyError(StoreError):
 class ClusterError(TimbercubeError):
     """A Dask cluster was lost, or its workers cannot do the work."""
 
-    SHARING = "Workers need the client's files and AWS settings: use s3:// URLs, or a disk that all of them share."
+    SHARING = "Workers need the client's files and bucket settings: use s3:// URLs, or a disk that all of them share."
 
     @classmethod
     def unseen(cls, url: str) -> "ClusterError":

@@ -6,8 +6,10 @@ import re
 Location = str | os.PathLike[str]
 # A remote store answers slowly, so this many requests wait for it together.
 REQUESTS_AT_ONCE = 48
+# Azure writes `container@account.dfs.core.windows.net`, which names no user.
+_CONTAINER = r"[\w-]+@\w+\.(?:dfs|blob)\.core\."
 # A secret key may hold a slash; `host:port/` is no password.
-_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/:\s]*:(?!\d+/)[^@\s]*)@")
+_USER = re.compile(rf"(?<=://)(?!{_CONTAINER})(?:[^/\s]*|[^/:\s]*:(?!\d+/)[^@\s]*)@")
 _QUERY = re.compile(r"(https?://[^?\s]*)\?\S*|\?[\w-]+=\S*")
 _DEVICE = re.compile(r"(?i)(?<![^/])(?=(CON|PRN|AUX|NUL|(COM|LPT)[1-9¹²³]) *(\.|/|$))")
 

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
+import logging
 import os
 import posixpath
 import re
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, TypeVar
@@ -21,8 +22,9 @@ from fsspec.implementations.local import LocalFileSystem
 
 from timbercube.errors import InputError, NotFoundError, StoreError
 from timbercube.locations import REQUESTS_AT_ONCE, Location, public_url, without_devices, without_secrets
+from timbercube.scratch import Scratch, is_disk_full, scratch_folder, temporary_place
 
-Download = tempfile.TemporaryDirectory[str]
+Download = Scratch
 # Which of a folder's files to take: lower-case suffixes, or a test of each name.
 Wanted = Collection[str] | Callable[[str], bool]
 T = TypeVar("T")
@@ -36,8 +38,17 @@ _DEBRIS = re.compile(r"(^|/)(\.|__MACOSX/|~\$)")
 # One of these files marks a folder as a run or a cube.
 _RECORDS = ("run.json", "unfinished.json", "checksums.json")
 _SIGNATURE_WITHIN_BYTES = 4096
-# The extra that installs the library for each kind of URL.
-_EXTRAS = {"gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
+# Each kind of bucket, with the extra that installs its library.
+_BUCKETS = {"s3": "", "s3a": "", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
+_BUCKET_SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_", "AZURE_")
+_OBJECT_VERSION = re.compile(r"(?i)\?(versionId|generation)=")
+# Their errors are not all OSErrors. Asking by name spares a local run the import of these libraries.
+_STORE_LIBRARIES = ("aiohttp", "botocore", "gcsfs", "google", "azure")
+_REFUSED = re.compile(r"(?i)credential|authenticat|authoriz|^forbidden|, 401$")
+
+# These would print a traceback of each failure that `store_errors` goes on to name.
+for _library in ("gcsfs", "azure"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -51,35 +62,43 @@ class InputFile:
     download: Download | None = field(default=None, repr=False, compare=False)
 
 
-def scratch_folder() -> tempfile.TemporaryDirectory[str]:
-    """A temporary folder. Windows cannot remove a file that a virus scanner has open, and that must not fail a job."""
-    return tempfile.TemporaryDirectory(prefix="timbercube-", ignore_cleanup_errors=True)
-
-
 def filesystem(location: Location) -> tuple[AbstractFileSystem, str]:
     """The store that holds a path or URL, and the path within it."""
     text = os.fspath(location)
     if "://" not in text:
         return LocalFileSystem(), public_url(text)
-    if text.startswith(("s3://", "s3a://")):
-        from timbercube.buckets import buckets
-
-        if "?versionId=" in text:
-            raise StoreError(
-                f"{public_url(text)}: object versions are not read. Copy that version to a key of its own."
-            )
-        if path := public_url(text).partition("://")[2]:
-            return buckets(), path
-        raise StoreError("s3:// names no bucket. Give a URL such as s3://bucket/key.")
+    url = public_url(text)
+    scheme, _, below = url.partition("://")
+    if text.partition("://")[0] in _BUCKETS:
+        if not below:
+            raise StoreError(f"{text} names no bucket. Give a URL such as {text}bucket/key.")
+        if _OBJECT_VERSION.search(text):
+            raise StoreError(f"{url}: object versions are not read. Copy that version to a key of its own.")
     try:
-        return fsspec.core.url_to_fs(text)
+        if scheme not in _BUCKETS:
+            return fsspec.core.url_to_fs(text)
+        settings = tuple((name, os.environ[name]) for name in os.environ if name.startswith(_BUCKET_SETTINGS))
+        with store_errors(url):
+            fs = _bucket_client(f"{scheme}://{below.partition('/')[0]}", os.getpid(), settings)
+        return fs, fs._strip_protocol(url)
     except (ValueError, ImportError) as error:
-        scheme = text.partition("://")[0]
-        if isinstance(error, ImportError) and scheme in _EXTRAS:
-            remedy = f'Run: pip install "timbercube[{_EXTRAS[scheme]}]"'
-            raise StoreError(f"{public_url(text)}: {scheme}:// needs a library that is missing. {remedy}") from None
-        reason = without_secrets(str(error))
-        raise StoreError(f"{public_url(text)}: {reason}. Give a path or a URL such as s3://bucket/key.") from None
+        if isinstance(error, ImportError) and _BUCKETS.get(scheme):
+            remedy = f'Run: pip install "timbercube[{_BUCKETS[scheme]}]"'
+            raise StoreError(f"{url}: {scheme}:// needs a library that is missing. {remedy}") from None
+        remedy = _credentials(url) if scheme in _BUCKETS else "Give a path or a URL such as s3://bucket/key"
+        raise StoreError(f"{url}: {without_secrets(str(error))}. {remedy}.") from None
+
+
+@lru_cache(16)
+def _bucket_client(bucket: str, _process: int, _settings: tuple[tuple[str, str], ...]) -> AbstractFileSystem:
+    """A client for the settings as they are now, so that a notebook can correct a key and go on."""
+    # Other processes write here too, so a cached listing would be a wrong one.
+    options = {"use_listings_cache": False, "skip_instance_cache": True}
+    if bucket.startswith("s3"):
+        from timbercube.buckets import Buckets
+
+        return Buckets(**options)
+    return fsspec.core.url_to_fs(bucket, **options)[0]
 
 
 @contextmanager
@@ -88,16 +107,26 @@ def store_errors(location: Location) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Asking by name spares a local run the import of these libraries.
-        if not isinstance(error, OSError) and not type(error).__module__.startswith(("aiohttp", "botocore")):
+        if not isinstance(error, OSError) and not type(error).__module__.startswith(_STORE_LIBRARIES):
             raise
-        reason = without_secrets(str(getattr(error, "strerror", None) or error))
-        remedy = "Check the path, its permissions and the free space"
-        if isinstance(error, PermissionError):
+        url, said = public_url(location), str(getattr(error, "strerror", None) or error)
+        reason = without_secrets(said).partition("\n")[0].rstrip(".")
+        if is_disk_full(error):
+            remedy = f"Check the free space there, and in TMPDIR ({temporary_place()})"
+        elif _BUCKETS.get(url.partition("://")[0]):
+            remedy = _credentials(url) if _REFUSED.search(said) else "Check that the bucket exists and can be reached"
+        elif isinstance(error, PermissionError):
             # Windows refuses to replace a file that Excel or QGIS has open.
             remedy = "Check its permissions, and close any program that has it open"
+        else:
+            remedy = "Check the path, its permissions and the free space"
         # The cause would carry the whole URL into a traceback.
-        raise StoreError(f"{public_url(location)}: {reason}. {remedy}.") from None
+        raise StoreError(f"{url}: {reason}. {remedy}.") from None
+
+
+def _credentials(url: str) -> str:
+    settings = "GOOGLE_APPLICATION_CREDENTIALS" if url.startswith("g") else "the AZURE_STORAGE_ settings"
+    return f"Check the credentials in {settings}, and their rights on the bucket"
 
 
 def concurrently(call: Callable[[Any], T], items: Iterable[Any], location: Location) -> list[T]:
@@ -241,7 +270,7 @@ def fetch(location: Location, suffixes: Wanted) -> list[InputFile]:
     paths, download = localise(location, found)
     with store_errors(location):
         return [
-            InputFile(name, url if source == root else f"{url}/{name}", path, _sha256(path), download)
+            InputFile(name, url if source == root else f"{url}/{name}", path, sha256(path), download)
             for (name, source), path in zip(found.items(), paths, strict=True)
         ]
 
@@ -251,7 +280,7 @@ def checksums(files: Iterable[InputFile]) -> list[dict[str, str]]:
     return [{"name": file.name, "url": file.url, "sha256": file.sha256} for file in files]
 
 
-def _sha256(path: Path) -> str:
+def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

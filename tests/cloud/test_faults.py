@@ -15,8 +15,8 @@ from infra.services import HOST, Cluster, free_port
 from tests.cloud.proxy import FAULTS
 from tests.cloud.site import LAST_PART, command, differing, hold_last_part, is_held, wait_for
 from timbercube import storage
-from timbercube.errors import ClusterError, StoreError
-from timbercube.execution.scheduling import run_tasks
+from timbercube.errors import ClusterError, InputError, StoreError
+from timbercube.execution.scheduling import run_tasks, workers_at
 
 
 def blocks_written(proxy):
@@ -120,6 +120,28 @@ def test_a_path_that_workers_cannot_see_is_refused(private, site, cluster, study
         timbercube.locate(places["cube"], site.samples, places["out"], scheduler=cluster.address)
     assert "run.json" not in storage.files_below(places["out"])
     assert not list(cluster.folder.glob("*/out"))
+
+
+def test_a_worker_that_joins_late_is_sent_the_input_that_it_cannot_see(tmp_path, monkeypatch):
+    # Each process has its own /proc/self/cwd: the first worker shares the client's folder, and the second does not.
+    with Cluster(tmp_path, {}) as own, workers_at(own.start(workers=1).address) as workers:
+        monkeypatch.chdir(tmp_path / "worker-1")
+        Path("samples.csv").write_bytes(os.urandom(20_000_000))
+        files = storage.fetch("/proc/self/cwd/samples.csv", [".csv"])
+        bring = workers.portable(files)
+
+        def arrived():
+            return workers.results(
+                "Testing", [workers.task("bring", lambda: sum(f.path.stat().st_size for f in bring()))]
+            )
+
+        assert arrived() == [20_000_000]
+        own.workers[0].stop()
+        own.add_worker()
+        assert arrived() == [20_000_000]
+        Path("samples.csv").write_bytes(b"another")
+        with pytest.raises(InputError, match="changed while it was being read"):
+            arrived()
 
 
 def test_a_worker_of_another_version_is_refused(site, cluster, monkeypatch):

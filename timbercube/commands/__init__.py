@@ -3,7 +3,10 @@
 import atexit
 import gc
 import io
+import signal
 import sys
+import threading
+from functools import partial
 from typing import Any
 
 import click
@@ -24,6 +27,7 @@ from timbercube.commands import (
     wood,
 )
 from timbercube.errors import TimbercubeError
+from timbercube.scratch import scratch_errors, sweep
 
 
 class _Commands(click.Group):
@@ -33,7 +37,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with scratch_errors():
+                return super().invoke(ctx)
         except TimbercubeError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2)
@@ -49,6 +54,11 @@ def main() -> None:
     # Not every terminal or redirect can encode δ and ‰.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    sweep()
+    # By default `kill` and `docker stop` end Python at once, and would leave customers' files in TMPDIR.
+    if threading.current_thread() is threading.main_thread():
+        before = signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+        click.get_current_context().call_on_close(partial(signal.signal, signal.SIGTERM, before))
 
 
 for _module in (demo, build, screen, locate, compare, plan, report, plots, serve, export, evaluation, wood):

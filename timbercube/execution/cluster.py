@@ -6,10 +6,8 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, wait
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -18,15 +16,14 @@ from distributed.client import ClosedClientError
 from distributed.utils import silence_logging_cmgr
 
 from timbercube import __version__
-from timbercube.errors import ClusterError, InputError, TimbercubeError
+from timbercube.errors import ClusterError, InputError
+from timbercube.execution.courier import Courier
 from timbercube.execution.workers import Step, Workers, graph_of, on_one_core, progress
 from timbercube.locations import without_secrets
-from timbercube.storage import InputFile, fetch, filesystem, scratch_folder, store_errors
+from timbercube.storage import filesystem, store_errors
 
 RETRIES = 3
 CONNECT_SECONDS = 10
-# Sending a small file costs less than asking every worker whether it can see it.
-_SENT_UP_TO_BYTES = 100_000
 _AGAIN = "run the same command again"
 
 
@@ -39,7 +36,7 @@ def cluster_workers(address: str, places: Sequence[str]) -> Iterator["ClusterWor
     except (OSError, ValueError):
         raise InputError(f"No Dask scheduler answers at {shown}. Check --scheduler, and that it runs.") from None
     workers = ClusterWorkers(client, shown, places)
-    # Inputs that only the client can see travel in the graph, so Dask's advice against large graphs does not apply.
+    # Small files and tables in memory travel in the graph, so Dask's advice against large graphs does not apply.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}):
         try:
             yield workers
@@ -63,20 +60,13 @@ class ClusterWorkers(Workers):
 
     def __init__(self, client: Client, address: str, places: Sequence[str]) -> None:
         self._client, self._address, self._places = client, address, places
-        self._last_staffed = time.monotonic()
+        self._courier, self._last_staffed = Courier(client), time.monotonic()
         self.lost = ClusterError(
             f"The Dask scheduler at {address} was lost, or cancelled the work. Check it, and {_AGAIN}."
         )
 
     def portable(self, source: Any) -> Callable[[], Any]:
-        """Workers read the large files that all of them can see. The client sends the others' content."""
-        if not isinstance(source, list):
-            return super().portable(source)
-        large = [file.url for file in source if file.path.stat().st_size > _SENT_UP_TO_BYTES]
-        ours, theirs = _descriptions(large), self._client.run(_descriptions, large, on_error="ignore").values()
-        seen = {url for url, about in ours.items() if theirs and all(each.get(url) == about for each in theirs)}
-        contents = {file.url: file.path.read_bytes() for file in source if file.url not in seen}
-        return partial(_on_this_disk, [replace(file, download=None) for file in source], contents)
+        return self._courier.portable(source) if isinstance(source, list) else super().portable(source)
 
     def results(self, label: str, steps: Sequence[Step]) -> list[Any]:
         return self._wait(label, self._submit(steps))
@@ -137,31 +127,3 @@ def on_worker(version: str, places: Sequence[str], call: Callable[..., Any], *ar
             if not fs.async_impl and not fs.exists(path):
                 raise ClusterError.unseen(place)
     return on_one_core(call, *arguments)
-
-
-def _descriptions(urls: list[str]) -> dict[str, list[str]]:
-    """For each file that this process can see, what tells it from another file of that name."""
-    found = {}
-    for url in urls:
-        with suppress(TimbercubeError), store_errors(url):
-            fs, path = filesystem(url)
-            about = fs.info(path)
-            found[url] = [str(about.get(name)) for name in ("size", "mtime", "ETag")]
-    return found
-
-
-def _on_this_disk(files: list[InputFile], contents: dict[str, bytes]) -> list[InputFile]:
-    arrived = []
-    folder = scratch_folder()
-    for index, file in enumerate(files):
-        if file.url in contents:
-            # A shapefile's side-cars are found by their URLs, so each file may have a folder of its own.
-            path = Path(folder.name, str(index), file.path.name)
-            path.parent.mkdir()
-            path.write_bytes(contents[file.url])
-            arrived.append(replace(file, path=path, download=folder))
-        elif (fetched := fetch(file.url, ())[0]).sha256 == file.sha256:
-            arrived.append(replace(fetched, name=file.name))
-        else:
-            raise InputError(f"{file.url} changed while it was being read. Leave it alone, and {_AGAIN}.")
-    return arrived

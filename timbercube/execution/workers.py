@@ -15,6 +15,8 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from timbercube.scratch import scratch_errors
+
 T = TypeVar("T")
 
 
@@ -79,7 +81,8 @@ class Workers:
         graph, keys = graph_of(steps), [step.node.key for step in steps]
         with progress(None, label, len(graph)) as bar, ThreadPoolExecutor(self._threads) as pool, _ONE_BLAS_THREAD:
             after_each_task = (None, None, None, lambda *_: bar.update(), None)
-            return list(dask.threaded.get(graph, keys, pool=pool, callbacks=[after_each_task]))
+            with scratch_errors():
+                return list(dask.threaded.get(graph, keys, pool=pool, callbacks=[after_each_task]))
 
     def keep(self, label: str, steps: Sequence[Step]) -> list[Step]:
         """Run the steps, and leave their results with the workers for later tasks to use."""
@@ -121,7 +124,7 @@ def _libraries(_modules: int) -> ThreadpoolController:
 
 
 def on_one_core(call: Callable[..., T], *arguments: Any) -> T:
-    with _ONE_BLAS_THREAD:
+    with _ONE_BLAS_THREAD, scratch_errors():
         return call(*arguments)
 
 

@@ -36,7 +36,7 @@ def was_edited(before: str | None, now: str) -> bool:
 
 def _of_file(fs: AbstractFileSystem, path: str, entry: dict[str, Any]) -> str:
     # A bucket lists a tag for each object's content, so nothing need be downloaded.
-    if tag := entry.get("ETag") or entry.get("etag"):
+    if tag := entry.get("ETag") or entry.get("md5Hash") or entry.get("etag"):
         return f"etag:{entry['size']}:" + tag.strip('"')
     checksum = 0
     with fs.open(path, "rb") as file:
