@@ -15,7 +15,7 @@ import numpy as np
 import pyogrio
 import shapely
 
-from timbercube.inputs.regions import DATA, STEPS_PER_DEGREE, name_key
+from timbercube.inputs.regions import DATA, STEPS_PER_DEGREE, place_key
 
 TOLERANCE_DEGREES = 0.008
 # Natural Earth draws who holds the ground; ISO 3166 says whose it is.
@@ -82,7 +82,7 @@ def names(key: str, countries: list, iso: dict[str, dict[str, str]]) -> list[str
     found += [entry[field] for field in ("name", "official_name", "alpha_3") if field in entry]
     distinct: dict[str, str] = {}
     for name in found + MORE_NAMES.get(key, []):
-        distinct.setdefault(name_key(name), name)
+        distinct.setdefault(place_key(name), name)
     return list(distinct.values())
 
 

@@ -1,7 +1,6 @@
 """Named ground: the bundled countries, or a user's provinces, concessions or genus range."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from timbercube.names import name_key
+
 DATA = Path(__file__).parent / "data"
 STEPS_PER_DEGREE = 2000
 _TILES_PER_DEGREE = 2
 
 
-def name_key(name: str) -> str:
-    """A name without its case, accents, punctuation or "the"."""
-    letters = unicodedata.normalize("NFKD", name.casefold()).translate(str.maketrans("łøđı", "lodi"))
-    words = re.findall(r"\w+", re.sub(r"[\u0300-\u036f]|(?<=\b[a-z])\.", "", letters).replace("&", " and "))
-    key = " ".join({"st": "saint"}.get(word, word) for word in words if word != "the")
-    return key or name
+def place_key(name: str) -> str:
+    """The `name_key` of a place, whose "the", "St", "&", hyphens and brackets are written in many ways."""
+    words = re.split(r"[\s.,;:()/_–—-]+", name.casefold().replace("&", " and "))
+    return name_key("".join("saint" if word == "st" else word for word in words if word != "the")) or name
 
 
 @dataclass
@@ -31,7 +30,7 @@ class Regions:
 
     def find(self, name: str) -> list[int]:
         """The regions that a name or code stands for: none if unknown, several for "Finland" (with Åland)."""
-        return list(self._index.get(name_key(name), ()))
+        return list(self._index.get(place_key(name), ()))
 
     def at(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         """The first region that holds each point, or -1."""
@@ -57,7 +56,7 @@ class Regions:
     def _index(self) -> dict[str, list[int]]:
         index: dict[str, list[int]] = {}
         for region, known in enumerate(zip(self.names, self.codes, strict=True)):
-            for key in {name_key(name) for name in (*known, *(self.aliases[region] if self.aliases else ())) if name}:
+            for key in {place_key(name) for name in (*known, *(self.aliases[region] if self.aliases else ())) if name}:
                 index.setdefault(key, []).append(region)
         return index
 
