@@ -47,6 +47,13 @@ def test_nothing_is_left_once_the_last_folder_is_let_go(place):
     assert not os.listdir(place)
 
 
+def test_a_folder_lasts_while_its_cleanup_is_kept_for_later(place):
+    cleanup = scratch_folder().cleanup
+    assert os.listdir(place)
+    cleanup()
+    assert not os.listdir(place)
+
+
 @not_on_windows("modes")
 def test_only_the_user_can_look_inside(place):
     with scratch_folder():

@@ -29,7 +29,10 @@ class Scratch:
     def __init__(self, home: "_Home") -> None:
         self.name = tempfile.mkdtemp(dir=home.path / _FOLDERS)
         # The finalizer's reference keeps the home for as long as this folder.
-        self.cleanup = weakref.finalize(self, home.remove, self.name)
+        self._remove = weakref.finalize(self, home.remove, self.name)
+
+    def cleanup(self) -> None:
+        self._remove()
 
     def __enter__(self) -> str:
         return self.name
