@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
+from torchvision.models import efficientnet_b0
 
 from timbercube.inference.wood.classifier import Observed
+from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing, centre_square, look
-from timbercube.jobs.wood.models import StoredModel
+from timbercube.runs.wood.models import StoredModel
 
 
 class Photographs(Dataset):
@@ -30,14 +32,27 @@ class Photographs(Dataset):
         return [torch.tensor(look(square)), *(view[0].expand(3, -1, -1) for view in self.framing.views([square]))]
 
 
+def eager_network(network: Network) -> Network:
+    """The model's weights in torchvision's own layers, as a PyTorch user would run them."""
+    if network.backbone == "efficientnet_b0":
+        layers = list(efficientnet_b0().features)
+        last = torch.nn.Sequential(*layers[6:]) if network.trained else layers[6][0].block[:2]
+        stages = torch.nn.Sequential(torch.nn.Sequential(*layers[:3]), *layers[3:6], last)
+        stages.load_state_dict(network.stages.state_dict())
+        network.stages = stages
+    return network.eval()
+
+
 def main(model_folder: str, images: str, out: str) -> None:
     model, paths = StoredModel.open(model_folder).load(), sorted(Path(images).iterdir())
-    loader = DataLoader(Photographs(paths, model.framing), batch_size=32, num_workers=len(os.sched_getaffinity(0)))
-    network, best = model.network.eval(), []
+    loader = DataLoader(Photographs(paths, model.eyes.framing), batch_size=32, num_workers=len(os.sched_getaffinity(0)))
+    network, best = eager_network(model.eyes.network), []
     with torch.inference_mode():
         for looks, *views in loader:
             features = np.stack([network(view).numpy() for view in views], axis=1)
-            judged = model.classifier.judge(Observed(features, looks.numpy(), np.empty((len(looks), 0))))
+            judged = model.classifier.judge(
+                Observed(features, looks.numpy(), np.empty((len(looks), 0))), [""] * len(looks)
+            )
             best += judged.log_probabilities.argmax(axis=1).tolist()
     rows = (f"{path.name},{model.classes[wood]}\n" for path, wood in zip(paths, best, strict=True))
     Path(out).write_text("path,top1\n" + "".join(rows))

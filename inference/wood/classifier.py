@@ -2,23 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from timbercube.inference.wood.colours import ColourHead
-from timbercube.inference.wood.heads import Head, unit
+from timbercube.inference.wood.heads import ColourHead, Head, unit
 
 MIN_PROBABILITY = 0.8
 
 
+class ImageRows:
+    """A dataclass whose every field has a row for each image."""
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(*(field[rows] for field in vars(self).values()))
+
+
 @dataclass(frozen=True)
-class Observed:
+class Observed(ImageRows):
     features: np.ndarray  # (images, views, features)
     looks: np.ndarray  # (images, numbers): colour and sharpness
     colours: np.ndarray  # (images, features) for a `ColourHead`; no features where the model has none
-
-    def __getitem__(self, rows: np.ndarray) -> "Observed":
-        return Observed(self.features[rows], self.looks[rows], self.colours[rows])
 
 
 @dataclass(frozen=True)
@@ -96,15 +100,12 @@ class Judged:
     strangeness: np.ndarray
     collection: np.ndarray  # the training collection that each image is most like
 
-    def __getitem__(self, rows: np.ndarray) -> "Judged":
-        return Judged(self.log_probabilities[rows], self.strangeness[rows], self.collection[rows])
-
     @property
     def familiar(self) -> np.ndarray:
         return self.strangeness <= 1
 
     @property
-    def identified(self) -> np.ndarray:
+    def confident(self) -> np.ndarray:
         return self.familiar & (self.log_probabilities.max(axis=1) >= np.log(MIN_PROBABILITY))
 
 
@@ -138,10 +139,14 @@ class Classifier:
     metric: Metric
     collections: tuple[TrainingCollection, ...]
 
-    def judge(self, observed: Observed) -> Judged:
+    def judge(self, observed: Observed, cameras: Sequence[str]) -> Judged:
+        """`cameras` names each image's camera, or is "" for it where nothing does."""
         count, placed = len(self.collections[-1].calibration.specimens), self.metric.place(observed)
         distances = [known.references.distances(*placed, count) for known in self.collections]
         found = clues(self.head.scores(observed.features, count), distances)
+        for known, own in zip(self.collections, distances, strict=True):
+            # An image is never familiar for resembling what some other camera saw.
+            own[[known.calibration_for(camera) is None for camera in cameras]] = np.inf
         weighed = [
             known.calibration.weigh(with_colours(found, known.colour_head, observed), own)
             for known, own in zip(self.collections, distances, strict=True)

@@ -6,10 +6,12 @@ from enum import Enum, auto
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
+from timbercube.inference.wood.cameras import CameraSigns
 from timbercube.inference.wood.classifier import Calibration, Judged, TrainingCollection
 from timbercube.inference.wood.names import DeclaredWood
-from timbercube.inference.wood.shoots import CameraSigns
 
 MIN_SPECIMENS = 2  # of a class, before its spread between specimens is known at all
 
@@ -35,6 +37,7 @@ class Ground(Enum):
 class Finding:
     ground: Ground
     p_value: float = np.nan
+    level: str = ""  # what the p-value tests: "species" or "genus"
     genus_contradicted: bool = False
     plausible: tuple[int, ...] = ()
 
@@ -43,13 +46,10 @@ class Finding:
         return {Ground.PLAUSIBLE: "not_rejected", Ground.CONTRADICTED: "rejected"}.get(self.ground, "not_assessed")
 
 
-def most_favourable(findings: Sequence[Finding]) -> int:
-    """Which finding stands for a specimen that is declared as several woods. It is rejected only if all of them are."""
-    standing = {Ground.PLAUSIBLE: 2, Ground.CONTRADICTED: 0}
-    ranks = [
-        (standing.get(each.ground, 1), not each.genus_contradicted, np.nan_to_num(each.p_value)) for each in findings
-    ]
-    return ranks.index(max(ranks))
+def most_favourable_first(verdicts: ArrayLike, genus_contradicted: ArrayLike, p_values: ArrayLike) -> np.ndarray:
+    """The order of some findings. The first stands for a specimen that is declared as several woods."""
+    named, strength = np.asarray(verdicts, str), -np.nan_to_num(p_values)
+    return np.lexsort((strength, np.asarray(genus_contradicted), named == "rejected", named != "not_rejected"))
 
 
 def p_values(log_probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
@@ -87,18 +87,19 @@ class DeclaredEvidence:
     def of(cls, judged: Judged, collections: Sequence[TrainingCollection], cameras: CameraSigns) -> "DeclaredEvidence":
         shape = judged.log_probabilities.shape
         p, testable, lowest_p = np.ones(shape), np.zeros(shape, bool), np.ones(shape[0])
-        familiar = judged.familiar
-        for camera, own in _rows_of_each(cameras.names):
-            for number, collection in enumerate(collections):
-                rows, calibration = own[judged.collection[own] == number], collection.calibration_for(camera)
-                if calibration is None:
-                    # It resembles what some other camera saw, which says nothing of this one.
-                    familiar[rows] = False
-                    continue
+        images = pd.DataFrame({"camera": cameras.names, "collection": judged.collection})
+        for (camera, number), rows in images.groupby(["camera", "collection"]).indices.items():
+            if calibration := collections[number].calibration_for(camera):
                 p[rows] = p_values(judged.log_probabilities[rows], calibration)
                 testable[rows, : len(calibration.specimens)] = calibration.specimens >= MIN_SPECIMENS
                 lowest_p[rows] = 1 / (1 + calibration.weights.sum())
-        return cls(p, testable, lowest_p, familiar, cameras)
+        return cls(p, testable, lowest_p, judged.familiar, cameras)
+
+    def assess_any(self, meanings: Sequence[DeclaredWood], rows: np.ndarray, alpha: float) -> Finding:
+        """The verdict on a specimen that may be any of these woods. It is rejected only if all of them are."""
+        findings = [self.assess(meaning, rows, alpha) for meaning in meanings]
+        columns = zip(*((each.verdict, each.genus_contradicted, each.p_value) for each in findings), strict=True)
+        return findings[most_favourable_first(*columns)[0]]
 
     def assess(self, meaning: DeclaredWood, rows: np.ndarray, alpha: float) -> Finding:
         """The verdict on the specimen with these images. A wood is rejected only if every image rejects it."""
@@ -115,7 +116,8 @@ class DeclaredEvidence:
         p, testable = self.p[rows].max(axis=0), self.testable[rows].min(axis=0)
         classes, genus = list(meaning.classes), list(meaning.genus_classes)
         p_value = p[classes or genus].max()
-        finding = partial(Finding, p_value=p_value, plausible=tuple(np.flatnonzero(p > alpha).tolist()))
+        plausible = tuple(np.flatnonzero(p > alpha).tolist())
+        finding = partial(Finding, p_value=p_value, level=meaning.level, plausible=plausible)
         if not classes:
             return finding(Ground.SPECIES_NOT_LEARNED)
         # Where no rejection was possible, passing is no evidence either, unless the declared wood is the best fit.
@@ -129,10 +131,3 @@ class DeclaredEvidence:
         if not testable[classes].all():
             return finding(Ground.FEW_OF_THE_WOOD)
         return finding(Ground.CONTRADICTED, genus_contradicted=bool(p[genus].max() <= alpha and testable[genus].all()))
-
-
-def _rows_of_each(names: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    rows: dict[str, list[int]] = {}
-    for row, name in enumerate(names):
-        rows.setdefault(name, []).append(row)
-    return [(name, np.array(own)) for name, own in rows.items()]

@@ -1,71 +1,71 @@
 """Run a network forwards, fast."""
 
 import copy
-from collections.abc import Sequence
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
-from torchvision.models.resnet import BasicBlock, Bottleneck
-from torchvision.ops import SqueezeExcitation
 
-from timbercube.inference.wood.classifier import Observed
-from timbercube.inference.wood.device import DeviceOwner, best_device
+from timbercube.inference.wood import device
 from timbercube.inference.wood.network import Network
-from timbercube.inference.wood.views import Framing, look
 
-# On a CPU, a batch whose activations stay in the cache runs much faster than a large one.
-CPU_BATCH_PIXELS = 150_000
+BATCH_PIXELS = 128 * 96**2  # few enough for a small GPU
+CACHED_VALUES = 230_000  # of a stage's input, so that its work stays in a core's cache
+# cuDNN plans its kernels anew for each thread and each shape. So one thread uses the GPU, on batches of one size.
+_GPU_THREAD = ThreadPoolExecutor(1, "gpu")
 
 
 class Engine:
-    """A frozen copy of a network, channels last, with batch norm folded into its convolutions.
+    """A frozen copy of a network, channels last, with batch norm folded into its convolutions. Threads may share it."""
 
-    Any thread may call it. On a CPU that thread does the work; on a GPU it hands its views to the device's owner.
-    """
-
-    def __init__(self, network: Network) -> None:
-        self._device = best_device()
-        self._network = copy.deepcopy(network).eval()
+    def __init__(self, network: Network, where: device.Device) -> None:
+        self._where, self._network = where, copy.deepcopy(network).eval()
         _fold_batch_norms(self._network)
-        self._network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        for module in self._network.modules():
-            if isinstance(module, SqueezeExcitation):
-                module.__class__ = _InPlaceExcitation
-        self.owner = DeviceOwner(self.run) if self._device.type != "cpu" else None
+        self._network.to(memory_format=torch.channels_last)
+        self._network.stages = nn.Sequential(*map(_InPieces, self._network.stages))
 
     def __call__(self, views: Tensor) -> np.ndarray:
         """The features of views of (views, 1 or 3 channels, height, width)."""
-        if self.owner:
-            return self.owner(views).numpy()
-        batches = views.split(max(1, CPU_BATCH_PIXELS // views[0, 0].numel()))
-        return torch.cat([self.run(batch) for batch in batches]).numpy()
+        size = max(1, BATCH_PIXELS // views[0, 0].numel())
+        return torch.cat([self._where.run(partial(self._run, batch, size)) for batch in views.split(size)]).numpy()
 
-    def run(self, batch: Tensor) -> Tensor:
-        with torch.inference_mode():
-            colour = batch.to(self._device).expand(-1, 3, -1, -1)
-            return self._network(colour.contiguous(memory_format=torch.channels_last)).cpu()
+    def _run(self, batch: Tensor, size: int, on: torch.device) -> Tensor:
+        if on == device.CPU:
+            return _features(self._network, batch)
+        padded = torch.cat([batch, batch.new_zeros(size - len(batch), *batch.shape[1:])])
+        return _GPU_THREAD.submit(lambda: _features(self._on_gpu, padded.to(on))).result()[: len(batch)]
+
+    @cached_property
+    def _on_gpu(self) -> Network:
+        return copy.deepcopy(self._network).to(device.GPU)
 
 
-def observe(framing: Framing, engine: Engine, untuned: Engine | None, squares: Sequence[Image.Image]) -> Observed:
-    """What a classifier needs of some photographs. Their colours are observed only if there is an `untuned` network."""
-    features = np.stack([engine(views) for views in framing.views(squares)], axis=1)
-    colours = untuned(framing.colour_views(squares)) if untuned else np.empty((len(squares), 0), np.float32)
-    return Observed(features, np.stack([look(square) for square in squares]), colours)
+@torch.inference_mode()
+def _features(network: Network, batch: Tensor) -> Tensor:
+    return network(batch.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)).cpu()
+
+
+class _InPieces(nn.Module):
+    """On a CPU, early stages are fastest on a few views at a time, and late ones, with their many weights, on many."""
+
+    def __init__(self, stage: nn.Module) -> None:
+        super().__init__()
+        self.stage = stage
+
+    def forward(self, maps: Tensor) -> Tensor:
+        pieces = math.ceil(maps.numel() / CACHED_VALUES) if maps.is_cpu else 1
+        return torch.cat([self.stage(piece) for piece in maps.chunk(pieces)])
 
 
 def _fold_batch_norms(network: nn.Module) -> None:
-    # Only these call their layers in the order in which they hold them.
-    for module in [m for m in network.modules() if isinstance(m, nn.Sequential | BasicBlock | Bottleneck)]:
+    """In every backbone, a batch norm that is held next after a convolution is also called next."""
+    for module in list(network.modules()):
         for (name, first), (next_name, second) in pairwise(list(module.named_children())):
             if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
                 setattr(module, name, fuse_conv_bn_eval(first, second))
                 setattr(module, next_name, nn.Identity())
-
-
-class _InPlaceExcitation(SqueezeExcitation):
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps.mul_(self._scale(maps))

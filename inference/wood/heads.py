@@ -1,4 +1,4 @@
-"""Scores for each class, from the features of an image's views: (images, views, features) to (images, classes)."""
+"""Scores for each class, (images, classes), from what a network sees in each image's views or in its colours."""
 
 from dataclasses import dataclass
 
@@ -40,6 +40,26 @@ class NeighbourHead:
 
 
 Head = LinearHead | NeighbourHead
+
+
+@dataclass(frozen=True)
+class ColourHead:
+    """A second opinion for an adapted camera: a linear score for each of the `classes` that it photographed.
+
+    A tuned network crosses cameras by ignoring colour, size and focus. But through one camera those tell woods apart.
+    """
+
+    centre: np.ndarray
+    spread: np.ndarray
+    weight: np.ndarray  # (the untuned network's features, its classes)
+    classes: np.ndarray
+
+    def lags(self, colours: np.ndarray, count: int) -> np.ndarray:
+        """(images, `count` classes): each score less the best. Classes that it never saw get 0, so none is doubted."""
+        scores = unit((colours - self.centre) / self.spread) @ self.weight
+        lags = np.zeros((len(colours), count), np.float32)
+        lags[:, self.classes] = scores - scores.max(axis=1, keepdims=True)
+        return lags
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

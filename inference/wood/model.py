@@ -1,11 +1,13 @@
-"""A trained model, and its form as a JSON description and named arrays."""
+"""A trained model, and its form as named arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from PIL import Image
 
 from timbercube.inference.wood.classifier import (
@@ -16,62 +18,61 @@ from timbercube.inference.wood.classifier import (
     References,
     TrainingCollection,
 )
-from timbercube.inference.wood.colours import ColourHead
-from timbercube.inference.wood.engine import Engine, observe
-from timbercube.inference.wood.heads import LinearHead, NeighbourHead
+from timbercube.inference.wood.device import Device
+from timbercube.inference.wood.engine import Engine
+from timbercube.inference.wood.heads import ColourHead, LinearHead, NeighbourHead
 from timbercube.inference.wood.network import Network
-from timbercube.inference.wood.views import Framing
+from timbercube.inference.wood.views import Framing, look
 
 T = TypeVar("T", LinearHead, NeighbourHead, ColourHead, Metric, References, Calibration)
 
 
 @dataclass(frozen=True)
-class Outline:
-    """All of a model but its arrays."""
+class Eyes:
+    """A model's networks, and how they look at a photograph."""
 
     framing: Framing
-    backbone: str
-    classes: list[str]
-    merges: dict[str, str]  # the class of each taxon that was merged into one
-    cameras: list[list[str] | None]  # of each collection; None where they were not recorded
+    network: Network
+    # The backbone as it was pretrained, for adaptations' colour heads. It is the network itself if that was not tuned,
+    # and None with the published recipe.
+    untuned: Network | None
+    device: Device = field(default_factory=Device)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.network, self.device)
+
+    @cached_property
+    def untuned_engine(self) -> Engine:
+        return Engine(self.untuned or self.network, self.device)
+
+    def observe(self, squares: Sequence[Image.Image], in_colour: bool) -> Observed:
+        """What a classifier needs of some photographs."""
+        by_size = groupby(self.framing.views(squares), lambda views: views.shape)
+        features = np.concatenate([self.engine(torch.cat(list(views))) for _, views in by_size])
+        colours = self.colours(squares) if in_colour else np.empty((len(squares), 0), np.float32)
+        looks = np.stack([look(square) for square in squares])
+        return Observed(features.reshape(-1, len(squares), features.shape[1]).swapaxes(0, 1), looks, colours)
+
+    def colours(self, squares: Sequence[Image.Image]) -> np.ndarray:
+        return self.untuned_engine(self.framing.colour_views(squares))
 
 
 @dataclass(frozen=True)
 class Model:
     classes: list[str]
-    merges: dict[str, str]
-    framing: Framing
-    backbone: str
-    network: Network
-    # The backbone as it was pretrained, for adaptations' colour heads. It is the network itself if that was not tuned,
-    # and None with the published recipe.
-    untuned: Network | None
+    eyes: Eyes
     classifier: Classifier
     # What `train --from` extends. It is the classifier itself, unless that is the published network's own.
     adaptable: Classifier
 
-    @cached_property
-    def engine(self) -> Engine:
-        return Engine(self.network)
-
-    @cached_property
-    def untuned_engine(self) -> Engine | None:
-        if self.untuned is None:
-            return None
-        return self.engine if self.untuned is self.network else Engine(self.untuned)
-
     def observe(self, squares: Sequence[Image.Image]) -> Observed:
-        has_colour_head = any(known.colour_head for known in self.classifier.collections)
-        return observe(self.framing, self.engine, self.untuned_engine if has_colour_head else None, squares)
-
-    def outline(self) -> Outline:
-        cameras = [None if known.cameras is None else list(known.cameras) for known in self.classifier.collections]
-        return Outline(self.framing, self.backbone, self.classes, self.merges, cameras)
+        return self.eyes.observe(squares, any(known.colour_head for known in self.classifier.collections))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        parts: dict[str, Any] = {"network": self.network.arrays()}
-        if self.untuned and self.untuned is not self.network:
-            parts["untuned"] = self.untuned.arrays()
+        parts: dict[str, Any] = {"network": self.eyes.network.arrays()}
+        if self.eyes.untuned and self.eyes.untuned is not self.eyes.network:
+            parts["untuned"] = self.eyes.untuned.arrays()
         classifiers = {"classifier": self.classifier}
         if self.adaptable is not self.classifier:
             classifiers["adaptable"] = self.adaptable
@@ -86,34 +87,31 @@ class Model:
                     parts[f"{name}.calibration.{number}.{camera}"] = vars(calibration)
         return {f"{at}.{name}": array.copy("C") for at, part in parts.items() for name, array in part.items()}
 
-    @classmethod
-    def restore(cls, outline: Outline, arrays: Mapping[str, np.ndarray]) -> "Model":
-        def part(kind: type[T], at: str) -> T:
-            return kind(*(arrays[f"{at}.{field.name}"] for field in fields(kind)))
 
-        def collection(name: str, number: int) -> TrainingCollection:
-            at, names = f"{name}.calibration.{number}", outline.cameras[number]
-            cameras = None if names is None else {key: part(Calibration, f"{at}.{n}") for n, key in enumerate(names)}
-            references, colours = part(References, f"{name}.references.{number}"), f"{name}.colour_head.{number}"
-            colour_head = part(ColourHead, colours) if f"{colours}.weight" in arrays else None
-            return TrainingCollection(references, part(Calibration, at), cameras, colour_head)
+def restore_eyes(arrays: Mapping[str, np.ndarray], framing: Framing, backbone: str) -> Eyes:
+    def network(at: str) -> Network:
+        weights = {name.removeprefix(at): torch.tensor(each) for name, each in arrays.items() if name.startswith(at)}
+        # An adapted network keeps the output layer of its first classes.
+        restored = Network(framing.recipe, backbone, len(weights.get("output.bias", ())))
+        restored.load_state_dict(weights, assign=True)
+        return restored
 
-        def classifier(name: str) -> Classifier:
-            head = f"{name}.head"
-            return Classifier(
-                part(LinearHead, head) if f"{head}.bias" in arrays else part(NeighbourHead, head),
-                part(Metric, f"{name}.metric"),
-                tuple(collection(name, number) for number in range(len(outline.cameras))),
-            )
+    main = network("network.")
+    return Eyes(framing, main, None if main.published else network("untuned.") if main.trained else main)
 
-        def network(at: str) -> Network:
-            weights = {name.removeprefix(f"{at}."): each for name, each in arrays.items() if name.startswith(f"{at}.")}
-            # An adapted network keeps the output layer of its first classes.
-            restored = Network(outline.framing.recipe, outline.backbone, len(weights.get("output.bias", ())))
-            restored.load_arrays(weights)
-            return restored
 
-        main, own = network("network"), classifier("classifier")
-        untuned = None if main.published else network("untuned") if main.trained else main
-        adaptable = classifier("adaptable") if "adaptable.head.owners" in arrays else own
-        return cls(outline.classes, outline.merges, outline.framing, outline.backbone, main, untuned, own, adaptable)
+def restore_classifier(arrays: Mapping[str, np.ndarray], name: str, cameras: Sequence[list[str] | None]) -> Classifier:
+    """`cameras` has the names of each collection's cameras, or None where they were not recorded."""
+
+    def part(kind: type[T], at: str) -> T:
+        return kind(*(arrays[f"{name}.{at}.{each.name}"] for each in fields(kind)))
+
+    collections = []
+    for number, names in enumerate(cameras):
+        at, colours = f"calibration.{number}", f"colour_head.{number}"
+        by_camera = None if names is None else {key: part(Calibration, f"{at}.{n}") for n, key in enumerate(names)}
+        colour_head = part(ColourHead, colours) if f"{name}.{colours}.weight" in arrays else None
+        references = part(References, f"references.{number}")
+        collections.append(TrainingCollection(references, part(Calibration, at), by_camera, colour_head))
+    head = part(LinearHead, "head") if f"{name}.head.bias" in arrays else part(NeighbourHead, "head")
+    return Classifier(head, part(Metric, "metric"), tuple(collections))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from timbercube.inputs.lab.genera import latin, read_woods
+
 _ANY_SPECIES = {"sp", "spp", "spec", "species"}
 
 
@@ -27,6 +29,11 @@ class Names:
         merged = [{words(taxon)[:2] for taxon, target in merges.items() if target == name} for name in classes]
         self._one_species = [len(words(name)) > 1 and len(merged[number]) < 2 for number, name in enumerate(classes)]
 
+    def meanings(self, cell: str) -> list[DeclaredWood]:
+        """One for each wood in a cell. A class's own name counts as it is, and any other trade name as its genus."""
+        woods = [cell] if self._knows(cell) else read_woods(cell) or [cell]
+        return [self.meaning(wood if self._knows(wood) else latin(wood)) for wood in woods]
+
     def meaning(self, name: str) -> DeclaredWood:
         given = self._written_out(words(name))
 
@@ -41,7 +48,7 @@ class Names:
         level = "species" if species and all(self._one_species[number] for number in species) else "genus"
         return DeclaredWood(species or classes(given[:1]), level, genus)
 
-    def knows(self, name: str) -> bool:
+    def _knows(self, name: str) -> bool:
         """Whether this is the very name of a class, or of a taxon in one."""
         return any(taxon == words(name) for taxon, _ in self._taxa)
 

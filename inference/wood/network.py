@@ -1,27 +1,28 @@
-"""The networks: a torchvision backbone, read out as the published head or as texture statistics."""
+"""The networks: a backbone, read out as the published head or as texture statistics."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torchvision import models
-from torchvision.ops import Conv2dNormActivation
 
-STOCHASTIC_DEPTH = 0.1  # the share of EfficientNet's last blocks that a training view skips
+from timbercube.inference.wood.efficientnet import convolution, efficientnet_b0
 
 
 class Network(nn.Module):
     """Images to features, and through `output` to a score for each class.
 
     A field network of no `classes` is never trained. It has no `output`, and lacks its backbone's last layers, which
-    look for ImageNet's objects until they are tuned.
+    look for ImageNet's objects until they are tuned. `pretrained` has the backbone's weights, under
+    torchvision's names; another architecture's raise KeyError or RuntimeError.
     """
 
-    def __init__(self, recipe: str, backbone: str, classes: int) -> None:
+    def __init__(
+        self, recipe: str, backbone: str, classes: int, pretrained: Mapping[str, Tensor] | None = None
+    ) -> None:
         super().__init__()
-        self.published, self.trained = recipe == "published", classes > 0
-        self.stages, channels = _stages(backbone, whole=self.trained)
+        self.backbone, self.published, self.trained = backbone, recipe == "published", classes > 0
+        self.stages, channels = _stages(backbone, self.trained, pretrained)
         if self.published:
             self.head = nn.Sequential(
                 *(nn.BatchNorm1d(2 * channels), nn.Dropout(0.25), nn.Linear(2 * channels, 512), nn.ReLU()),
@@ -53,31 +54,30 @@ class Network(nn.Module):
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: value.cpu().contiguous().numpy() for name, value in self.state_dict().items()}
 
-    def load_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
 
-
-def _stages(backbone: str, whole: bool) -> tuple[nn.Sequential, int]:
+def _stages(backbone: str, whole: bool, pretrained: Mapping[str, Tensor] | None) -> tuple[nn.Sequential, int]:
     """A stem and the stages after it, whole or cut short, and the channels of the whole one."""
     if backbone == "tiny":
         widths = (3, 16, 32, 64, 64)
-        stages = nn.Sequential(*(Conv2dNormActivation(widths[n], widths[n + 1], stride=2) for n in range(4)))
+        stages = nn.Sequential(*(convolution(widths[n], widths[n + 1], 3, 2).append(nn.ReLU()) for n in range(4)))
         for stage in stages:
             nn.init.kaiming_normal_(stage.get_parameter("0.weight"))
         return stages, widths[-1]
-    model = torchvision_model(backbone)
-    return split(model, whole), model.fc.in_features if isinstance(model, models.ResNet) else 1280
+    if backbone == "efficientnet_b0":
+        layers = efficientnet_b0()
+        _load(layers, pretrained, prefix="features.")
+        last = nn.Sequential(*layers[6:]) if whole else layers[6].get_submodule("0.block")[:2]  # type: ignore[index]
+        return nn.Sequential(nn.Sequential(*layers[:3]), *layers[3:6], last), 1280
+    from torchvision.models import get_model
+
+    model = get_model(backbone)
+    channels, model.fc = model.fc.in_features, nn.Identity()
+    _load(model, pretrained)
+    stem = nn.Sequential(model.conv1, model.bn1, model.relu, model.maxpool)
+    return nn.Sequential(stem, model.layer1, model.layer2, model.layer3, *([model.layer4] if whole else [])), channels
 
 
-def torchvision_model(backbone: str) -> nn.Module:
-    options = {"stochastic_depth_prob": STOCHASTIC_DEPTH} if backbone.startswith("efficientnet") else {}
-    return models.get_model(backbone, **options)
-
-
-def split(model: nn.Module, whole: bool) -> nn.Sequential:
-    if isinstance(model, models.ResNet):
-        stem = nn.Sequential(model.conv1, model.bn1, model.relu, model.maxpool)
-        return nn.Sequential(stem, model.layer1, model.layer2, model.layer3, *([model.layer4] if whole else []))
-    layers = list(model.get_submodule("features").children())
-    last = nn.Sequential(*layers[6:]) if whole else layers[6].get_submodule("0.block")[:2]  # type: ignore[index]
-    return nn.Sequential(nn.Sequential(*layers[:3]), *layers[3:6], last)
+def _load(module: nn.Module, weights: Mapping[str, Tensor] | None, prefix: str = "") -> None:
+    if weights is not None:
+        needed = [name for name in module.state_dict() if not name.endswith("num_batches_tracked")]
+        module.load_state_dict({name: weights[prefix + name] for name in needed}, strict=False)

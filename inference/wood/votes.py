@@ -20,10 +20,11 @@ def top_three(log_probabilities: np.ndarray) -> np.ndarray:
     return np.argsort(-log_probabilities, axis=1, kind="stable")[:, :3]
 
 
-def vote(judged: Judged, specimens: np.ndarray, count: int) -> Votes:
+def vote(judged: Judged, specimens: np.ndarray, count: int, trusted: np.ndarray | bool = True) -> Votes:
     """The top one is the images' majority; the next pool each image's top two. Probability breaks ties.
 
-    A specimen is identified when most of its images are identified as its top one, and none as anything else.
+    A specimen is identified when most of its images are identified as its top one, and none as anything else. Only
+    an image whose camera is `trusted` is identified.
     """
     top = top_three(judged.log_probabilities)
     images = np.bincount(specimens, minlength=count)
@@ -34,10 +35,10 @@ def vote(judged: Judged, specimens: np.ndarray, count: int) -> Votes:
     winner = (firsts + mean / 2).argmax(axis=1)
     pooled[np.arange(count), winner] = np.inf
     ranking = np.lexsort((-mean, -pooled))[:, :3]
-    agrees = top[:, 0] == winner[specimens]
+    agrees, named = top[:, 0] == winner[specimens], judged.confident & trusted
 
     def tally(which: np.ndarray) -> np.ndarray:
         return np.bincount(specimens[which], minlength=count)
 
-    identified = (2 * tally(judged.identified & agrees) > images) & (tally(judged.identified & ~agrees) == 0)
+    identified = (2 * tally(named & agrees) > images) & (tally(named & ~agrees) == 0)
     return Votes(ranking, np.take_along_axis(mean, ranking, axis=1), images, tally(agrees), identified)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from timbercube import wood
-from timbercube.inference.wood import shoots
+from timbercube.inference.wood import cameras
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +20,8 @@ def stored(tmp_path_factory):
 
 def test_the_stored_model_gives_the_answers_that_it_gave(stored, tmp_path, monkeypatch):
     # Only two of the stored specimens are identified. Let them confirm the camera, so that rejections are compared too.
-    monkeypatch.setattr(shoots, "CONFIRMING_SPECIMENS", 2)
-    monkeypatch.setattr(shoots, "CONFIRMING_WOODS", 2)
+    monkeypatch.setattr(cameras, "CONFIRMING_SPECIMENS", 2)
+    monkeypatch.setattr(cameras, "CONFIRMING_WOODS", 2)
     wood.identify(
         stored / "model", stored / "photos", tmp_path, declared=stored / "declared.csv", specimen_folders=True
     )

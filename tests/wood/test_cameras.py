@@ -1,4 +1,4 @@
-"""A declared wood is rejected only through a camera that the model is calibrated for."""
+"""A wood is named, or a declared one rejected, only through a camera that the model is calibrated for."""
 
 import shutil
 
@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from timbercube import wood
+from timbercube.inference.wood.cameras import in_confirming_shoots, in_familiar_shoots
 from timbercube.inference.wood.classifier import Calibration, Judged
-from timbercube.inference.wood.shoots import in_confirming_shoots, in_familiar_shoots
 from timbercube.training.wood.wanted import more_specimens
 
 SPECIMENS = ["30", "31", "32"]  # of Simulia porosa
@@ -40,12 +40,30 @@ def test_a_false_declaration_is_rejected_through_a_calibrated_camera(named, phot
     assert "rejected" in set(checked(named, photos, camera="bench  1").declared["verdict"])
 
 
-@pytest.mark.parametrize("trained", ["named", "model"])
-def test_a_few_familiar_photographs_of_an_unnamed_camera_reject_nothing(request, trained, photos):
+@pytest.mark.parametrize(("trained", "names_woods"), [("named", False), ("model", True)])
+def test_a_few_familiar_photographs_of_an_unnamed_camera_reject_nothing(request, trained, names_woods, photos):
     run = checked(request.getfixturevalue(trained), photos)
-    assert "identified" in set(run.specimens["verdict"])
+    assert ("identified" in set(run.specimens["verdict"])) == names_woods
+    assert ("so give --camera" in run.notes[0]) != names_woods
     assert set(run.declared["verdict"]) == {"not_assessed"}
     assert run.declared["reason"].str.startswith("Nothing confirms").any()
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [{"steps": 0}, {"steps": 2}, {"recipe": "published", "head_epochs": 12, "epochs": 0, "patch_width": 64}],
+    ids=["frozen", "tuned", "published"],
+)
+def test_no_wood_is_named_through_an_unknown_camera_however_familiar_its_images(reference, recipe, tmp_path):
+    paths = sorted(reference.glob("*[ma]/*/*-1.jpg"))[:16]
+    table = pd.DataFrame({"path": map(str, paths), "label": [path.parents[1].name for path in paths]})
+    model = wood.train(table, tmp_path / "model", backbone="tiny", camera="bench", **recipe)
+    known = wood.identify(model, table, tmp_path / "bench", camera="bench")
+    assert "identified" in set(known.images["verdict"])
+    unknown = wood.evaluate(table, tmp_path / "phone", model=model, camera="phone")
+    assert {*unknown.images["verdict"], *unknown.specimens["verdict"]} == {"unsure"}
+    assert unknown.specimens["reason"].str.contains("not calibrated for the camera phone").all()
+    assert "No wood is named, and no declaration assessed, on 16 images" in unknown.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +95,8 @@ def test_exif_names_the_camera_and_the_run_says_how_to_add_it(model, photos):
             picture.save(path, quality="keep", exif=exif)
     run = checked(model, photos)
     assert set(run.images["camera"]) == {"Acme Loupe 9"}
-    assert "identified" in set(run.images["verdict"])
+    assert set(run.images["verdict"]) == {"unsure"}
+    assert "%" not in (photos.parent / "run/report.html").read_text("utf-8").partition("most doubtful first")[2]
     assert set(run.declared["verdict"]) == {"not_assessed"}
     assert "photograph 7 specimens of each of the model's 4 woods" in " ".join(run.notes)
     assert "--from MODEL --camera NAME" in " ".join(run.notes)
@@ -92,9 +111,9 @@ def test_the_few_familiar_images_of_an_unfamiliar_shoot_are_no_evidence(model, p
     for number, path in enumerate(sorted(photos.rglob("*.jpg"))):
         (photos / f"blue-{number}").mkdir()
         Image.fromarray(np.asarray(Image.open(path))[..., ::-1]).save(photos / f"blue-{number}/1.jpg")
-    declared = checked(model, photos).declared
-    assert set(declared["verdict"]) == {"not_assessed"}
-    assert declared["reason"].str.startswith("Most images taken with these are unfamiliar").any()
+    run = checked(model, photos)
+    assert (set(run.images["verdict"]), set(run.declared["verdict"])) == ({"unsure"}, {"not_assessed"})
+    assert run.declared["reason"].str.startswith("Most images of the same shoot are unfamiliar").any()
 
 
 def test_an_unfamiliar_folder_cannot_hide_in_a_familiar_batch_nor_a_specimen_outvote_others():

@@ -1,4 +1,7 @@
-"""A GPU's batching, and the processes of a large machine, tried on the CPU."""
+"""A GPU's batching and its failures, and the processes of a large machine, all tried on the CPU.
+
+No test runs on a GPU. The errors have the classes and the words of torch's own, and are raised where torch starts CUDA.
+"""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,42 +12,99 @@ import pytest
 import torch
 
 from timbercube import wood
-from timbercube.inference.wood.device import GPU_BATCHES, DeviceOwner
-from timbercube.inference.wood.engine import Engine
+from timbercube.inference.wood import device, engine
 from timbercube.inference.wood.network import Network
-from timbercube.jobs.wood import blocks, processes
+from timbercube.runs.wood import blocks
+from timbercube.training.wood.courses import FieldCourse
+
+CUDA_ERROR = getattr(torch, "AcceleratorError", RuntimeError)
+ADVICE = "\nCUDA kernel errors might be asynchronously reported at some other API call, so the stacktrace below might"
+NO_KERNELS = CUDA_ERROR(f"CUDA error: no kernel image is available for execution on the device{ADVICE}")
+FULL = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 108.00 MiB. GPU 0 has a total capacity of 3.8 GiB")
 
 
-def test_one_thread_runs_a_few_shapes_and_each_caller_gets_its_own_answers():
-    calls = []
+@pytest.fixture
+def gpu(monkeypatch):
+    """Makes torch report a GPU. It raises an error at every use, or else a second name for the CPU stands for it."""
 
-    def run(batch):
-        calls.append((threading.get_ident(), len(batch)))
-        return batch.sum((2, 3))
+    def gpu(error=None):
+        def start(*_):
+            raise error
 
-    counts = np.random.default_rng(0).integers(1, 700, 60)
-    requests = [torch.randn(count, 1, 4 + number % 2, 4) for number, count in enumerate(counts)]
-    with ThreadPoolExecutor(16) as callers:
-        answers = list(callers.map(DeviceOwner(run), requests))
-    for views, answer in zip(requests, answers, strict=True):
-        torch.testing.assert_close(answer, views.sum((2, 3)))
-    threads, sizes = map(set, zip(*calls, strict=True))
-    assert len(threads) == 1
-    assert sizes <= set(GPU_BATCHES)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        if error:
+            monkeypatch.setattr(torch.cuda, "_lazy_init", start)
+            # An optimiser asks for the GPU's stream even when it works on the CPU.
+            monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+            monkeypatch.setattr(torch.accelerator, "current_stream", start)
+            monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", start)
+        else:
+            monkeypatch.setattr(device, "GPU", torch.device("cpu", 0))
+
+    return gpu
 
 
-def test_a_failure_on_the_device_reaches_the_caller_and_the_owner_goes_on():
-    owner = DeviceOwner(lambda batch: batch.view(len(batch), 4))
+@pytest.fixture(scope="module")
+def few(reference):
+    paths = sorted(reference.rglob("*-1.jpg"))[:16:2]
+    return pd.DataFrame({"path": map(str, paths), "label": [path.parents[1].name for path in paths]})
+
+
+def test_one_thread_runs_batches_of_one_size_and_each_caller_gets_its_own_features(gpu, monkeypatch):
+    network, calls = Network("field", "tiny", 3), set()
+    requests = [torch.randn(count, 1, 32, 32) for count in (1, 7, 16, 37)]
+    expected = [engine.Engine(network, device.Device())(views) for views in requests]
+    gpu()
+    monkeypatch.setattr(engine, "BATCH_PIXELS", 16 * 32**2)
+    network.register_forward_pre_hook(lambda _, given: calls.add((threading.get_ident(), len(given[0]))))
+    with ThreadPoolExecutor(4) as callers:
+        found = list(callers.map(engine.Engine(network, device.Device()), requests))
+    np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), atol=1e-5)
+    assert [size for _, size in calls] == [16]
+
+
+@pytest.mark.parametrize(("error", "words"), [(NO_KERNELS, "no kernel image"), (FULL, "(CUDA out of memory)")])
+def test_a_failing_gpu_gives_the_cpus_answers_and_a_note(model, few, gpu, error, words, tmp_path, monkeypatch):
+    gpu(error)
+    fallen = wood.identify(model, few, tmp_path / "fallen")
+    monkeypatch.undo()
+    plain = wood.identify(model, few, tmp_path / "plain")
+    pd.testing.assert_frame_equal(fallen.images, plain.images)
+    [note] = set(fallen.notes) - set(plain.notes)
+    assert words in note
+
+
+@pytest.mark.parametrize(
+    "recipe", [{"steps": 0}, {"steps": 1}, {"recipe": "published", "head_epochs": 1, "epochs": 1, "patch_width": 64}]
+)
+def test_every_recipe_trains_without_the_kernels_of_its_gpu(few, gpu, recipe, tmp_path):
+    gpu(NO_KERNELS)
+    assert "no kernel image" in wood.train(few, tmp_path, backbone="tiny", **recipe).notes[0]
+
+
+def test_a_gpu_that_fills_up_in_training_loses_only_its_last_round(few, gpu, tmp_path, monkeypatch):
+    rounds, batches = [], FieldCourse.batches
+
+    def filling(course, number, rng, on):
+        rounds.append((number, on == device.GPU))
+        yield from batches(course, number, rng, on)
+        if rounds[-1] == (1, True):
+            raise FULL
+
+    monkeypatch.setattr(FieldCourse, "STEPS_A_ROUND", 1)
+    plain = wood.train(few, tmp_path / "plain", backbone="tiny", steps=3)
+    gpu()
+    monkeypatch.setattr(FieldCourse, "batches", filling)
+    fallen = wood.train(few, tmp_path / "fallen", backbone="tiny", steps=3)
+    assert rounds == [(0, True), (1, True), (1, False), (2, False)]
+    assert fallen.description.weights_sha256 == plain.description.weights_sha256
+    assert "out of memory" in fallen.notes[0]
+
+
+def test_an_error_that_is_not_the_gpus_is_still_raised(gpu):
+    gpu()
     with pytest.raises(RuntimeError, match="shape"):
-        owner(torch.ones(2, 1, 3, 3))
-    assert owner(torch.ones(2, 1, 2, 2)).shape == (2, 4)
-
-
-def test_padded_batches_give_a_networks_own_features():
-    engine, views = Engine(Network("field", "tiny", 3)), torch.randn(37, 1, 32, 32)
-    alone = engine(views)
-    engine.owner = DeviceOwner(engine.run)
-    np.testing.assert_allclose(engine(views), alone, atol=1e-5)
+        device.Device().run(lambda on: torch.ones(3, device=on).view(2))
 
 
 @pytest.mark.parametrize(
@@ -52,9 +112,9 @@ def test_padded_batches_give_a_networks_own_features():
     [(16, 625, "/a", 16), (16, 50, "/a", 6), (16, 20, "/a", 0), (2, 625, "/a", 0), (16, 625, "memory://a", 0)],
 )
 def test_only_a_large_job_on_many_cores_starts_processes(cores, count, place, expected, monkeypatch):
-    monkeypatch.setattr(processes, "cores", lambda: cores)
-    monkeypatch.setattr(processes, "best_device", lambda: torch.device("cpu"))
-    assert processes.worthwhile_processes(count, [place]) == expected
+    monkeypatch.setattr(blocks, "cores", lambda: cores)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert blocks.worthwhile_processes(count, [place]) == expected
 
 
 def test_processes_give_the_answers_of_threads(model, shipment, tmp_path, monkeypatch):

@@ -12,8 +12,8 @@ from PIL import Image
 
 from timbercube import wood
 from timbercube.errors import StoreError
-from timbercube.jobs.wood import blocks
 from timbercube.reports import wood_identified
+from timbercube.runs.wood import blocks
 
 ON_WINDOWS = sys.platform == "win32"
 # This names a folder too, and Windows allows no `<` there.

@@ -12,6 +12,7 @@ from timbercube.inputs.images import files, photos
 from timbercube.inputs.images.depths import eight_bit
 from timbercube.inputs.images.photos import Listing, fingerprint
 from timbercube.inputs.images.tables import read_declared, read_merges
+from timbercube.training.wood.labels import collection_notes, labelled_photos
 
 pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
 
@@ -108,6 +109,19 @@ def test_exif_rotation_is_undone(kind):
     assert np.abs(np.asarray(upright, int) - RGB).max() <= 3
 
 
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_phones_heic_is_upright_and_sharp_and_names_its_camera(orientation):
+    exif, grain = Image.Exif(), np.tile(RGB, (4, 4, 1))
+    exif.update({0x0112: orientation, 0x010F: "Apple", 0x0110: "iPhone 15"})
+    stored = np.rot90(grain) if orientation == 6 else grain
+    data = encoded(stored, "HEIF", exif=exif.tobytes(), quality=-1, thumbnails=[135])
+    decoded = files.decode(data, 81)
+    assert decoded.camera == "Apple iPhone 15"
+    assert np.abs(np.asarray(decoded.picture, int) - grain).max() <= 3
+    with pytest.raises(InputError, match=r"damaged|not a"):
+        decode(data[: len(data) // 2], 81)
+
+
 def test_the_fast_png_decoder_matches_pillow_and_refuses_damage(monkeypatch):
     colours, exif = np.dstack([GREY, GREY[::-1], GREY // 2]), Image.Exif()
     exif[0x0112] = 6
@@ -162,15 +176,40 @@ def test_a_wider_field_is_cropped_and_a_narrower_one_mirrored():
     assert np.array_equal(mirrored[20:60, :20], RGB[:, 19::-1])
 
 
-def test_xylotron_names_give_the_taxon_and_specimen(tmp_path):
-    name = "Cedrela_odorata_MADw_000012345__2020-01-31_10-15-00__camera__user.png"
-    touch(tmp_path, name, f"Meliaceae/{name}", "Meliaceae/other.JPG", "notes.txt", "._other.jpg", "phone.heic")
-    assert [(photo.label, photo.specimen) for photo in Listing(tmp_path).photos()] == [
-        ("Cedrela_odorata", "MADw_000012345"),
-        ("Meliaceae", "MADw_000012345"),
-        ("Meliaceae", ""),
-        ("", ""),
-    ]
+def xylotron(taxon, number=12345):
+    return f"{taxon}_MADw_{number:09}__2020-01-31_10-15-00__18312043__user.png"
+
+
+@pytest.mark.parametrize("specimen_folders", [False, True])
+@pytest.mark.parametrize(
+    ("folder", "taxon", "filed_as"),
+    [
+        ("images/2020-01-31__18312043__user/Cedrela_odorata", "Cedrela_odorata", ""),
+        ("2020-01-31__18312043__user", "Cedrela_odorata", ""),
+        ("monday/cedrela odorata", "Cedrela_odorata", ""),
+        ("monday/Hesperocyparis_x-leylandii", "Hesperocyparis_x-leylandii", ""),
+        (".", "Cedrela_odorata", ""),
+        ("2020-01-31__18312043__user/Swietenia_humilis", "Cedrela_odorata", "Swietenia_humilis"),
+        ("Meliaceae", "Cedrela_odorata", "Meliaceae"),
+    ],
+)
+def test_a_xylotron_name_gives_the_wood_and_specimen_in_any_folder(tmp_path, folder, taxon, filed_as, specimen_folders):
+    touch(tmp_path, f"{folder}/{xylotron(taxon)}")
+    [photo] = Listing(tmp_path, specimen_folders).photos()
+    assert (photo.label, photo.specimen, photo.filed_as) == (taxon, "MADw_000012345", filed_as)
+
+
+def test_any_other_image_takes_its_first_folder_that_is_no_session(tmp_path):
+    touch(tmp_path, "2020-01-31__183__me/ash/a.png", "oak/1/b.JPG", "notes.txt", "._other.jpg", "phone.heic")
+    assert [photo.label for photo in Listing(tmp_path).photos()] == ["ash", "oak", ""]
+
+
+def test_folders_that_contradict_xylotron_names_are_noted(tmp_path):
+    session = "2020-01-31__18312043__user"
+    touch(tmp_path, *(f"{session}/Toona_ciliata/{xylotron(*n)}" for n in [("Toona_ciliata", 1), ("Khaya_sp", 2)]))
+    [note] = collection_notes(labelled_photos(Listing(tmp_path), {}))
+    assert "names of 1 images disagree" in note
+    assert "is in Toona_ciliata, but counts as Khaya_sp" in note
 
 
 def test_folders_are_specimens_only_when_asked_and_never_merge(tmp_path):

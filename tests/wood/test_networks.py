@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -7,17 +9,30 @@ from torch import nn
 from torchvision import models
 
 from timbercube.errors import InputError
+from timbercube.inference.wood.device import CPU, Device
 from timbercube.inference.wood.engine import Engine
 from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing
-from timbercube.jobs.wood.settings import WoodSettings
-from timbercube.jobs.wood.weights import fetch_weights, new_network
-from timbercube.training.wood import schedule, tuning
+from timbercube.inputs.images.photos import Photo
 from timbercube.training.wood.augment import published_patch
-from timbercube.training.wood.folds import kept_back
-from timbercube.training.wood.pretrained import _torchvision_name
+from timbercube.training.wood.courses import FieldCourse, PublishedCourse
+from timbercube.training.wood.descent import descend
+from timbercube.training.wood.learning import tuning_steps
 from timbercube.training.wood.random_cameras import RandomCameras
-from timbercube.training.wood.schedule import Course, train_published
+from timbercube.training.wood.settings import WoodSettings
+from timbercube.training.wood.weights import _torchvision_name, fetch_weights, new_network
+
+
+def test_our_efficientnet_is_torchvisions_in_training_and_after():
+    theirs, views = models.efficientnet_b0(stochastic_depth_prob=0.1), torch.randn(8, 3, 32, 32)
+    ours, found = Network("field", "efficientnet_b0", 3, theirs.state_dict()).stages, []
+    for layers in (ours, theirs.features):
+        torch.manual_seed(0)
+        trained = layers(views)
+        trained.square().mean().backward()
+        with torch.no_grad():
+            found.append([trained, next(layers.parameters()).grad, layers.eval()(views)])
+    torch.testing.assert_close(*found, atol=1e-2, rtol=1e-2)
 
 
 def test_the_published_network_has_the_published_head():
@@ -32,14 +47,14 @@ def test_the_published_network_has_the_published_head():
 @pytest.mark.parametrize(("recipe", "backbone"), [("field", "efficientnet_b0"), ("published", "resnet18")])
 def test_the_engine_matches_the_eager_network(recipe, backbone):
     torch.manual_seed(0)
-    network, views = Network(recipe, backbone, 3), torch.randn(4, 3, 64, 64)
+    network, views = Network(recipe, backbone, 3), torch.randn(20, 3, 64, 64)
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = 1
     with torch.no_grad():
         network(views)  # gives batch norm statistics that matter
         expected = network.eval()(views).numpy()
-    np.testing.assert_allclose(Engine(network)(views), expected, atol=2e-3)
+    np.testing.assert_allclose(Engine(network, Device())(views), expected, atol=2e-3)
 
 
 def test_weights_come_from_a_named_folder_and_must_fit(tmp_path):
@@ -67,20 +82,19 @@ def test_patches_have_the_published_shape_with_flips_and_cutout():
     assert all((patch[0] == 0).sum() >= 48 * 48 for patch in patches)
 
 
-def course(head_epochs, epochs):
+def published(head_epochs, epochs):
     squares = np.random.default_rng(0).integers(0, 256, (32, 64, 64, 3), np.uint8)
-    return Course(squares, np.arange(32) % 2, np.arange(32), (64, 24), head_epochs, epochs, seed=0)
+    return PublishedCourse(squares, np.arange(32) % 2, np.arange(32), 0, (64, 24), head_epochs, head_epochs + epochs)
 
 
-def states(course, resume):
-    network = new_network(WoodSettings("published", "tiny"), [], 2)
-    trained = train_published(network, course, resume, lambda batches, _: batches)
-    return [{name: array.copy() for name, array in state.items()} for state in trained]
+def checkpoints(recipe, course, start=None):
+    network = new_network(WoodSettings(recipe, "tiny"), [], 2)
+    return [torch.load(io.BytesIO(saved)) for saved in descend(network, course, CPU, start or {})], network
 
 
 def test_the_backbone_learns_only_in_the_second_stage():
-    start = new_network(WoodSettings("published", "tiny"), [], 2).arrays()
-    head_alone, everything = states(course(1, 1), {})
+    start = new_network(WoodSettings("published", "tiny"), [], 2).state_dict()
+    head_alone, everything = (each["network"] for each in checkpoints("published", published(1, 1))[0])
     backbone = [name for name in start if name.startswith("stages.")]
     assert all(np.array_equal(start[name], head_alone[name]) for name in backbone)
     assert not np.array_equal(start["output.weight"], head_alone["output.weight"])
@@ -88,53 +102,46 @@ def test_the_backbone_learns_only_in_the_second_stage():
 
 
 def test_training_resumes_exactly_from_any_epoch():
-    *earlier, last = states(course(2, 2), {})
-    for state in earlier:
-        resumed = states(course(2, 2), state)[-1]
-        assert all(np.array_equal(resumed[name], last[name]) for name in last)
-
-
-def tuned(steps, resume):
-    """Dark and light stripes of two widths, at any angle once the random cameras have turned them."""
-    stripes = np.array([np.broadcast_to(np.arange(64) // width % 2 * 200, (64, 64)) for width in (2, 32)], np.uint8)
-    network = new_network(WoodSettings(backbone="tiny"), [], 2)
-    course = tuning.Tuning(stripes, np.arange(2), np.arange(2), 24, steps, seed=0)
-    checkpoints = tuning.tune(network, course, resume, lambda rounds, _: rounds)
-    return [{name: array.copy() for name, array in state.items()} for state in checkpoints], network, stripes
+    every, _ = checkpoints("published", published(2, 2))
+    for start in every:
+        _, resumed = checkpoints("published", published(2, 2), start)
+        torch.testing.assert_close(resumed.state_dict(), every[-1]["network"], atol=0, rtol=0)
 
 
 def test_tuning_learns_and_resumes_exactly(monkeypatch):
-    monkeypatch.setattr(tuning, "STEPS_A_ROUND", 30)
-    (first, last), network, stripes = tuned(40, {})
-    views = RandomCameras(1, torch.device("cpu")).views(torch.from_numpy(stripes.repeat(50, axis=0)), 24)
+    """Dark and light stripes of two widths, at any angle once the random cameras have turned them."""
+    monkeypatch.setattr(FieldCourse, "STEPS_A_ROUND", 30)
+    stripes = np.array([np.broadcast_to(np.arange(64) // width % 2 * 200, (64, 64)) for width in (2, 32)], np.uint8)
+    course = FieldCourse(stripes, np.arange(2), np.arange(2), seed=0, side=24, steps=40)
+    (first, last), network = checkpoints("field", course)
+    views = RandomCameras(1, CPU).views(torch.from_numpy(stripes.repeat(50, axis=0)), 24)
     with torch.no_grad():
         named = network.scores(views.expand(-1, 3, -1, -1)).argmax(1).numpy()
     assert (named == np.arange(2).repeat(50)).mean() > 0.8
-    resumed = tuned(40, first)[0][-1]
-    assert all(np.array_equal(resumed[name], last[name]) for name in last)
+    torch.testing.assert_close(checkpoints("field", course, first)[1].state_dict(), last["network"], atol=0, rtol=0)
 
 
 def test_classes_are_drawn_by_the_square_root_of_their_size():
     classes = np.repeat([0, 1], [4, 36])
-    chances = tuning.Tuning(None, classes, np.arange(40), 24, 1, 0).chances()
-    assert np.bincount(classes, chances) == pytest.approx([2 / 8, 6 / 8])
+    course = FieldCourse(np.zeros((40, 16, 16), np.uint8), classes, np.arange(40), seed=0, side=12, steps=30)
+    drawn = np.concatenate([rows for rows, _ in course.batches(0, np.random.default_rng(0), CPU)])
+    assert classes[drawn].mean() == pytest.approx(6 / 8, abs=0.03)
 
 
 @pytest.mark.parametrize(("each", "steps"), [(4, 0), (20, 78), (400, 1500)])
 def test_tuning_grows_with_the_collection_and_spares_one_too_small_to_calibrate(each, steps):
-    classes, specimens = np.arange(5).repeat(each), np.arange(5 * each)
-    assert tuning.default_steps(specimens, kept_back(classes, specimens, 0)) == steps
+    photos = [Photo(f"{number}.jpg", "", label=f"wood {number % 5}") for number in range(5 * each)]
+    assert tuning_steps(WoodSettings(), photos) == steps
 
 
 def test_the_rate_peaks_once_as_the_momentum_dips():
-    descent = schedule._one_cycle(Network("published", "tiny", 2), True, 100)
-    optimiser, cycle = descent.optimiser, descent.cycle
-    steps = []
+    cycle, steps = published(0, 50).cycle(Network("published", "tiny", 2), 0), []
     for _ in range(100):
-        steps.append((optimiser.param_groups[0]["lr"], optimiser.param_groups[0]["betas"][0]))
-        optimiser.step()
+        steps.append((cycle.optimizer.param_groups[0]["lr"], cycle.optimizer.param_groups[0]["betas"][0]))
+        cycle.optimizer.step()
         cycle.step()
     rates, momenta = np.transpose(steps)
     assert rates.max() == pytest.approx(1.8e-2)
     assert rates.argmax() == momenta.argmin()
+    assert (momenta.min(), momenta.max()) == pytest.approx((0.85, 0.95))
     assert max(rates[0], rates[-1]) < rates.max() / 20

@@ -8,7 +8,7 @@ from PIL import Image, ImageFilter
 
 from timbercube import wood
 from timbercube.errors import InputError
-from timbercube.jobs.wood import learning
+from timbercube.training.wood import learning
 
 
 def listed(folder, step=1):
@@ -71,8 +71,8 @@ def test_the_published_recipe_learns_resumes_after_a_kill_and_adapts(reference, 
 
 
 def test_a_tuned_model_is_calibrated_only_on_specimens_that_its_network_never_saw(reference, tmp_path, monkeypatch):
-    taught, tune = [], learning.tune
-    monkeypatch.setattr(learning, "tune", lambda *given: taught.append(given[1].rows) or tune(*given))
+    taught, descend = [], learning.descend
+    monkeypatch.setattr(learning, "descend", lambda *given: taught.append(given[1].rows) or descend(*given))
     table = listed(reference, 4)
     model = wood.train(table, tmp_path / "model", backbone="tiny", steps=2)
     calibration = model.load().classifier.collections[0].calibration
@@ -116,7 +116,7 @@ def test_an_adaptation_learns_colours_that_grey_views_lack_however_a_block_is_tu
     adapted = wood.train(tmp_path / "few", tmp_path / "adapted", from_model=tuned).load()
     names = [*periods] * 8
     observed = adapted.observe([photograph(periods[name], rng).rotate(90) for name in names])
-    best = adapted.classifier.judge(observed).log_probabilities.argmax(axis=1)
+    best = adapted.classifier.judge(observed, [""] * len(names)).log_probabilities.argmax(axis=1)
     assert [adapted.classes[index] for index in best] == names
     lags = adapted.classifier.collections[1].colour_head.lags(observed.colours, len(adapted.classes))
     assert not lags[:, : len(tuned.classes)].any(), "the woods that were not photographed are not doubted"

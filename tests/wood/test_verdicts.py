@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from timbercube.inference.wood.cameras import CameraSigns
 from timbercube.inference.wood.classifier import Judged, TrainingCollection, clues, log_softmax
-from timbercube.inference.wood.declared import DeclaredEvidence
+from timbercube.inference.wood.declared import DeclaredEvidence, most_favourable_first
 from timbercube.inference.wood.names import DeclaredWood, Names
-from timbercube.inference.wood.shoots import CameraSigns
 from timbercube.inference.wood.votes import vote
-from timbercube.training.wood.accuracy import share
 from timbercube.training.wood.calibration import HeldOutVotes, calibrate
 from timbercube.training.wood.folds import assign_folds, calibration_folds, kept_back
+from timbercube.training.wood.scoring import share
 
 
 def judged(probabilities, strangeness=0.0):
@@ -19,7 +19,7 @@ def judged(probabilities, strangeness=0.0):
 
 def evidence_of(judged, calibration):
     count, collections = len(judged.strangeness), [TrainingCollection(None, calibration, {})]
-    return DeclaredEvidence.of(judged, collections, CameraSigns(np.full(count, ""), *np.ones((3, count), bool)))
+    return DeclaredEvidence.of(judged, collections, CameraSigns(np.full(count, ""), *np.ones((4, count), bool)))
 
 
 def simulate(rng, specimens, images, signal=(2, 2, 2, 0.7)):
@@ -95,6 +95,12 @@ def test_one_image_that_fits_the_declared_wood_prevents_a_rejection():
 def test_a_name_means_the_classes_that_hold_it(name, expected):
     classes = ["Dalbergia_latifolia", "Dalbergia_oliveri", "Intsia_spp", "Diospyros_ebenum_Koenig", "Red meranti"]
     assert Names(classes, {"Shorea ovata": "Red meranti", "Shorea albida": "Red meranti"}).meaning(name) == expected
+
+
+def test_a_pass_stands_before_a_doubt_and_a_rejection_of_the_genus_comes_last():
+    verdicts = ["rejected", "rejected", "rejected", "not_assessed", "not_rejected"]
+    order = most_favourable_first(verdicts, [True, False, False, False, False], [0.04, 0.01, 0.02, np.nan, 0.06])
+    assert order.tolist() == [4, 3, 2, 1, 0]
 
 
 def test_a_specimen_follows_its_images_majority_and_pools_their_top_twos():

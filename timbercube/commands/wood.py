@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from timbercube.commands import options
-from timbercube.jobs.wood.settings import BACKBONES, RECIPES, WoodSettings
+from timbercube.training.wood.settings import BACKBONES, RECIPES, WoodSettings
 
 _COLLECTION = [
     click.option("--specimen-folders", is_flag=True, help="The folder that holds an image names its specimen."),

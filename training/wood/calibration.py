@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from timbercube.inference.wood.classifier import (
     Calibration,
     Classifier,
+    ImageRows,
     Metric,
     References,
     TrainingCollection,
@@ -25,16 +26,13 @@ _AT_HOME = (8, 2, 10)  # a first guess at the weights of texture, look and colou
 
 
 @dataclass(frozen=True)
-class HeldOutVotes:
+class HeldOutVotes(ImageRows):
     """Held-out images."""
 
     clues: np.ndarray
     distances: np.ndarray
     classes: np.ndarray
     specimens: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray) -> "HeldOutVotes":
-        return HeldOutVotes(self.clues[rows], self.distances[rows], self.classes[rows], self.specimens[rows])
 
 
 def fit_classifier(

@@ -4,36 +4,32 @@ Whatever the augmentation changes counts as spread within a class, so the head l
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import orth
 
-from timbercube.inference.wood.classifier import Metric, Observed, References
-from timbercube.inference.wood.colours import ColourHead
-from timbercube.inference.wood.heads import NeighbourHead, unit
+from timbercube.inference.wood.classifier import ImageRows, Metric, Observed, References
+from timbercube.inference.wood.heads import ColourHead, NeighbourHead, unit
 
 ZOOM_BANDS = 4  # each training image is remembered at this many magnifications
 SHRINKAGE = 0.25
 MAX_REFERENCES = 150  # of a class
 RIDGE = 0.1  # of the colour head, whose inputs are unit vectors
-# The colour head learns each image at these angles. At one alone, it would reject a wood whose block was turned.
-COLOUR_TURNS = (0, 45, 90, 135)
+# The colour head learns each image upright and at these angles, or it would reject a wood whose block was turned.
+COLOUR_TURNS = (45, 90, 135)
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Lessons(ImageRows):
     """Labelled images, as a network saw them."""
 
     observed: Observed
     augmented: np.ndarray  # (images, zoom bands, views, features)
-    turned_colours: np.ndarray  # (images, `COLOUR_TURNS`, features); no turns where there is to be no colour head
+    turned_colours: np.ndarray  # (images, angles, features); no angles where there is to be no colour head
     classes: np.ndarray
     specimens: np.ndarray
     cameras: np.ndarray  # names, with "" for none
-
-    def __getitem__(self, rows: np.ndarray) -> "Lessons":
-        return Lessons(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
 def fit_metric(lessons: Lessons) -> Metric:

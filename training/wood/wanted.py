@@ -1,22 +1,24 @@
 """What a camera still needs to be shown, before a model can be relied on through it."""
 
-import math
-
 import numpy as np
+import pandas as pd
 
+from timbercube.inference.wood.cameras import SPECIMENS_A_WOOD, WANTED_IN_ALL
 from timbercube.inference.wood.classifier import Calibration
+from timbercube.inference.wood.model import Model
 
-SPECIMENS_A_WOOD = 5
-# The familiar held-out specimens that a test at alpha 0.05 needs, and a few more, since not all will be familiar.
-NEEDED_IN_ALL = 19
-WANTED_IN_ALL = 25
+NEEDED_IN_ALL = 19  # familiar held-out specimens, for a test at alpha 0.05
 # A wood that is named rightly less often than this, when held out, needs another SPECIMENS_A_WOOD.
 MIN_RECOGNISED = 0.7
 
 
-def specimens_a_wood(woods: int) -> int:
-    """For a camera that a model of this many woods has never seen."""
-    return max(SPECIMENS_A_WOOD, math.ceil(WANTED_IN_ALL / woods))
+def wanted_table(model: Model) -> pd.DataFrame:
+    """A row for each wood and each camera of the latest collection. The camera is "" if none was named."""
+    latest, tables = model.classifier.collections[-1], []
+    for camera, calibration in (latest.cameras or {"": latest.calibration}).items():
+        table = pd.DataFrame({"camera": camera, "wood": model.classes, "specimens": calibration.specimens})
+        tables.append(table.assign(recognised=recognised(calibration).round(2), more=more_specimens(calibration)))
+    return pd.concat(tables, ignore_index=True)
 
 
 def recognised(calibration: Calibration) -> np.ndarray:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inputs.images.depths import eight_bit
 
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF")
 MAX_BYTES = 2**28
 MAX_PIXELS = 80_000_000
 MIN_SIDE = 32
@@ -21,6 +22,7 @@ LARGE_PIXELS = 1_000_000
 MAX_CAMERA_NAME = 80
 _TOO_LARGE = f"The image is past the limit of {MAX_PIXELS:,} pixels. Save it smaller."
 
+pillow_heif.register_heif_opener()
 # MAX_PIXELS is the tighter limit, and gives the image a row of its own.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # A photograph is no map.
@@ -48,7 +50,7 @@ def decode(data: bytes, side: int) -> Decoded:
     except Image.DecompressionBombError:
         raise LimitError(_TOO_LARGE) from None
     except UnidentifiedImageError:
-        raise InputError("The file is not a JPEG, PNG or TIFF image. Export it as one of those.") from None
+        raise InputError("The file is not a JPEG, PNG, TIFF or HEIC image. Export it as one of those.") from None
     except Exception:  # The decoders raise a dozen kinds on damaged files.
         raise InputError("The image is damaged or cut short. Copy or export it again.") from None
 
@@ -67,7 +69,8 @@ def _decode(data: bytes, side: int) -> Decoded:
         picture.verify()  # GDAL checks no checksums
         with _with_gdal(data, "PNG") as png:
             return Decoded(Image.merge("RGB", [_reduced(Image.fromarray(band), side) for band in png.read()]), size, "")
-    picture.draft("RGB", (side, side))
+    if picture.format != "HEIF":  # whose draft would be the phone's thumbnail, which lacks the fine grain
+        picture.draft("RGB", (side, side))
     exif = picture.getexif()
     if _is_deep(picture, data):
         stated_white = np.max(exif.get(ExifTags.Base.MaxSampleValue, 0)) if picture.format == "TIFF" else 0

@@ -19,15 +19,18 @@ from timbercube.inputs.images import files
 from timbercube.inputs.images.tables import IMAGES, Source, read_table
 from timbercube.inputs.sheets import TABLE_SUFFIXES
 from timbercube.locations import public_url
+from timbercube.names import name_key
 from timbercube.storage import concurrently, filesystem, list_files, store_errors
 
 # Formats that cannot be read are listed too, so that such a photograph gets a row and not silence.
 SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"),
-    *(".heic", ".heif", ".avif", ".gif", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".hif"),
+    *(".avif", ".gif", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
 )
 MAX_IMAGES = 2_000_000
-_XYLOTRON = re.compile(r"(?P<taxon>[A-Za-z]+_.+?)_(?P<specimen>[A-Za-z][\w-]*?_\d[^_]*)__\d{4}-\d\d-\d\d_")
+# The XyloTron saves DATE__SERIAL__USER/Genus_species/Genus_species_COLLECTION_NUMBER__DATE_TIME__SERIAL__USER.png.
+_XYLOTRON = re.compile(r"(?P<taxon>[^\W\d_][^_]*_[^_]+)_(?P<specimen>[^_]+_.+?)__\d{4}-\d\d-\d\d_")
+_SESSION = re.compile(r"^(.*/)?\d{4}-\d\d-\d\d__[^/]+__[^/]+/")
 
 
 class Photo(NamedTuple):
@@ -40,6 +43,7 @@ class Photo(NamedTuple):
     size: int = 0
     stamp: str = ""  # changes when the file does
     camera: str = ""  # as the user named it or, once the file is read, as its EXIF does
+    filed_as: str = ""  # its folder, where that is not the species in its XyloTron name
     # Known once the file is read.
     sha256: str = ""
     pixels: str = ""  # the shorter side by the longer, such as 1536x2048
@@ -85,7 +89,14 @@ class Listing:
         root = filesystem(self.source)[1]
         for name, path in list_files(self.source, SUFFIXES).items():
             url = self.name if path == root else f"{self.name}/{name}"
-            yield self._named(Photo(_printable(name), url, label=_printable(name.split("/")[0]) if "/" in name else ""))
+            folders = _SESSION.sub("", _printable(name)).split("/")[:-1]
+            label = folders[0] if folders else ""
+            photo = self._named(Photo(_printable(name), url))
+            if not photo.label:
+                yield photo._replace(label=label)
+            else:
+                agree = name_key(photo.label.replace("_", "")) in name_key("".join(folders).replace("_", ""))
+                yield photo._replace(filed_as="" if agree else "/".join(folders))
 
     def _from_table(self) -> Iterator[Photo]:
         base = public_url(".") if isinstance(self.source, pd.DataFrame) else posixpath.dirname(self.name)
@@ -107,7 +118,7 @@ class Listing:
 
     def _named(self, photo: Photo) -> Photo:
         """Fill in what the file's name and the options tell."""
-        xylotron = _XYLOTRON.match(posixpath.basename(photo.url))
+        xylotron = _XYLOTRON.match(_printable(posixpath.basename(photo.url)))
         return photo._replace(
             label=photo.label or (xylotron["taxon"] if xylotron else ""),
             specimen=photo.specimen or (xylotron["specimen"] if xylotron else ""),
@@ -121,7 +132,11 @@ def _in_folders(photos: list[Photo]) -> list[Photo]:
     folders = [posixpath.dirname(photo.path.replace("\\", "/")) for photo in photos]
     uses = Counter(map(posixpath.basename, set(folders)))
     names = [folder if uses[posixpath.basename(folder)] > 1 else posixpath.basename(folder) for folder in folders]
-    return [photo._replace(specimen=name or photo.specimen) for photo, name in zip(photos, names, strict=True)]
+    # A XyloTron's folder holds a species, and its file names give the specimens.
+    return [
+        photo._replace(specimen=name) if name and not _XYLOTRON.match(posixpath.basename(photo.url)) else photo
+        for photo, name in zip(photos, names, strict=True)
+    ]
 
 
 def _printable(name: str) -> str:

@@ -11,12 +11,12 @@ import pandas as pd
 
 from timbercube.jobs.wood.evaluate import evaluate
 from timbercube.jobs.wood.identify import identify
-from timbercube.jobs.wood.models import StoredModel
-from timbercube.jobs.wood.runs import Identification, WoodEvaluation
 from timbercube.jobs.wood.train import train
 from timbercube.locations import Location
 from timbercube.reports.tables import write_csv
 from timbercube.runs.folder import RunFolder
+from timbercube.runs.wood.models import StoredModel
+from timbercube.runs.wood.results import Identification, WoodEvaluation
 from timbercube.storage import write_bytes
 from timbercube.training.wood.drawing import WOODS, draw_specimen
 

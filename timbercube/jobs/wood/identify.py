@@ -1,21 +1,18 @@
 """`wood identify`: name the wood in every photograph of a folder or bucket."""
 
-import numpy as np
-import pandas as pd
+from itertools import chain
 
 from timbercube.errors import InputError
-from timbercube.inputs.images.photos import Listing, Photo, fingerprint
+from timbercube.inference.wood.names import Names
+from timbercube.inputs.images.photos import Listing, fingerprint
 from timbercube.inputs.images.tables import Source, read_declared, table_input
-from timbercube.jobs.wood.blocks import Parts
-from timbercube.jobs.wood.cameras import camera_notes, camera_signs
-from timbercube.jobs.wood.declarations import check_declared
-from timbercube.jobs.wood.judging import ImageFindings, cached_model, judge_photos
-from timbercube.jobs.wood.models import StoredModel
-from timbercube.jobs.wood.runs import Identification
 from timbercube.locations import Location
-from timbercube.reports import wood_identified, wood_sentences
+from timbercube.reports import wood_identified
 from timbercube.reports.tables import write_csv
 from timbercube.runs.folder import RunFolder, key_of
+from timbercube.runs.wood.judging import judge_photos
+from timbercube.runs.wood.models import StoredModel
+from timbercube.runs.wood.results import Identification
 from timbercube.storage import write_bytes
 
 
@@ -56,61 +53,33 @@ def identify(
         raise InputError(f"--alpha is {alpha}, but must lie between 0 and 1. The usual value is 0.05.")
     stored, listing = StoredModel.open(model), Listing(images, specimen_folders, field_mm, camera)
     manifest = read_declared(declared) if declared is not None else None
+    declarations = None if manifest is None else {"sha256": key_of(manifest.to_dict("list")), **table_input(declared)}
     photos = listing.photos()
     run = RunFolder(
         out,
         "wood identify",
         options={"alpha": alpha, "specimen_folders": specimen_folders, "field_mm": field_mm, "camera": camera},
-        inputs={
-            "model": stored.reference(),
-            "images": fingerprint(listing, photos),
-            "declared": None
-            if manifest is None
-            else {"sha256": key_of(manifest.to_dict("list")), **table_input(declared)},
-        },
+        inputs={"model": stored.reference(), "images": fingerprint(listing, photos), "declared": declarations},
         outputs=["images.csv", "specimens.csv", "report.html", "report", *["declared.csv"] * (manifest is not None)],
         overwrite=overwrite,
     )
     with run:
-        if not run.finished:
-            _identify(run, stored, photos, manifest, alpha, scheduler)
+        if run.finished:
+            return Identification(run.url)
+        examples = dict(zip(stored.classes, stored.examples(), strict=True))
+        findings, parts = judge_photos(stored, photos, run, scheduler)
+        tables, notes = {"images": findings.images, "specimens": findings.specimens}, findings.notes
+        if manifest is not None:
+            tables["declared"] = findings.declared(manifest, Names(stored.classes, stored.description.merges), alpha)
+            notes += [f"From the model's training: {note}" for note in stored.notes]
+        for name, table in tables.items():
+            write_csv(run.file(f"{name}.csv"), table)
+        counts = {name: table["verdict"].value_counts().to_dict() for name, table in tables.items()}
+        shown = wood_identified.most_doubtful(findings.images, findings.specimens)
+        every = chain.from_iterable(part.get("thumbnail", ()) for part in parts.each("thumbnail"))
+        thumbnails = {at: bytes(each) for at, each in zip(findings.readable, every, strict=True) if at in shown.index}
+        about = {"model": stored.description, "tables": tables, "counts": counts, "notes": notes}
+        for name, content in wood_identified.files(shown, thumbnails, examples, **about):
+            write_bytes(run.file(name), content)
+        run.finish(model=stored.id, verdicts=counts, notes=notes)
     return Identification(run.url)
-
-
-def _identify(
-    run: RunFolder,
-    stored: StoredModel,
-    photos: list[Photo],
-    manifest: pd.DataFrame | None,
-    alpha: float,
-    scheduler: str | None,
-) -> None:
-    examples = stored.examples()
-    findings, parts = judge_photos(stored, photos, run, scheduler)
-    write_csv(run.file("images.csv"), findings.images)
-    write_csv(run.file("specimens.csv"), findings.specimens)
-    model = cached_model(stored.url, stored.id)
-    cameras = camera_signs(findings, model)
-    checked, notes = None, stored.cautions(photos) + camera_notes(cameras, model)
-    if manifest is not None:
-        checked = check_declared(manifest, findings, model, cameras, alpha)
-        write_csv(run.file("declared.csv"), checked)
-        notes += map(wood_sentences.from_training, stored.notes)
-    about = wood_identified.AboutModel(stored.id, stored.classes, stored.description.simulated)
-    results = wood_identified.IdentifiedTables(findings.images, findings.specimens, checked, about, notes)
-    shown = wood_identified.most_doubtful(results)
-    for name, content in wood_identified.files(results, shown, _thumbnails(findings, parts, shown), examples):
-        write_bytes(run.file(name), content)
-    verdicts = {name: table["verdict"].value_counts().to_dict() for name, table in results.tables().items()}
-    run.finish(model=stored.id, verdicts=verdicts, notes=notes)
-
-
-def _thumbnails(findings: ImageFindings, parts: Parts, shown: pd.DataFrame) -> dict[int, bytes]:
-    """Of the shown images only, by their position in the collection."""
-    wanted, kept, start = np.isin(findings.readable, shown.index), {}, 0
-    for part in parts.each("thumbnail"):
-        for row, thumbnail in enumerate(part.get("thumbnail", ()), start):
-            if wanted[row]:
-                kept[int(findings.readable[row])] = bytes(thumbnail)
-            start += 1
-    return kept

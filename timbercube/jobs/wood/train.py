@@ -9,17 +9,18 @@ import pandas as pd
 from timbercube.errors import InputError
 from timbercube.inputs.images.photos import Listing, fingerprint
 from timbercube.inputs.images.tables import Source, read_merges, table_input
-from timbercube.jobs.wood import models
-from timbercube.jobs.wood.guidance import wanted_notes, wanted_table
-from timbercube.jobs.wood.labels import collection_notes, labelled_photos
-from timbercube.jobs.wood.learning import Learner
-from timbercube.jobs.wood.models import Lineage, StoredModel
-from timbercube.jobs.wood.settings import WoodSettings
-from timbercube.jobs.wood.weights import fetch_weights
 from timbercube.locations import Location, public_url
 from timbercube.reports.tables import write_csv
+from timbercube.reports.wood_sentences import gpu_notes, still_wanted
 from timbercube.runs.folder import RunFolder
+from timbercube.runs.wood import models
+from timbercube.runs.wood.models import StoredModel
 from timbercube.storage import checksums
+from timbercube.training.wood.labels import collection_notes, labelled_photos
+from timbercube.training.wood.learning import Learner
+from timbercube.training.wood.settings import WoodSettings
+from timbercube.training.wood.wanted import wanted_table
+from timbercube.training.wood.weights import fetch_weights
 
 
 def train(
@@ -88,18 +89,21 @@ def train(
 def _train(
     run: RunFolder, learner: Learner, parent: StoredModel | None, merges: dict[str, str], simulated: bool
 ) -> None:
-    model, observed = learner.fit(np.arange(len(learner.readable)), "network", merges)
+    model, observed = learner.fit(np.arange(len(learner.readable)), "network")
     examples = (parent.examples() if parent else []) + learner.examples(observed)
     listed = pd.DataFrame(learner.photos)[["path", "label", "specimen", "fault", "sha256", "camera"]]
     write_csv(run.file(models.IMAGES), listed.rename(columns={"fault": "reason"}))
     wanted = wanted_table(model)
     write_csv(run.file(models.WANTED), wanted)
-    lineage = Lineage(
+    stored = models.save_model(
+        run.url,
+        model,
+        examples,
+        merges=merges,
         adapted_from=parent.id if parent else None,
         simulated=simulated,
         images=len(learner.readable),
         steps=parent.description.steps if parent else learner.steps,
-        notes=collection_notes(learner.photos) + wanted_notes(wanted, adapted=parent is not None),
+        notes=gpu_notes([learner.device.fault]) + collection_notes(learner.photos) + still_wanted(wanted, bool(parent)),
     )
-    stored = models.save_model(run.url, model, examples, lineage)
     run.finish(model=stored.id)

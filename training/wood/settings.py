@@ -6,20 +6,11 @@ from os import PathLike
 from timbercube.errors import InputError
 
 RECIPES = {"field": "efficientnet_b0", "published": "resnet50"}
-
-
-@dataclass(frozen=True)
-class HubWeights:
-    """ImageNet weights on Hugging Face. The revision is pinned, so that every training starts from the same ones."""
-
-    repository: str
-    revision: str
-
-
+# ImageNet weights on Hugging Face: the repository, and a revision so that every training starts from the same ones.
 BACKBONES = {
-    "efficientnet_b0": HubWeights("timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
-    "resnet50": HubWeights("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
-    "resnet18": HubWeights("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
+    "efficientnet_b0": ("timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
+    "resnet50": ("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
+    "resnet18": ("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
     "tiny": None,  # starts at random
 }
 
@@ -40,7 +31,7 @@ class WoodSettings:
         for option, value, known in (("recipe", self.recipe, RECIPES), ("backbone", self.backbone, BACKBONES)):
             if value is not None and value not in known:
                 raise InputError(f"--{option} is {value!r}. Choose one of {', '.join(known)}.")
-        if min(self.head_epochs, self.epochs, self.seed) < 0 or self.head_epochs + self.epochs == 0:
+        if min(self.head_epochs, self.epochs, self.seed) < 0 or self.all_epochs == 0:
             raise InputError("--head-epochs, --epochs and --seed must be 0 or more, with one epoch at least.")
         if self.steps is not None and self.steps < 0:
             raise InputError(f"--steps is {self.steps}. Choose 0, to leave the network as it is, or more.")
@@ -48,6 +39,10 @@ class WoodSettings:
             raise InputError(f"--patch-width is {self.patch_width}. Choose 64 to 2048 pixels.")
         if self.weights and self.backbone == "tiny":
             raise InputError("The tiny backbone has no pretrained weights. Leave out --weights.")
+
+    @property
+    def all_epochs(self) -> int:
+        return self.head_epochs + self.epochs
 
     @property
     def architecture(self) -> str:

@@ -1,15 +1,15 @@
-"""Judge a camera by its photographs as a whole.
+"""Whether a run's photographs came through a camera that the model knows.
 
-A few photographs through an unseen camera pass as familiar by chance, and nearly always as the wrong wood. The others
-of their shoot give them away, if there are others. So a camera must be confirmed, by its name or by a varied shoot.
+A few photographs through an unseen camera pass as familiar by chance, and nearly always as the wrong wood. The camera's
+name gives them away, or else the other photographs of their shoot.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from timbercube.inference.wood.classifier import Judged
+from timbercube.inference.wood.classifier import Judged, TrainingCollection, camera_key
 from timbercube.inference.wood.votes import vote
 
 # Through a known camera, nine photographs of learned woods in ten are familiar. Through another, hardly any are.
@@ -18,6 +18,9 @@ MIN_FAMILIAR_SHARE = 0.5
 # together, however many there are, so it takes several woods.
 CONFIRMING_SPECIMENS = 10
 CONFIRMING_WOODS = 3
+# What a new camera should photograph. A test at alpha 0.05 needs 19 familiar specimens, and not all will be familiar.
+SPECIMENS_A_WOOD = 5
+WANTED_IN_ALL = 25
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,33 @@ class CameraSigns:
     known: np.ndarray  # false where it has a name that no training image had
     shoot_familiar: np.ndarray
     confirmed: np.ndarray  # its name or its shoot shows that the model is calibrated for it
+    trusted: np.ndarray  # a wood may be named through it
+
+
+def camera_signs(
+    judged: Judged,
+    collections: Sequence[TrainingCollection],
+    names: Sequence[str],
+    specimens: Sequence[str],
+    folders: Sequence[str],
+    sizes: Sequence[str],
+) -> CameraSigns:
+    """From each image's camera name, specimen, folder and size in pixels."""
+    keys, owners = [camera_key(name) for name in names], _numbered(specimens)
+    # A name can hide a change of lens, or be missing. Folders and sizes may then still tell shoots apart.
+    by_folder, by_size = (_numbered(zip(keys, signs, strict=True)) for signs in (folders, sizes))
+    familiar = in_familiar_shoots(judged.familiar, owners, [_numbered(keys), by_folder, by_size])
+    known = np.array([any(each.calibration_for(name) for each in collections) for name in names], bool)
+    # Where an image and the collection that it is most like both name their cameras, `judge` has matched the names.
+    has_names = np.array([bool(each.cameras) for each in collections])[judged.collection]
+    confirmed = known & has_names & np.array(keys, bool) | in_confirming_shoots(judged, owners, by_size)
+    # Where training named no camera, no name could confirm one, and a familiar shoot is all that can be asked.
+    return CameraSigns(np.array(names, object), known, familiar, confirmed, known & familiar & (confirmed | ~has_names))
+
+
+def _numbered(keys: Iterable) -> np.ndarray:
+    numbers: dict = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
 def in_familiar_shoots(familiar: np.ndarray, specimens: np.ndarray, shoots: Sequence[np.ndarray]) -> np.ndarray:
@@ -51,7 +81,7 @@ def in_confirming_shoots(judged: Judged, specimens: np.ndarray, shoots: np.ndarr
     if not len(shoots):
         return np.empty(0, bool)
     votes = vote(judged, specimens, specimens.max() + 1)
-    identified = judged.identified & votes.identified[specimens]
+    identified = judged.confident & votes.identified[specimens]
 
     def distinct(values: np.ndarray) -> np.ndarray:
         pairs = np.unique(np.stack([shoots, values])[:, identified], axis=1)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +13,12 @@ import safetensors.numpy
 
 from timbercube import __version__
 from timbercube.errors import InputError, NotFoundError, StoreError
-from timbercube.inference.wood.model import Model, Outline
+from timbercube.inference.wood.model import Model, restore_classifier, restore_eyes
 from timbercube.inference.wood.views import Framing
 from timbercube.inputs.images.photos import Photo
-from timbercube.jobs.wood.runs import read_result
 from timbercube.locations import Location, public_url
 from timbercube.runs.folder import key_of
+from timbercube.runs.wood.results import read_result
 from timbercube.storage import concurrently, read_bytes, read_if_there, write_bytes
 
 FORMAT_VERSION = 2
@@ -31,20 +31,14 @@ EXAMPLE_SIDE = 384
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lineage:
-    """How a model came to be."""
+class ModelDescription:
+    """What `model.json` holds."""
 
     adapted_from: str | None  # a model's id
     simulated: bool
     images: int
     steps: int  # of the field recipe's tuning
     notes: list[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelDescription(Lineage):
-    """What `model.json` holds."""
-
     format_version: int
     version: str
     id: str | None  # a hash of the rest
@@ -55,12 +49,12 @@ class ModelDescription(Lineage):
     scales: tuple[float, ...]
     backbone: str
     classes: list[str]
-    merges: dict[str, str]
-    cameras: list[list[str] | None]
+    merges: dict[str, str]  # the class of each taxon that was merged into one
+    cameras: list[list[str] | None]  # of each collection; None where they were not recorded
 
-    def outline(self) -> Outline:
-        framing = Framing(self.recipe, self.width, self.field_mm, self.scales)
-        return Outline(framing, self.backbone, self.classes, self.merges, self.cameras)
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.recipe, self.width, self.field_mm, self.scales)
 
 
 @dataclass(frozen=True)
@@ -68,7 +62,7 @@ class StoredModel:
     """A finished model. Pass it, or its `url`, to `identify`, `evaluate` or `train`."""
 
     url: str
-    description: ModelDescription
+    description: ModelDescription = field(hash=False)
 
     @classmethod
     def open(cls, location: "Location | StoredModel") -> "StoredModel":
@@ -120,25 +114,30 @@ class StoredModel:
         weights = read_bytes(f"{self.url}/{WEIGHTS}")
         if hashlib.sha256(weights).hexdigest() != self.description.weights_sha256:
             raise StoreError(f"{self.url}/{WEIGHTS} does not match its checksum. Copy the model again.")
-        return Model.restore(self.description.outline(), safetensors.numpy.load(weights))
+        about, arrays = self.description, safetensors.numpy.load(weights)
+        own = restore_classifier(arrays, "classifier", about.cameras)
+        adaptable = restore_classifier(arrays, "adaptable", about.cameras) if "adaptable.head.owners" in arrays else own
+        return Model(about.classes, restore_eyes(arrays, about.framing, about.backbone), own, adaptable)
 
     def examples(self) -> list[bytes]:
         return concurrently(read_bytes, [_example(self.url, number) for number in range(len(self.classes))], self.url)
 
 
-def save_model(url: str, model: Model, examples: Sequence[bytes], lineage: Lineage) -> StoredModel:
-    """The description goes last, so an unfinished model never opens."""
-    weights, outline = safetensors.numpy.save(model.arrays()), asdict(model.outline())
+def save_model(url: str, model: Model, examples: Sequence[bytes], **history: Any) -> StoredModel:
+    """`history` is the part of the description that the model cannot tell. It is written last, to mark the end."""
+    weights = safetensors.numpy.save(model.arrays())
     write_bytes(f"{url}/{WEIGHTS}", weights)
     for number, example in enumerate(examples):
         write_bytes(_example(url, number), example)
-    framing = outline.pop("framing")
     description = ModelDescription(
         format_version=FORMAT_VERSION,
         version=__version__,
         id=None,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
-        **framing | outline | asdict(lineage),
+        backbone=model.eyes.network.backbone,
+        classes=model.classes,
+        cameras=[None if known.cameras is None else list(known.cameras) for known in model.classifier.collections],
+        **asdict(model.eyes.framing) | history,
     )
     description = replace(description, id=key_of(asdict(description)))
     write_bytes(f"{url}/{DESCRIPTION}", json.dumps(asdict(description), indent=1, ensure_ascii=False).encode())

@@ -17,6 +17,10 @@ NO_SPECIMENS = (
     "{count:,} images have no specimen, so each stands for one. Pictures of one block then count as independent, which "
     "flatters accuracies, intervals and p-values. Give a `specimen` column, XyloTron names or --specimen-folders."
 )
+MISFILED = (
+    "The folders and the XyloTron names of {count:,} images disagree, and the names were used: {photo.path} is in "
+    "{photo.filed_as}, but counts as {photo.label}. Correct any wrong name, or merge species with --classes."
+)
 
 
 def labelled_photos(listing: Listing, merges: Mapping[str, str], known: Sequence[str] = ()) -> list[Photo]:
@@ -86,6 +90,8 @@ def collection_notes(photos: Sequence[Photo]) -> list[str]:
     """What a reader should know of a collection whose unreadable photos carry their faults."""
     faulty = [photo for photo in photos if photo.fault]
     notes = [f"{len(faulty):,} images were left out, such as {faulty[0].path}: {faulty[0].fault}"] if faulty else []
+    if misfiled := [photo for photo in photos if photo.filed_as]:
+        notes.append(MISFILED.format(count=len(misfiled), photo=misfiled[0]))
     if count := sum(not photo.specimen and not photo.fault for photo in photos):
         notes.append(NO_SPECIMENS.format(count=count))
     return notes

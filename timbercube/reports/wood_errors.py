@@ -1,7 +1,6 @@
-"""The pages of `wood evaluate`: accuracy and confusion, and the errors for an anatomist to sort."""
+"""The page on which an anatomist sorts the errors of `wood evaluate`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -16,10 +15,6 @@ ERROR_TYPES = {
     "atypical": "An atypical specimen",
     "dissimilar": "Between dissimilar classes",
 }
-
-
-def summary(design: str, metrics: Mapping[str, Any], confusion: pd.DataFrame, errors: int) -> str:
-    return render("wood_evaluation.html", design=design, metrics=metrics, confusion=confusion, errors=errors)
 
 
 def errors_page(

@@ -1,6 +1,7 @@
 """Work through photographs in fixed blocks. Each block is one task, and writes one part of the run."""
 
 import io
+import math
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,44 +10,43 @@ from functools import partial
 from itertools import islice
 
 import numpy as np
+import torch
 from PIL import Image
 
 from timbercube.errors import InputError, StoreError
 from timbercube.execution.scheduling import run_tasks
 from timbercube.execution.torch_threads import one_torch_thread
+from timbercube.execution.workers import cores, progress
 from timbercube.inference.wood.views import MAX_RESCALE, Framing, centre_square
 from timbercube.inputs.images.photos import Photo, open_photo
-from timbercube.jobs.wood.processes import run_in_processes, worthwhile_processes
 from timbercube.runs.folder import RunFolder
 from timbercube.storage import read_bytes, write_bytes
 
 BLOCK = 32
 READERS = 4  # for each block, to hide a bucket's latency
+# Threads take turns at Python's own work, so many cores need processes. Each spends some seconds importing torch.
+MIN_PROCESSES = 4
+MIN_BLOCKS_A_PROCESS = 8
 # The fields of a photo that reading it fills in. A part has a row of each for every photo, readable or not.
 _READ = ("fault", "sha256", "camera", "pixels")
 
 Arrays = dict[str, np.ndarray]
-# Given a block's readable squares and the block's number, the arrays to keep, with a row for each square.
-Work = Callable[[list[Image.Image], int], Arrays]
-
-
-@dataclass(frozen=True)
-class Reading:
-    photo: Photo  # with what its file told, or its fault
-    square: Image.Image | None = None
+# Given a block's readable photos, their squares and the block's number, the arrays to keep.
+Work = Callable[[list[Photo], list[Image.Image], int], Arrays]
+Reading = tuple[Photo, Image.Image | None]
 
 
 def read_square(photo: Photo, framing: Framing, side: int | None = None) -> Reading:
-    """The middle of a photograph at the model's field of view, or why it cannot be read."""
+    """The photo with what its file told, and its middle at the model's field of view; or its fault, and None."""
     excess = framing.excess(photo.field_mm)
     if not 1 / MAX_RESCALE <= excess <= MAX_RESCALE:
         fault = f"It shows {photo.field_mm:g} mm, too far from the model's {framing.field_mm:g} mm. Check field_mm."
-        return Reading(photo._replace(fault=photo.fault or fault))
+        return photo._replace(fault=photo.fault or fault), None
     try:
         picture, opened = open_photo(photo, round((side or framing.side) * excess))
     except InputError as error:
-        return Reading(photo._replace(fault=str(error)))
-    return Reading(opened, centre_square(picture, excess))
+        return photo._replace(fault=str(error)), None
+    return opened, centre_square(picture, excess)
 
 
 def read_squares(photos: Sequence[Photo], framing: Framing, side: int | None = None) -> Iterator[Reading]:
@@ -92,7 +92,7 @@ class Blocks:
 
     def apply(self, work: Work, name: str, scheduler: str | None = None, needs: Sequence[str] = ()) -> Parts:
         """`needs` is whatever else the work reads. Only work that reads its model so can go to other processes."""
-        names = [f"{name}-{number:07}.npz" for number in range(-(-len(self.photos) // BLOCK))]
+        names = [f"{name}-{number:07}.npz" for number in range(math.ceil(len(self.photos) / BLOCK))]
         left = [number for number, part in enumerate(names) if part not in self.done]
         tasks = (
             partial(_block, self.photos[n * BLOCK : (n + 1) * BLOCK], self.framing, work, n, self.run, names[n])
@@ -101,20 +101,31 @@ class Blocks:
         first = islice((photo.url for photo in self.photos if not photo.fault), 1)
         label, places = f"Blocks of {BLOCK} images", [self.run.url, *needs, *first]
         if needs and not scheduler and (processes := worthwhile_processes(len(left), places)):
-            run_in_processes(tasks, processes, label, len(left))
+            # Unlike the standard library's processes, joblib's do not run the caller's script again.
+            from joblib import Parallel, delayed
+
+            pool = Parallel(processes, return_as="generator_unordered", batch_size=1)
+            list(progress(pool(delayed(task)() for task in tasks), label, len(left)))
         else:
             with one_torch_thread():
                 run_tasks(tasks, scheduler, label, places=places)
         return Parts([self.run.part(part) for part in names])
 
 
+def worthwhile_processes(blocks: int, places: Sequence[str]) -> int:
+    """How many processes to start, or 0 to use threads. Processes share neither a GPU nor a store in memory."""
+    count = min(cores(), blocks // MIN_BLOCKS_A_PROCESS)
+    in_memory = any(place.startswith("memory://") for place in places)
+    return 0 if count < MIN_PROCESSES or in_memory or torch.cuda.is_available() else count
+
+
 def _block(photos: Sequence[Photo], framing: Framing, work: Work, number: int, run: RunFolder, name: str) -> None:
     run.check()
-    readings = list(read_squares(photos, framing))
-    squares = [reading.square for reading in readings if reading.square]
+    read, squares = zip(*read_squares(photos, framing), strict=True)
+    readable = [photo for photo in read if not photo.fault]
     with one_torch_thread():
-        arrays = work(squares, number) if squares else {}
-    arrays |= {name: np.array([getattr(reading.photo, name) for reading in readings]) for name in _READ}
+        arrays = work(readable, [square for square in squares if square], number) if readable else {}
+    arrays |= {field: np.array([getattr(photo, field) for photo in read]) for field in _READ}
     file = io.BytesIO()
     np.savez(file, **arrays)  # type: ignore[arg-type]
     write_bytes(run.part(name), file.getbuffer())

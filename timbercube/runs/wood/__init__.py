@@ -1,0 +1,1 @@
+"""What the wood commands store: models, blocks of photographs, and results."""
