@@ -17,7 +17,7 @@ from timbercube.tiles.reader import geographic_bounds, most_zoom
 
 TMS = "WebMercatorQuad"
 # The parameters that the URLs in an answer need too. WMTS fixes the size of a tile, so `tilesize` is not among them.
-CARRIED = ("token", "rescale", "colormap_name")
+CARRIED = ("token", "rescale", "colormap_name", "shipment", "row")
 
 
 @dataclass

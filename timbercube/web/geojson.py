@@ -12,6 +12,8 @@ from timbercube.runs.lookups import is_named
 from timbercube.runs.result import PLOT_VERDICTS, Run
 
 _OF_GROUNDS = ["file", "plot_id", "kind", "lon", "lat", "area_ha", "reason", "flags"]
+# Only a run that was given forest maps has these.
+_OF_FOREST = ["forest_ha", "loss_ha"]
 _OF_VERDICTS = ["verdict", "samples", "rejected_samples", "lowest_p_value", "shipment_id", "supplier"]
 _PLOTS_AT_ONCE = 10_000
 
@@ -24,7 +26,8 @@ def geometry(shape: shapely.Geometry | np.ndarray) -> Any:
 def features(grounds: pa.Table, added: Sequence[str]) -> list[dict[str, Any]]:
     """Rows of a run's `grounds`, with some `added` columns. A feature's id is its ground's number."""
     shapes = geometry(shapely.from_wkb(grounds["geometry"].to_numpy(), on_invalid="ignore"))
-    rows = zip(grounds["ground"].to_pylist(), grounds.select([*_OF_GROUNDS, *added]).to_pylist(), shapes, strict=True)
+    names = [*_OF_GROUNDS, *(name for name in _OF_FOREST if name in grounds.column_names), *added]
+    rows = zip(grounds["ground"].to_pylist(), grounds.select(names).to_pylist(), shapes, strict=True)
     return [
         {"type": "Feature", "id": ground, "properties": properties, "geometry": shape and msgspec.Raw(shape)}
         for ground, properties, shape in rows
@@ -53,7 +56,7 @@ def _pieces(run: Run, verdicts: pa.Table, total: int) -> Iterator[bytes]:
     yield b'{"type":"FeatureCollection","numberMatched":%d,"features":[' % total
     for start in range(0, len(verdicts), _PLOTS_AT_ONCE):
         some = verdicts.slice(start, _PLOTS_AT_ONCE)
-        grounds = run.stored.rows("grounds", some["ground"].to_numpy(), ["ground", *_OF_GROUNDS, "geometry"])
+        grounds = run.stored.rows("grounds", some["ground"].to_numpy())
         for name in _OF_VERDICTS:
             grounds = grounds.append_column(name, some[name])
         yield b"," * (start > 0) + msgspec.json.encode(features(grounds, _OF_VERDICTS))[1:-1]

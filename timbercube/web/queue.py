@@ -27,9 +27,9 @@ class QueueFilter(Search):
 def closeness(*columns: str) -> str:
     """SQL for how well the best of some columns matches $search: 0 exactly, up to 3 in part, and null not at all."""
     cases = (
-        f"""CASE WHEN NOT contains(lower({column}), lower($search)) THEN NULL WHEN {column} = $search THEN 0
-        WHEN lower({column}) = lower($search) THEN 1
-        WHEN starts_with(lower({column}), lower($search)) THEN 2 ELSE 3 END"""
+        f"""CASE WHEN NOT contains(name_key({column}), name_key($search)) THEN NULL WHEN {column} = $search THEN 0
+        WHEN name_key({column}) = name_key($search) THEN 1
+        WHEN starts_with(name_key({column}), name_key($search)) THEN 2 ELSE 3 END"""
         for column in columns
     )
     return f"least({', '.join(cases)})"
@@ -40,7 +40,7 @@ def page_of(review: Review, matches: str, order: str, parameters: dict[str, Any]
     rows = review.run.query(f"{matches} ORDER BY {order} LIMIT {page.limit} OFFSET {page.offset}", parameters)
     if len(rows) < page.limit and (len(rows) or not page.offset):
         return page.offset + len(rows), rows
-    return review.run.query(f"SELECT count(*) FROM ({matches})", parameters)[0][0].as_py(), rows
+    return _count(review, matches, parameters), rows
 
 
 def queue_page(review: Review, wanted: QueueFilter, decided: Mapping[int, Choice]) -> dict[str, Any]:
@@ -62,28 +62,49 @@ def _locations(review: Review, wanted: QueueFilter) -> dict[str, Any]:
 
 
 def _shipments(review: Review, wanted: QueueFilter, decided: Mapping[int, Choice]) -> dict[str, Any]:
-    parameters = wanted.model_dump(include={"verdict", "action", "supplier"}, exclude_none=True)
-    conditions = [lookups.is_named(column) for column in parameters]
+    """`hidden` counts the matches of the search that the filters leave out."""
+    found, sought = _found(review, wanted)
+    filters = wanted.model_dump(include={"verdict", "action", "supplier"}, exclude_none=True)
+    conditions = [lookups.is_named(column) for column in filters]
     if wanted.decision:
-        parameters["ranks"] = [0, *(rank for rank, choice in decided.items() if wanted.decision in (choice, "none"))]
+        filters["ranks"] = [0, *(rank for rank, choice in decided.items() if wanted.decision in (choice, "none"))]
         conditions.append(f"rank + 1 {'NOT IN' if wanted.decision == 'none' else 'IN'} (SELECT unnest($ranks))")
-    # A hit is a sample, or -1 where the shipment itself matches. A shipment is shown by its best hit.
-    hits = ""
+    matches = f"{found} WHERE {' AND '.join(conditions) or 'true'}"
+    total, page = page_of(review, matches, "closeness, rank", sought | filters, wanted)
+    hidden = _count(review, found, sought) - total if wanted.search and filters else 0
+    entries = _entries(review, page["rank"].to_numpy(), page["hit"].to_numpy(), decided)
+    return {"total": total, "hidden": hidden, "entries": entries}
+
+
+def _found(review: Review, wanted: QueueFilter) -> tuple[str, dict[str, Any]]:
+    """SQL and its parameters for the shipments that a search or a plot finds.
+
+    Each has its best `hit`, which is the row of a sample, or -1 where the shipment itself matches.
+    """
     if wanted.search:
-        parameters["search"] = wanted.search
-        hits = f"""SELECT shipment_key, {closeness("shipment_id", "supplier")} AS closeness, -1 AS hit FROM shipments
-            UNION ALL SELECT shipment_key, {closeness("sample_id", "supplier", "genus")}, sample_row FROM samples"""
+        # The shipments of 0.1 have no statement number.
+        own = [
+            name for name in ("shipment_id", "supplier", "reference") if name in review.run.record.tables["shipments"]
+        ]
+        plots = f"SELECT ground, {closeness('plot_id', 'reference', 'file')} AS closeness FROM grounds"
+        hits = f"""SELECT shipment_key, {closeness(*own)} AS closeness, -1 AS hit FROM shipments
+            UNION ALL SELECT shipment_key, {closeness("sample_id", "supplier", "genus")}, sample_row FROM samples
+            UNION ALL SELECT shipment_key, closeness, sample_row
+                FROM ({plots}) JOIN checks USING (ground) JOIN samples USING (sample_row)"""
+        parameters: dict[str, Any] = {"search": wanted.search}
     elif wanted.plot is not None:
-        parameters["plot"] = wanted.plot
         hits = """SELECT shipment_key, 0 AS closeness, sample_row AS hit
             FROM checks JOIN samples USING (sample_row) WHERE ground = $plot"""
-    best = "(SELECT 0 AS closeness, -1 AS hit) ON true"
-    if hits:
-        best = f"""(SELECT shipment_key, unnest(min({{'closeness': closeness, 'hit': hit}})) FROM ({hits})
-            WHERE closeness IS NOT NULL GROUP BY shipment_key) USING (shipment_key)"""
-    matches = f"SELECT rank, closeness, hit FROM shipments JOIN {best} WHERE {' AND '.join(conditions) or 'true'}"
-    total, page = page_of(review, matches, "closeness, rank", parameters, wanted)
-    return {"total": total, "entries": _entries(review, page["rank"].to_numpy(), page["hit"].to_numpy(), decided)}
+        parameters = {"plot": wanted.plot}
+    else:
+        return "SELECT rank, 0 AS closeness, -1 AS hit FROM shipments", {}
+    best = f"""SELECT shipment_key, unnest(min({{'closeness': closeness, 'hit': hit}})) FROM ({hits})
+        WHERE closeness IS NOT NULL GROUP BY shipment_key"""
+    return f"SELECT rank, closeness, hit FROM shipments JOIN ({best}) USING (shipment_key)", parameters
+
+
+def _count(review: Review, query: str, parameters: dict[str, Any]) -> int:
+    return review.run.query(f"SELECT count(*) FROM ({query})", parameters)[0][0].as_py()
 
 
 def _entries(

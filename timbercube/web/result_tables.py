@@ -15,23 +15,22 @@ from timbercube.web.wording import reworded
 
 
 class TableFilter(Search):
-    sort: str | None = Field(None, description="A column. Without one, the rows are in the file's order.")
-    descending: bool = False
+    sort: str = Field("", description="A column, after a minus sign for the reverse. Left out, the file's own order.")
 
 
 def table_page(review: Review, name: str, wanted: TableFilter) -> dict[str, Any]:
     """The table is read a piece at a time, and only the rows up to the end of the page are held."""
     if name not in (tables := review.run.record.tables):
         raise NotFoundError(f"Run {review.name} has no table {name}. It has {', '.join(tables)}.")
-    if wanted.sort not in (None, *tables[name]):
-        raise InputError(f"The table {name} has no column {wanted.sort}. Sort by one of {', '.join(tables[name])}.")
+    if (column := wanted.sort.removeprefix("-")) not in ("", *tables[name]):
+        raise InputError(f"The table {name} has no column {column}. Sort by one of {', '.join(tables[name])}.")
     total, kept = 0, list[pa.Table]()
     for piece in review.run.public(name):
         found = _matching(piece, wanted.search) if wanted.search else piece
         total += len(found)
         first = pa.concat_tables([*kept, found])
-        if wanted.sort:
-            first = first.sort_by([(wanted.sort, "descending" if wanted.descending else "ascending")])
+        if column:
+            first = first.sort_by([(column, "ascending" if column == wanted.sort else "descending")])
         kept = [first[: wanted.offset + wanted.limit]]
     rows = reworded(kept[0][wanted.offset :].to_pylist())
     return {"columns": tables[name], "rows": [list(row.values()) for row in rows], "total": total}

@@ -29,6 +29,17 @@ _TABLES = ("samples", "manifest", "bridge")
 _SHAPES = ("plots", "regions")
 _Rows = list[dict[str, str | int | float | bool | None]]
 _Meanings = dict[str, str | None]
+# msgspec names Python's types, which mean nothing to someone who filled in a form.
+_EXPECTED = {"int": "a whole number", "float": "a number", "str": "text", "bool": "true or false"}
+_EXPECTED |= {"array": "a list", "object": "an object with named entries"}
+
+
+class Correction(msgspec.Struct, forbid_unknown_fields=True):
+    """What a header means, as in a row of a `columns` table."""
+
+    means: str
+    unit: str = ""
+    material: str = ""
 
 
 class JobFields(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -37,7 +48,7 @@ class JobFields(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 
 @dataclass(frozen=True)
 class JobForm:
-    """What a job's route takes: its options, and `inputs` as files or as JSON. The first input is required."""
+    """What a job's route takes: its options, and `inputs` as files or as JSON."""
 
     options: type[JobFields]
     inputs: tuple[str, ...]
@@ -46,8 +57,7 @@ class JobForm:
     def json(self) -> Any:
         """Tables are lists of rows, plots and regions are GeoJSON, and `columns` maps headers to their meanings."""
         types: dict[str, Any] = dict.fromkeys(_TABLES, _Rows) | dict.fromkeys(_SHAPES, dict[str, Any])
-        required, *optional = self.inputs
-        fields: list[Any] = [(required, _Rows), *((name, types.get(name, _Meanings) | None, None) for name in optional)]
+        fields: list[Any] = [(name, types.get(name, _Meanings) | None, None) for name in self.inputs]
         return msgspec.defstruct("Batch", fields, bases=(self.options,), kw_only=True)
 
     @property
@@ -55,8 +65,7 @@ class JobForm:
         options, json = msgspec.json.schema_components([self.options, self.json])[1].values()
         file = {"type": "string", "format": "binary"}
         files = {name: {"type": "array", "items": file} for name in self.inputs}
-        required = [self.inputs[0], *options["required"]]
-        form = {"type": "object", "required": required, "properties": files | options["properties"]}
+        form = {"type": "object", "required": options["required"], "properties": files | options["properties"]}
         content = {"multipart/form-data": {"schema": form}, "application/json": {"schema": json}}
         return {"requestBody": {"required": True, "content": content}}
 
@@ -81,6 +90,8 @@ class Upload:
 def read_upload(job: JobForm, body: FormData | bytes, scratch: Path) -> Upload:
     try:
         return _from_json(job, body, scratch) if isinstance(body, bytes) else _from_form(job, body, scratch)
+    except msgspec.ValidationError as error:
+        raise InputError(_in_plain_words(str(error))) from None
     except msgspec.DecodeError as error:
         raise InputError(f"The request cannot be used: {error}. /docs describes it.") from None
     except (RecursionError, UnicodeError):
@@ -105,6 +116,26 @@ def file_name(text: str) -> str:
     """As much of a name as is safe on every disk and in a URL. Claims name plot files, so little may change."""
     name = re.sub(r'[\x00-\x1f<>:"|?*/\\]', "_", text).strip(". ")
     return without_devices(name) if sys.platform == "win32" else name
+
+
+def _in_plain_words(complaint: str) -> str:
+    """
+    >>> _in_plain_words("Expected `int`, got `str` - at `$.budget`")
+    'The field budget must be a whole number. Correct it.'
+    """
+    rule, _, place = complaint.partition(" - at `$")
+    where = f"The field {place.strip('.`')}" if place else "The request"
+    if named := re.fullmatch(r"Object (missing required|contains unknown) field `(.*)`", rule):
+        problem = (
+            "is needed. Fill it in" if named[1] == "missing required" else "is not known here. /docs lists the fields"
+        )
+        return f"The field {named[2]} {problem}."
+    if limit := re.fullmatch(r"Expected `str` of length <= (\d+)", rule):
+        return f"{where} is past the limit of {limit[1]} characters. Shorten it."
+    if expected := re.match(r"Expected `(.*?)`", rule):
+        kinds = [_EXPECTED[kind] for kind in expected[1].split(" | ") if kind in _EXPECTED]
+        return f"{where} must be {' or '.join(kinds)}. Correct it."
+    return f"{where} has a value that cannot be used. /docs lists those that can."
 
 
 def _from_json(job: JobForm, body: bytes, scratch: Path) -> Upload:
@@ -135,7 +166,7 @@ def _from_form(job: JobForm, form: FormData, scratch: Path) -> Upload:
         if len(parts) > 1 and name not in _SHAPES:
             _check_all_are_read(name, upload.files[name])
     if isinstance(corrections, str):
-        upload.values["columns"] = _corrected(upload, msgspec.json.decode(corrections, type=_Meanings), scratch)
+        upload.values["columns"] = _corrected(upload, corrections, scratch)
     return upload
 
 
@@ -150,9 +181,12 @@ def _gather(name: str, path: Path) -> list[InputFile]:
     return (gather_manifest if name == "manifest" else gather_table)(path).source
 
 
-def _corrected(upload: Upload, corrections: _Meanings, scratch: Path) -> ColumnMap:
-    """The page's corrections, laid over those of a `columns` file."""
-    corrected = read_columns(corrections)
+def _corrected(upload: Upload, corrections: str, scratch: Path) -> ColumnMap:
+    """The page's corrections, laid over those of a `columns` file. Each is a meaning alone, or one with its unit."""
+    given = msgspec.json.decode(corrections, type=dict[str, Correction | str | None])
+    whole = {header: each if isinstance(each, Correction) else Correction(each or "") for header, each in given.items()}
+    rows = [(header, each.means, each.unit, each.material) for header, each in whole.items()]
+    corrected = read_columns(pd.DataFrame(rows, columns=["header", "means", "unit", "material"]) if rows else None)
     saved = read_columns(upload.inputs(str(scratch)).get("columns")).meanings
     return ColumnMap((*(each for each in saved if not corrected.meaning(each.header)), *corrected.meanings))
 
