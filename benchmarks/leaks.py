@@ -1,4 +1,4 @@
-"""How many of the reference's sites the exported layers give away.
+"""How many of the reference's sites the layers, and the maps of a customer's own samples, give away.
 
     python -m benchmarks.leaks demo/cube.zarr
 
@@ -24,7 +24,7 @@ from timbercube.tiles.layers import cube_layers
 NEAR_KM = 20
 RANDOM_PLACES = 2000
 POSTERIORS = 20
-KNOTS_KM = (100, 200, 300)
+KNOTS_KM = 200
 
 
 @dataclass(frozen=True)
@@ -71,15 +71,25 @@ def exposure(genus: GenusMap, marked: np.ndarray) -> Exposure:
     return Exposure(sites, len(first) * sum(map(is_near, *anywhere)) / RANDOM_PLACES)
 
 
-def log_posteriors(genus: GenusMap) -> list[np.ndarray]:
-    """Of some of the reference's own samples, which stand in for a customer's."""
-    values, maps = genus.model.reference.values, []
-    values = np.random.default_rng(0).permutation(values)[:POSTERIORS]
-    for panel, members in genus.panels.split(values):
-        for _, found in locate(panel, genus.mapped, values[members], 0.05):
-            logs = np.log(np.where(found.posterior > 0, found.posterior, np.nan))
-            maps += [genus.cube.grid.paint(genus.mapped.cells.id, each) for each in logs]
+def log_posteriors(genus: GenusMap, values: np.ndarray) -> list[np.ndarray]:
+    """The map of each row of `values`, from the 32-bit probabilities that a customer can download."""
+    maps = []
+    for row in values[:, None]:
+        for panel, _ in genus.panels.split(row):
+            for _, found in locate(panel, genus.mapped, row, 0.05):
+                served = found.posterior[0].astype(np.float32)
+                maps.append(genus.cube.grid.paint(genus.mapped.cells.id, np.log(np.where(served > 0, served, np.nan))))
     return maps
+
+
+def slopes_of_made_up_samples(genus: GenusMap) -> list[np.ndarray]:
+    """For each analyte, the difference between the maps of two samples that differ only in it.
+
+    That difference rises and falls with the analyte's expected value, so it stands in for the closed layer.
+    """
+    low, middle, high = np.nanquantile(genus.model.reference.values, [0.25, 0.5, 0.75], axis=0)
+    pairs = (np.where(varied, [low, high], middle) for varied in np.eye(len(middle), dtype=bool))
+    return [np.subtract(*log_posteriors(genus, pair)) for pair in pairs]
 
 
 def smooth_fit(grid: Grid, cells: np.ndarray, values: np.ndarray, knots_km: float) -> np.ndarray:
@@ -123,12 +133,17 @@ def main(cube: str) -> None:
         print(f"  its rank correlation with the cube's: {spearmanr(inside[known], outside[known])[0]:.2f}")
         print(f"  dips of the worst spread layer: {max(spreads, key=lambda each: each.sites / each.by_chance)}")
         print(f"  sharpest bends of the expected layers: {exposure(genus, sharpest_bends(layers['expected'], sites))}")
-        posteriors = log_posteriors(genus)
+        # Some of the reference's own samples stand in for a customer's.
+        measured = genus.model.reference.values
+        posteriors = log_posteriors(genus, np.random.default_rng(0).permutation(measured)[:POSTERIORS])
         for count in (1, POSTERIORS):
             found = exposure(genus, sharpest_bends(posteriors[:count], sites))
             print(f"  sharpest bends of {count} of the posteriors: {found}")
-        for knots_km in KNOTS_KM:
-            print(f"  expected layers smoothed over {knots_km} km: {price_of_smoothing(genus, sites, knots_km)}")
+        slopes = slopes_of_made_up_samples(genus)
+        print(
+            f"  sharpest bends of {2 * len(slopes)} made-up samples' maps: {exposure(genus, sharpest_bends(slopes, sites))}"
+        )
+        print(f"  expected layers smoothed over {KNOTS_KM} km: {price_of_smoothing(genus, sites, KNOTS_KM)}")
 
 
 if __name__ == "__main__":

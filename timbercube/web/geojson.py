@@ -56,7 +56,7 @@ def _pieces(run: Run, verdicts: pa.Table, total: int) -> Iterator[bytes]:
     yield b'{"type":"FeatureCollection","numberMatched":%d,"features":[' % total
     for start in range(0, len(verdicts), _PLOTS_AT_ONCE):
         some = verdicts.slice(start, _PLOTS_AT_ONCE)
-        grounds = run.stored.rows("grounds", some["ground"].to_numpy())
+        grounds = run.stored.rows("grounds", some["ground"].to_numpy()).drop_columns("shipment_id")
         for name in _OF_VERDICTS:
             grounds = grounds.append_column(name, some[name])
         yield b"," * (start > 0) + msgspec.json.encode(features(grounds, _OF_VERDICTS))[1:-1]
