@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from contextlib import closing, contextmanager
 from io import BytesIO
+from urllib.parse import urlencode
 
 import morecantile
 import numpy as np
@@ -15,6 +16,7 @@ from PIL import Image
 
 import timbercube
 from tests.fixtures.study import plots_at
+from tests.web.browsing import TOKEN, has_loaded
 from timbercube.web.server import create_app
 
 
@@ -130,3 +132,21 @@ def pixel(client):
         return image[int((north - y) / (north - south) * 256), int((x - west) / (east - west) * 256)]
 
     return at
+
+
+@pytest.fixture
+def visit(page, live):
+    """Open the page. Requests to other hosts are stopped, and listed in `visit.elsewhere`."""
+
+    def stop(route):
+        open_page.elsewhere.append(route.request.url)
+        route.abort()
+
+    def open_page(path="/", **state):
+        page.goto(f"{live}{path}?token={TOKEN}#{urlencode(state)}")
+        if path == "/":
+            has_loaded(page)
+
+    open_page.elsewhere = []
+    page.route(lambda url: not url.startswith("http://127.0.0.1:"), stop)
+    return open_page

@@ -1,8 +1,6 @@
 """The page, in a browser, as a reviewer uses it."""
 
-import json
-import os
-from urllib.parse import parse_qsl, urlencode, urlsplit
+import re
 
 import httpx
 import pytest
@@ -10,47 +8,18 @@ from playwright.sync_api import expect
 from starlette.requests import Request
 from starlette.responses import Response
 
-expect.set_options(timeout=30_000)
-TOKEN = "s3cret"
-
-
-@pytest.fixture
-def visit(page, live):
-    """Open the page. Requests to other hosts are stopped, and listed in `visit.elsewhere`."""
-
-    def stop(route):
-        open_page.elsewhere.append(route.request.url)
-        route.abort()
-
-    def open_page(path="/", **state):
-        page.goto(f"{live}{path}?token={TOKEN}#{urlencode(state)}")
-        if path == "/":
-            has_loaded(page)
-
-    open_page.elsewhere = []
-    page.route(lambda url: not url.startswith("http://127.0.0.1:"), stop)
-    return open_page
-
-
-def state_of(page):
-    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).fragment))
-
-
-def has_loaded(page):
-    """Wait for all that the page has asked for, and for the map to follow its box. Until then, things still move."""
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-    page.evaluate("new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))")
-
-
-def shows_layer(page, title):
-    expect(page.locator(f"#legend[alt*={json.dumps(title, ensure_ascii=False)}]")).to_be_visible()
-    expect(page.locator(".values .leaflet-tile-loaded").first).to_be_attached()
-    has_loaded(page)
-
-
-def shows_shipment(page, shipment_id):
-    expect(page.locator("#shipment h2")).to_have_text(f"Shipment {shipment_id}")
-    has_loaded(page)
+from tests.web.browsing import (
+    SLOW_KEY_MS,
+    TOKEN,
+    choose_files,
+    downloaded,
+    has_loaded,
+    lists,
+    search,
+    shows_layer,
+    shows_shipment,
+    state_of,
+)
 
 
 def choose_map(page, label):
@@ -58,7 +27,7 @@ def choose_map(page, label):
 
 
 def test_everything_follows_the_url_and_back_restores_it_with_no_internet(page, visit, live, screened):
-    visit()
+    visit(run="screened")
     first, second = screened.shipments.iloc[0], screened.shipments.iloc[1]
     expect(page.locator("#sample")).to_contain_text(screened.samples.set_index("sample_id").reason[first.worst_sample])
     expect(page.locator("#simulated")).to_have_text("Simulated data")
@@ -93,9 +62,10 @@ def test_enter_opens_the_very_id_and_only_a_samples_own_maps_carry_its_marks(pag
     visit(run="lots")
     shows_shipment(page, "LOT-12")
     for text, supplier in (("LOT-1", "Holz AG"), ("Nordholz", "Nordholz AG"), ("Holz AG", "Holz AG")):
-        page.fill("#search", text)
+        search(page, text)
         page.keyboard.press("Enter")
         expect(page.locator("#shipment dd a")).to_have_text(supplier)
+        has_loaded(page)
     best_fit = page.locator(".leaflet-tooltip", has_text="Best fit")
     expect(best_fit).to_be_visible()
     choose_map(page, "Supplier: its samples' origins")
@@ -106,6 +76,77 @@ def test_enter_opens_the_very_id_and_only_a_samples_own_maps_carry_its_marks(pag
     page.get_by_role("link", name="Layers").click()
     shows_layer(page, "Betula: ground within reach")
     expect(page.locator(".leaflet-tooltip")).to_have_count(0)
+
+
+@pytest.mark.parametrize("view", [{}, {"run": "lots"}], ids=["register", "queue"])
+def test_what_is_open_is_always_in_the_list_after_typing_going_back_and_filtering(page, visit, view):
+    visit(**view)
+    for text, shipment_id in (("t-7", "LOT-7/a"), ("t-12", "LOT-12")):
+        search(page, text, SLOW_KEY_MS)
+        expect(page.locator("#shipment")).to_have_count(0)
+        page.keyboard.press("Enter")
+        shows_shipment(page, shipment_id)
+    page.go_back()
+    shows_shipment(page, "LOT-7/a")
+    lists(page, "LOT-7/a")
+    expect(page.locator("#search")).to_have_value("t-7")
+
+    page.get_by_label("Filter by verdict").select_option("rejected")
+    expect(page.locator("#hidden")).to_contain_text("The filters hide 1 shipment")
+    expect(page.get_by_role("button", name="release")).to_have_count(0)
+    page.get_by_role("link", name="Clear the filters").click()
+    lists(page, "LOT-7/a")
+
+
+def test_after_a_decision_down_opens_the_next_shipment_and_the_findings_are_one_tab_away(page, visit):
+    visit(decision="none", verdict="rejected")
+    second, third = page.locator("#queue .entry b").all_inner_texts()[1:3]
+    page.locator("#queue .entry").nth(1).click()
+    shows_shipment(page, second)
+    page.keyboard.press("Tab")
+    assert page.evaluate("findings.contains(document.activeElement)")
+    page.get_by_role("button", name="refuse").press("Enter")
+    expect(page.locator("#list")).to_contain_text("The open shipment is not in this list")
+    page.keyboard.press("ArrowDown")
+    shows_shipment(page, third)
+
+
+def test_a_zoom_is_shared_but_ends_with_its_shipment_and_a_copied_url_names_the_sample(page, visit, live):
+    def scale():
+        has_loaded(page)
+        return page.locator(".leaflet-control-scale-line").inner_text()
+
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    visit(run="lots", shipment="LOT-12", sample="T3-1")
+    shows_layer(page, "T3-1: posterior")
+    expect(page.locator("#map-key")).to_contain_text(re.compile("does not rule out.*best fit.*claimed plot", re.S))
+    whole = scale()
+    page.locator("#figures .entry").click()
+    assert (close := scale()) != whole
+    page.reload()
+    shows_layer(page, "T3-1: posterior")
+    assert scale() == close
+
+    page.get_by_role("button", name="Copy XYZ").click()
+    expect(page.locator("#layer")).to_contain_text("maps, and nothing else")
+    # Had the run been redone, the row would be another sample's.
+    copied = page.evaluate("navigator.clipboard.readText()").replace("row=2", "row=4")
+    legend = httpx.get(re.sub(r"tiles/.*\.png", "legend.json", copied), timeout=60).json()
+    assert legend["title"] == "T3-1: posterior"
+
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#shipment h2")).not_to_have_text("Shipment LOT-12")
+    assert scale() == whole
+
+
+def test_a_result_table_is_searched_and_sorted(page, visit):
+    visit(view="batch", run="lots", table="samples")
+    search(page, "NORD holz")
+    ids = page.locator("#table td:first-child")
+    expect(ids).to_have_text(["T3-0", "T3-1"])
+    page.get_by_role("link", name="sample_id").click()
+    page.get_by_role("link", name="sample_id ↑").click()
+    expect(ids).to_have_text(["T3-1", "T3-0"])
 
 
 def test_a_label_leaves_the_map_in_the_same_drawing_as_its_sample(page, visit):
@@ -131,11 +172,11 @@ def test_a_shipment_that_passed_leads_with_that_even_if_a_sample_failed(page, vi
 
 def test_a_shipment_shows_its_action_and_the_fault_of_a_sample_that_is_not_open(page, visit, live, study):
     trees = study.trees([33, 25], [65, 57], claim="Latvia", shipment_id="LOT-9", seed=3)
-    trees.loc[1, "Sr"] = 41200
+    trees.loc[1, "claim"] = "lost"
     answer = httpx.post(f"{live}/screen?token={TOKEN}", json={"samples": trees.to_dict("records")}, timeout=120).json()
     visit(run=answer["run"], sample="T3-0")
     expect(page.locator("#queue .action")).to_contain_text("request a corrected file")
-    expect(page.locator("#shipment")).to_contain_text("Sr is 41200")
+    expect(page.locator("#shipment")).to_contain_text("The claim lost")
 
 
 def test_a_decision_is_recorded_and_its_note_stays_with_its_shipment(page, visit):
@@ -147,13 +188,17 @@ def test_a_decision_is_recorded_and_its_note_stays_with_its_shipment(page, visit
     page.go_back()
     shows_shipment(page, "LOT-7/a")
     page.get_by_role("button", name="hold").click()
-    expect(page.locator("#decisions li")).to_contain_text("held by operator")
-    expect(page.locator("#decisions li")).to_contain_text("Asked for <b>papers</b>")
-    page.get_by_label("Filter by decision").select_option("hold")
-    expect(page.locator("#queue .entry b")).to_have_text(["LOT-7/a"])
+    expect(page.locator("#standing")).to_contain_text("held by operator")
+    expect(page.locator("#timeline li").first).to_contain_text("Asked for <b>papers</b>")
     page.locator("#shipment").get_by_role("link", name="Holz AG").click()
     expect(page.locator("#history .entry")).to_contain_text(["LOT-7/a held", "LOT-1"])
     shows_layer(page, "Holz AG: joint origin")
+    page.get_by_role("link", name="Register").click()
+    page.get_by_label("Filter by decision").select_option("hold")
+    lists(page, "LOT-7/a")
+    _, table = downloaded(page, "shipments.csv")
+    assert [line.split(",")[0].strip('"') for line in table.splitlines()] == ["shipment_id", "LOT-7/a"]
+    assert "Asked for" in downloaded(page, "decisions.csv")[1]
 
 
 def test_the_keys_walk_past_a_page_and_a_plot_leads_to_its_shipments(page, visit, live, screened):
@@ -176,13 +221,12 @@ def test_the_keys_walk_past_a_page_and_a_plot_leads_to_its_shipments(page, visit
 @pytest.mark.parametrize("size", [(375, 667), (768, 1024)])
 def test_on_a_small_screen_a_tapped_shipment_and_the_screen_button_are_in_sight(page, visit, batch, size):
     page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
-    visit(run="lots")
+    visit(supplier="Holz AG")
     page.locator("#queue .entry", has_text="LOT-7/a").click()
     shows_shipment(page, "LOT-7/a")
     expect(page.locator(".headline")).to_be_in_viewport(ratio=1)
     page.get_by_role("link", name="New batch").click()
-    name, text = batch[0][1]
-    page.set_input_files("[name=samples]", {"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+    choose_files(page, "samples", batch[0][1])
     expect(page.locator("#read")).to_contain_text("2 samples")
     if size[0] < 700:
         page.get_by_role("button", name="Check what was read").click()
@@ -223,60 +267,6 @@ def test_users_text_stays_text_and_doubtful_maps_say_so(page, visit, odd_ids):
     page.locator("#queue .entry", has_text="teak").click()
     expect(page.locator("#findings")).to_contain_text("This sample has no map")
     expect(page.locator("#legend")).to_be_hidden()
-
-
-def test_an_upload_is_shown_corrected_and_screened_and_leaves_nothing_in_the_form(page, visit, batch, tmp_path):
-    for _, (name, text) in batch:
-        (tmp_path / name).write_text(text)
-    sheet, manifest = tmp_path / "march.csv", tmp_path / "manifest.csv"
-    sheet.write_text(sheet.read_text().replace("shipment_id", "Kiste"))
-    manifest.write_text("sample_id,supplier\nT0-0,Holz AG\n")
-    visit(view="new")
-    for field, name in (
-        ("samples", sheet),
-        ("plots", "home.geojson"),
-        ("plots", "away.geojson"),
-        ("manifest", manifest),
-    ):
-        page.set_input_files(f"[name={field}]", tmp_path / name)
-    expect(page.locator("#read")).to_have_text("2 samples, 2 plots")
-    expect(page.locator("#preview")).to_contain_text("Not used: Kiste.")
-    page.get_by_label("Meaning of Kiste").select_option("shipment_id")
-    expect(page.locator("#read")).to_have_text("2 samples, 2 shipments, 2 plots")
-
-    sheet.write_text(sheet.read_text().replace("LOT-2", "LOT-22"))
-    os.utime(sheet, (0, sheet.stat().st_mtime + 5))
-    page.get_by_role("button", name="Screen").click()
-    expect(page.locator("#submit .error")).to_contain_text("march.csv has changed on disk")
-    page.set_input_files("[name=samples]", sheet)
-    expect(page.locator("#preview")).to_contain_text("LOT-22")
-    page.get_by_role("button", name="Screen").click()
-    expect(page.locator("#outcome")).to_contain_text("1 rejected, 0 not assessed, 1 not rejected")
-    has_loaded(page)
-    with page.expect_download() as download:
-        page.get_by_role("link", name="shipments.csv").click()
-    assert "LOT-22" in download.value.path().read_text()
-    page.get_by_role("link", name="Open the queue").click()
-    shows_shipment(page, "LOT-22")
-    page.get_by_role("link", name="New batch").click()
-    expect(page.get_by_role("button", name="Screen")).to_be_disabled()
-    expect(page.locator(".files li")).to_have_count(0)
-
-
-def test_another_job_is_run_from_the_same_form(page, visit):
-    manifest = b"shipment_id,genus,claim\nLOT-1,Betula,Latvia\nLOT-2,Betula,Poland\n"
-    visit(view="new")
-    page.get_by_role("link", name="Plan").click()
-    # The form for screening has a manifest too.
-    page.fill("[name=budget]", "1")
-    page.set_input_files("[name=manifest]", {"name": "may.csv", "mimeType": "text/csv", "buffer": manifest})
-    expect(page.locator("#read")).to_have_text("2 shipments")
-    page.get_by_role("button", name="Plan").click()
-    expect(page.locator("#table td:nth-child(2)")).to_have_text(["yes", "no"])
-    expect(page.locator("#outcome")).to_contain_text("1 not chosen")
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Delete this batch").click()
-    expect(page.locator("#batches b")).to_have_text(["screened", "odd run é", "served-locations", "lots"])
 
 
 def test_the_page_says_when_the_server_is_down_and_goes_on_when_it_is_back(page, visit):

@@ -28,7 +28,7 @@ def test_a_search_leads_to_the_very_sample(client, screened):
     for row, sample in screened.samples.query("shipment_id == @name").sample_id.items():
         (entry,) = client.get("/runs/screened/queue", params={"search": sample.lower()}).json()["entries"]
         assert (entry["shipment_id"], entry["row"]) == (name, row + 1)
-    assert client.get("/runs/screened/queue?search=.*").json() == {"total": 0, "entries": []}
+    assert client.get("/runs/screened/queue?search=.*").json()["entries"] == []
 
 
 def test_whole_matches_come_first_and_filters_combine(client):

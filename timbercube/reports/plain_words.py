@@ -91,7 +91,7 @@ def claimed_place(ground: Mapping[str, Any]) -> str:
 
 def cube_title(recorded: Mapping[str, str]) -> str:
     """The cube as a run recorded it. The runs of 0.2.0 have only its id."""
-    name = recorded.get("name") or f"Cube {recorded['id']}"
+    name = recorded.get("name") or f"Cube {recorded['id'][:8]}"
     return f"{name}, issued {recorded['issued']}" if recorded.get("issued") else name
 
 
@@ -211,6 +211,6 @@ def supplier_finding(supplier: Mapping[str, Any], alpha: float) -> str:
     fit = supplier["reason"] or "Its shipments fit their declared origins as an honest supplier's might."
     return (
         f"{fit} The p-value is {probability(supplier['p_value'], alpha)}, from "
-        f"{counted(supplier['tested_shipments'], 'shipment')} of this batch and its history. "
+        f"{counted(supplier['tested_shipments'], 'shipment')}. "
         "The verdict goes by q, which allows for the number of suppliers."
     )

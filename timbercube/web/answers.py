@@ -321,27 +321,3 @@ class LayerEntry(BaseModel):
 
 class MapKey(BaseModel):
     key: str | None = Field(description="Give it as ?token= in a layer's URL. Null if the server needs no token.")
-
-
-class ColumnReading(BaseModel):
-    header: str
-    meaning: str | None = Field(description="What it is read as, or null if it is not used.")
-    examples: list[str]
-
-
-class TableReading(BaseModel):
-    file: str
-    columns: list[ColumnReading]
-
-
-class BatchReading(BaseModel):
-    """What would be read from a batch's files."""
-
-    error: str | None = Field(default=None, description="Why the files cannot be used as they are.")
-    samples: int = 0
-    shipments: int = 0
-    plots: int = 0
-    tables: list[TableReading] = []
-    meanings: list[str] = Field([], description="What a column may be said to mean.")
-    problems: list[str] = []
-    notes: list[str] = []

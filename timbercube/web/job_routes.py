@@ -16,7 +16,7 @@ from timbercube.errors import InputError
 from timbercube.web import answers
 from timbercube.web.dependencies import Json, Own
 from timbercube.web.intake import Job, purge, screen_all_again
-from timbercube.web.preview import preview
+from timbercube.web.preview import BatchReading, preview
 from timbercube.web.replacing import laid_over
 from timbercube.web.uploads import JobFields, JobForm, check_rows, read_upload
 from timbercube.web.users import OPERATOR
@@ -93,14 +93,14 @@ async def plan(request: Request, workspace: Own, tables: Tables = True, replaces
     return await _in_turn(request, workspace, "plan", replaces, partial(_keep, workspace, tables))
 
 
-@router.post("/preview", response_model=answers.BatchReading, openapi_extra=FORMS["screen"].openapi)
+@router.post("/preview", response_model=BatchReading, openapi_extra=FORMS["screen"].openapi)
 async def preview_batch(
     request: Request,
     workspace: Own,
     job: Literal["screen", "locate", "compare", "plan"] = "screen",
     replaces: Replaces = "",
 ) -> Json:
-    """What would be read from a batch's files. Nothing is kept."""
+    """Run a job and keep nothing: what is read from the files, and what is wrong with them."""
     return await _in_turn(request, workspace, job, replaces, partial(_preview, workspace))
 
 
@@ -138,6 +138,9 @@ async def _in_turn(
         with storage.scratch_folder() as scratch:
             try:
                 upload = read_upload(form, body, Path(scratch))
+                if (upload.files | upload.values).keys().isdisjoint(needs := _NEEDS[job]):
+                    remedy = f"Attach the table as a file called {needs[0]}."
+                    raise InputError(f"No {' or '.join(needs)} came with the request. {remedy}")
                 check_rows(upload, workspace.catalogue.atlas.cube.analytes)
                 sent = () if isinstance(body, bytes) else body.items()
                 fields = {name: value for name, value in sent if isinstance(value, str) and value}
@@ -157,10 +160,6 @@ async def _in_turn(
 
 
 def _keep(workspace: Workspace, tables: bool, job: Job) -> Json:
-    if not (job.upload.files | job.upload.values).keys() & set(needs := _NEEDS[job.name]):
-        raise InputError(
-            f"No {' or '.join(needs)} came with the request. Attach the table as a file called {needs[0]}."
-        )
     run, warnings = workspace.intake.add(job)
     cube = workspace.catalogue.atlas.cube
     answer: dict[str, Any] = {"run": run.name, "cube_id": cube.id, "simulated_cube": cube.simulated}
@@ -169,8 +168,8 @@ def _keep(workspace: Workspace, tables: bool, job: Job) -> Json:
 
 
 def _preview(workspace: Workspace, job: Job) -> Json:
-    """`workspace.intake.trial(job)` runs the job as an upload would, and keeps nothing."""
-    answer = preview(job.upload.inputs(job.scratch.as_posix()), workspace.catalogue.atlas.cube)
+    inputs, cube = job.upload.inputs(job.scratch.as_posix()), workspace.catalogue.atlas.cube
+    answer = preview(inputs, cube, partial(workspace.intake.trial, job))
     answer.error = answer.error and _without_folder(answer.error, str(job.scratch))
     return Json(answer.model_dump())
 

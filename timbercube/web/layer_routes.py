@@ -3,17 +3,18 @@
 from typing import Annotated, Literal
 from urllib.parse import unquote
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from timbercube.tiles.factory import carried_query, layer_factory
 from timbercube.tiles.layers import Layer
 from timbercube.tiles.sample_layers import KINDS
 from timbercube.tiles.wmts import TMS, WmtsLayer, WmtsOptions, capabilities
 from timbercube.web.answers import LayerEntry
-from timbercube.web.dependencies import Offered, Own, Reviewed, Row
+from timbercube.web.dependencies import Offered, Own, Reviewed, Row, TieBreak
 
 Kind = Literal["posterior", "region"]
 GroupKind = Literal["posterior", "joint"]
+InShipment = Annotated[str, Query(description="The sample's shipment, where samples of several share an id.")]
 router = APIRouter()
 
 
@@ -46,9 +47,12 @@ def row_layer(review: Reviewed, row: Row, kind: Kind, catalogue: Offered) -> Lay
     return catalogue.sample_layers(review, row - 1)[KINDS.index(kind)]
 
 
-def sample_layer(review: Reviewed, sample_id: str, kind: Kind, catalogue: Offered) -> Layer:
+def sample_layer(
+    review: Reviewed, sample_id: str, kind: Kind, catalogue: Offered, shipment: InShipment = "", row: TieBreak = None
+) -> Layer:
     review.require_maps()
-    return row_layer(review, review.row_of(unquote(sample_id)) + 1, kind, catalogue)
+    found, _ = review.row_of(unquote(sample_id), shipment, row and row - 1)
+    return row_layer(review, found + 1, kind, catalogue)
 
 
 def shipment_layer(review: Reviewed, shipment_id: str, kind: GroupKind, catalogue: Offered) -> Layer:

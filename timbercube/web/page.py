@@ -14,13 +14,14 @@ from timbercube.cube.grid import Bounds
 from timbercube.inputs.regions import countries
 from timbercube.inputs.sheets import TABLE_SUFFIXES
 from timbercube.reports.outline_map import label_spot
+from timbercube.reports.plain_words import FOREST_CAVEAT
 from timbercube.tiles.factory import carried_query
 from timbercube.web.dependencies import Offered
 from timbercube.web.geojson import geometry
 from timbercube.web.guard import CONTENT_POLICY
 from timbercube.web.sign_in import remember
 from timbercube.web.templating import templates
-from timbercube.web.users import map_key
+from timbercube.web.users import OPERATOR, map_key
 
 STATIC = {
     "/static/leaflet": ("xstatic.pkg.leaflet", "data"),
@@ -34,7 +35,10 @@ router = APIRouter(include_in_schema=False)
 def map_page(request: Request, catalogue: Offered) -> HTMLResponse:
     cube, user, token = catalogue.atlas.cube, request.scope["user"], request.scope["token"]
     server = {
-        "user": f"{user.name}, {user.organisation}" if token else None,
+        "user": {"name": user.name, "organisation": user.organisation} if token else None,
+        "is_operator": user == OPERATOR,
+        "cube": cube.title,
+        "forest_caveat": FOREST_CAVEAT,
         "map_key": map_key(token),
         "simulated": cube.simulated,
         "bounds": cube.grid.bounds,

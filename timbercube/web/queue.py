@@ -58,7 +58,7 @@ def _locations(review: Review, wanted: QueueFilter) -> dict[str, Any]:
     matches, order = f"SELECT * FROM ({hits}) WHERE closeness IS NOT NULL", "closeness, sample_row"
     total, page = page_of(review, matches, order if wanted.search else "sample_row", {"search": wanted.search}, wanted)
     samples = lookups.samples_at(review.run, page["sample_row"].to_pylist())
-    return {"total": total, "entries": [review.shown_sample(sample) for sample in samples]}
+    return {"total": total, "hidden": 0, "entries": [review.shown_sample(sample) for sample in samples]}
 
 
 def _shipments(review: Review, wanted: QueueFilter, decided: Mapping[int, Choice]) -> dict[str, Any]:

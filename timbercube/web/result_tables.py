@@ -9,7 +9,7 @@ from pydantic import Field
 
 from timbercube.errors import InputError, NotFoundError
 from timbercube.names import name_key, name_keys
-from timbercube.web.queue import Search
+from timbercube.web.register.filters import Search
 from timbercube.web.review import Review
 from timbercube.web.wording import reworded
 

@@ -118,13 +118,8 @@ class Review:
     def find(self, shipment_id: str, sample_id: str, row: int | None) -> dict[str, Any]:
         """The findings that a link names. Its ids decide, and its row only chooses among rows that share them."""
         if sample_id and self.has_queue:
-            in_shipment = "AND $shipment IN ('', coalesce(nullif(shipment_id, ''), sample_id))" * self.screened
-            query = f"SELECT sample_row FROM samples WHERE sample_id = $sample {in_shipment} ORDER BY sample_row"
-            ids = {"sample": sample_id} | ({"shipment": shipment_id} if self.screened else {})
-            if rows := self.run.query(query, ids)[0].to_pylist():
-                return self.findings(self.sample(row if row and row in rows else rows[0]), namesakes=len(rows) - 1)
-            within = f" in shipment {shipment_id}" if shipment_id else ""
-            raise NotFoundError(f"This run has no sample {sample_id}{within}. It may have been redone; use the search.")
+            row, namesakes = self.row_of(sample_id, shipment_id, row)
+            return self.findings(self.sample(row), namesakes=namesakes)
         if shipment_id:
             shipment, *others = self._shipments_called(shipment_id, row)
             return self.findings(self.sample(shipment["worst_row"]), shipment, len(others))
@@ -163,10 +158,14 @@ class Review:
         custody = replace(custody, reword=in_form_words)
         return evidence_page(self.run, subject, custody, self.has_maps, self.summary.simulated)
 
-    def _row_of(self, sample_id: str) -> int:
-        if (row := self.run.stored.first_row("samples", "sample_id", sample_id)) is None:
-            raise NotFoundError(f"Run {self.name} has no sample {sample_id}. Check the id.")
-        return row
+    def _row_of(self, sample_id: str, shipment_id: str, row: int | None) -> tuple[int, int]:
+        """The row of a sample, and how many others have the same ids. `row` only chooses among those."""
+        query = """SELECT sample_row FROM samples WHERE sample_id = $sample
+            AND $shipment IN ('', coalesce(nullif(shipment_id, ''), sample_id)) ORDER BY sample_row"""
+        if not (rows := self.run.query(query, {"sample": sample_id, "shipment": shipment_id})[0].to_pylist()):
+            within = f" in shipment {shipment_id}" if shipment_id else ""
+            raise NotFoundError(f"This run has no sample {sample_id}{within}. It may have been redone; use the search.")
+        return row if row is not None and row in rows else rows[0], len(rows) - 1
 
     def _shipments_called(self, shipment_id: str, row: int | None) -> list[TableRow]:
         self.require_screening("shipments")

@@ -10,6 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from timbercube.cube.footprints import outline
 from timbercube.errors import NotFoundError
+from timbercube.reports.plain_words import cube_title
 from timbercube.web import answers
 from timbercube.web.answers import ReviewDecision
 from timbercube.web.dependencies import Json, NamedShipment, Own, Reviewed, Row, TieBreak
@@ -46,7 +47,7 @@ def run_detail(review: Reviewed, workspace: Own) -> answers.RunDetail:
     cube, paths = record.inputs["cube"], [path.partition("/") for path in batch.inputs]
     return answers.RunDetail(
         **summary_of(batch),
-        cube=", issued ".join(filter(None, (cube.get("name"), cube.get("issued")))),
+        cube=cube_title(cube),
         superseded=workspace.register.superseded(batch),
         inputs=[answers.InputName(input=input, name=name) for input, _, name in paths if name],
         fields=batch.fields,

@@ -1,115 +1,122 @@
 // Draws the whole page from the state in the URL, whenever that changes or an answer comes.
 //
-// A view with a map gives its `list`, `details`, `maps` to choose from and the map's `scene`, with any `claimed`
-// plots. For the keyboard it also gives the list's `entries` and `total`, whether one `isOpen`, and the change of
-// state that would `close` it.
+// A view is a `sheet`, or else a `list` with its `entries` and `total`. One that `fillsThePage` does so until an entry `isOpen`.
+// Beside it stand the `details`, the `maps` to choose from, and the map's `scene` with any `claimed` plots.
 
-import { forgetUnused, isLoading, load, path, refresh, request, serverIsDown } from "./api.js";
-import { batchesView, batchView, origin } from "./batches.js";
-import { layersView, legend, plotKey } from "./layers.js";
+import { forgetUnused, isLoading, load, path, refresh, request, server, serverIsDown } from "./api.js";
+import { batchesView, batchNotice, batchView, logView } from "./batches.js";
+import { layersView, legend, mapKey } from "./layers.js";
+import { relist, rememberPlace, walk } from "./list.js";
 import { html, render } from "./lit-html.js";
 import { drawMap } from "./map.js";
-import { choice, PAGE_ROWS, server, when, wide } from "./parts.js";
+import { choice, wide } from "./parts.js";
 import { queueView } from "./queue.js";
+import { registerView } from "./register.js";
 import { drawWith, go, link, linkAfresh, redraw, state } from "./state.js";
 import { suppliersView } from "./suppliers.js";
 import { uploadView } from "./upload.js";
 
-const TABS = { queue: "Queue", suppliers: "Suppliers", batch: "Results", batches: "Batches", new: "New batch", layers: "Layers" };
-const ON_A_RUN = ["queue", "suppliers", "batch"];
+const TABS = { register: "Register", suppliers: "Suppliers", batches: "Batches", new: "New batch", log: "Log", layers: "Layers" };
+const BATCH_TABS = { queue: "Queue", batch: "Results" };
 const $ = (id) => document.getElementById(id);
 
 // Not in the URL: a link must not tell OpenStreetMap where its reader looks.
 let online = false;
-let view = {}, opened;
+let view = {}, revealed;
 
 function draw(state) {
-  const tab = Object.hasOwn(TABS, state.view) ? state.view : "queue", runs = load("runs");
-  const run = state.run ? load(path`runs/${state.run}`) : {};
-  view = viewOf(tab, state, runs, run);
+  const tab = tabOf(state), run = tab in BATCH_TABS ? load(path`runs/${state.run}`) : {};
+  view = viewOf(tab, state, run);
+  const listHasFocus = Boolean(document.activeElement.closest("#queue"));
   settle(tab, state);
-  document.title = [state.shipment ?? state.sample, run.data?.title, "Timbercube"].filter(Boolean).join(" · ");
-  document.body.className = view.sheet ? "sheet" : view.isOpen ? "open" : "";
-  render(header(tab, state, runs.data ?? [], run.data), $("top"));
+  rememberPlace(view);
+  document.title = [view.title, run.data?.title, "Timbercube"].filter(Boolean).join(" · ");
+  document.body.className = view.sheet ? "sheet" : view.isOpen ? "open" : view.fillsThePage ? "filled" : "";
+  render(header(tab, run.data), $("top"));
   render(view.sheet, $("sheet"));
   render(view.list, $("list"));
   render(view.sheet ? null : toolbar(), $("toolbar"));
   render(view.details, $("findings"));
-  render([plotKey(view.claimed), legend(view.scene?.layer)], $("layer"));
-  drawMap({ plots: view.claimed?.data?.features, ...view.scene, countries: load("outlines.geojson").data, online, serverIsDown });
+  const scene = { plots: view.claimed?.data?.features, ...view.scene };
+  render([mapKey(scene, view.claimed), legend(scene)], $("layer"));
+  drawMap({ ...scene, at: state.at, countries: load("outlines.geojson").data, online, serverIsDown });
   forgetUnused();
   document.querySelector("main").ariaBusy = isLoading();
-  reveal(tab, state);
+  reveal(tab, state, listHasFocus);
 }
 
-function viewOf(tab, state, runs, run) {
+function tabOf({ view, run }) {
+  if (Object.hasOwn(TABS, view)) return view;
+  if (!run) return "register";
+  return view === "batch" ? "batch" : "queue";
+}
+
+function viewOf(tab, state, run) {
+  if (tab === "register") return registerView(state);
+  if (tab === "suppliers") return suppliersView(state);
   if (tab === "layers") return layersView(state);
   if (tab === "new") return { sheet: uploadView(state) };
-  if (tab === "batches") return { sheet: when(runs, batchesView) };
-  if (!state.run) {
-    const [first] = runs.data ?? [];
-    if (runs.data) go(first ? link({ run: first.name }) : linkAfresh({ view: "new" }), { replace: true });
-    return { sheet: when(runs, () => html``) };
-  }
-  if (!run.data || tab === "batch" || !offers(run.data, tab)) return { sheet: when(run, (data) => batchView(state, data)) };
-  return tab === "queue" ? queueView(state, run.data) : suppliersView(state, run.data);
+  if (tab === "batches") return { sheet: batchesView(state) };
+  if (tab === "log") return { sheet: logView(state) };
+  return tab === "queue" && run.data?.has_queue ? queueView(state, run.data) : { sheet: batchView(state, run) };
 }
-
-const offers = (run, tab) => ({ queue: run?.has_queue, suppliers: run?.job === "screen", batch: Boolean(run) })[tab] ?? !ON_A_RUN.includes(tab);
 
 /** Open the entry that `pick` asks for. Where the list stays in sight, an untouched view opens on its first entry. */
 function settle(tab, state) {
   if (!view.entries) return;
-  const untouched = Object.keys(state).every((name) => ["view", "run"].includes(name));
+  const untouched = !view.fillsThePage && Object.keys(state).every((name) => ["view", "run"].includes(name));
   const picked = view.entries.at(state.pick === "last" ? -1 : 0);
-  if (state.pick || (untouched && picked && wide.matches)) go(link({ ...view.close, ...picked?.opens, pick: null }), { replace: true });
+  const isTyping = document.activeElement.id === "search";
+  if (state.pick || (untouched && picked && wide.matches && !isTyping)) go(link({ ...picked?.opens, pick: null }), { replace: true });
 }
 
-/** Scroll to what has just been opened. */
-function reveal(tab, state) {
-  const current = view.entries?.find((each) => each.current);
-  const now = { list: JSON.stringify([tab, state.offset, current?.opens]), details: JSON.stringify([tab, state.run, state.shipment, current?.opens]) };
-  if (now.list !== opened?.list) current ? $("queue").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" }) : $("queue")?.scrollTo(0, 0);
-  if (now.details !== opened?.details) [$("findings"), $("sheet"), $("review")].forEach((box) => box.scrollTo(0, 0));
-  opened = now;
+/** Scroll to what has just been opened. The keyboard's place follows it, if that was in the list. */
+function reveal(tab, state, listHasFocus) {
+  const current = view.entries?.find((each) => each.current), line = $("queue")?.querySelector("[aria-current=true]");
+  const now = { list: JSON.stringify([tab, state.offset, current?.opens]), details: JSON.stringify([tab, state.run, view.title]) };
+  if (now.list !== revealed?.list) {
+    line ? line.scrollIntoView({ block: "nearest" }) : $("queue")?.scrollTo(0, 0);
+    if (listHasFocus) line?.focus();
+  }
+  if (now.details !== revealed?.details) [$("findings"), $("sheet"), $("review")].forEach((box) => box.scrollTo(0, 0));
+  revealed = now;
 }
 
-function header(tab, state, runs, run) {
-  const names = runs.map((each) => [each.name, `${each.title} (${origin(each)})`]);
-  const chosen = runs.some((each) => each.name === state.run) ? state.run : "";
-  const changeRun = (name) => go(linkAfresh({ view: ON_A_RUN.includes(tab) && tab, run: name }));
+function header(tab, run) {
   const signOut = () => request("sign-in", { method: "DELETE" }).then(() => location.reload());
-  const tabLink = ([name, label]) => html`<a href=${linkAfresh({ view: name !== "queue" && name, run: state.run })} aria-current=${name === tab}>${label}</a>`;
+  const tabLink = ([name, label], run) => html`<a href=${linkAfresh({ view: name, run })} aria-current=${name === tab}>${label}</a>`;
+  const ofBatch = Object.entries(BATCH_TABS).filter(([name]) => name === "batch" || run?.has_queue);
   return html`
     <h1>Timbercube</h1>
-    ${server.simulated || run?.simulated ? html`<span id="simulated" title="The cube was built from simulated reference samples">Simulated data</span>` : null}
-    ${runs.length ? choice("Batch", chosen ? names : [["", "Choose a batch"], ...names], chosen, changeRun) : null}
-    <nav>${Object.entries(TABS).filter(([name]) => offers(run, name)).map(tabLink)}</nav>
-    ${server.user ? html`<span id="user"><span class="quiet">${server.user}</span> <button class="link" @click=${signOut}>Sign out</button></span>` : null}
+    ${server.simulated || run?.simulated || view.simulated ? html`<span id="simulated" title="The cube was built from simulated reference samples">Simulated data</span>` : null}
+    <nav aria-label="Views">${Object.entries(TABS).map((each) => tabLink(each))}</nav>
+    <span id="user" class="quiet">
+      <span id="cube" title="The reference map on which new batches are tested">${server.cube}</span>
+      ${server.user ? html` · ${server.user.name}, ${server.user.organisation} <button class="link" @click=${signOut}>Sign out</button>` : null}
+    </span>
+    ${run ? html`<nav id="batch" aria-label="The batch"><b>Batch: ${run.title}</b>${ofBatch.map((each) => tabLink(each, run.name))}</nav>${batchNotice(run)}` : null}
     ${serverIsDown ? html`<p id="outage" class="error" role="alert">The server does not answer. Trying again…</p>` : null}`;
 }
 
 const toolbar = () => html`
-  <a id="back" href=${link(view.close)}>← List</a>
-  ${view.maps.length > 1 ? choice("Map", view.maps.map(({ name, label }) => [name, label]), view.scene.name, (map) => go(link({ map }))) : null}
+  <a id="back" href=${relist({ offset: state().offset, layer: null })} ?hidden=${wide.matches && !view.fillsThePage}>← List</a>
+  ${view.maps?.length > 1 ? choice("Map", view.maps.map(({ name, label }) => [name, label]), view.scene.name, (map) => go(link({ map }))) : null}
   <label title="OpenStreetMap's servers will see which places you look at">
     <input id="online" type="checkbox" .checked=${online} @change=${(event) => ((online = event.target.checked), redraw())}> Online base map
   </label>`;
 
-/** The up and down keys walk the list, from page to page. */
-function walk(event) {
+function onKey(event) {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!step || !view.entries || event.target.closest("select, textarea, #map")) return;
+  if (!step || !view.entries || event.target.closest("select, textarea, [type=date], #map")) return;
   event.preventDefault();
-  const now = view.entries.findIndex((each) => each.current), next = view.entries[now < 0 ? 0 : now + step];
-  const offset = (Number(state().offset) || 0) + step * PAGE_ROWS;
-  if (next) go(link(next.opens));
-  else if (offset >= 0 && offset < view.total) go(link({ ...view.close, offset, pick: step > 0 ? "first" : "last" }));
+  walk(view, step);
 }
 
 // The server has put a link's token into a cookie, so the address can be shared without it.
 history.replaceState(null, "", location.pathname + location.hash);
-addEventListener("keydown", walk);
-// Colleagues may have added batches and decisions meanwhile.
-addEventListener("focus", () => refresh(/^runs$|\/(decisions|queue)(\?|$)/));
+addEventListener("keydown", onKey);
+wide.onchange = redraw;
+// Colleagues may have added batches and decisions meanwhile. The open shipment is not refreshed unnoticed: a decision
+// on it is then refused, with what has changed.
+addEventListener("focus", () => refresh(/(^(runs|shipments|log)|\/queue)(\?|$)/));
 drawWith(draw);

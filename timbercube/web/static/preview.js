@@ -1,71 +1,113 @@
-// What the server read in a new batch's files, with a way to correct each column's meaning.
+// What would come of a new batch's files, with a way to correct how each table and column is read.
 
+import { serverIsDown } from "./api.js";
+import { FIELDS } from "./fields.js";
 import { html } from "./lit-html.js";
-import { choice, count, failure, paragraph, when } from "./parts.js";
+import { choice, count, failure, paragraph, tally, when } from "./parts.js";
 
 const PLOT_MEANINGS = ["plot_id", "shipment_id", "country", "area", "lon", "lat", "outline", "ignore"];
+const TABLE_MEANINGS = { rows: "one on each row", columns: "one in each column", ignore: "not read" };
+const UNITS = ["mg/kg", "µg/kg", "g/kg", "%", "‰"];
 
-export function describePreview(preview, hasPlots, corrections, correct) {
-  if (preview.empty) return paragraph("quiet", "Once you choose a file, this shows what is read from it.");
-  return html`<h3>What was read</h3>${when(preview, (read) => html`
+/** `expected` is the id of a shipment that the files should name. */
+export function describePreview(draft, expected) {
+  const { preview, lacking } = draft;
+  if (!preview) {
+    const needs = lacking.map((names) => names.map((name) => `“${FIELDS[name].label}”`).join(" or ")).join(", and ");
+    return paragraph("quiet", `Give ${needs}. This then shows what is read, and all that is wrong with it.`);
+  }
+  if (preview.error?.outage && !serverIsDown) draft.readAgain();
+  return html`<h3>What was read</h3>${setAside(draft)}${when({ data: preview.data, error: preview.error?.message }, (read) => html`
     ${failure(read.error)}
     <p id="read">${summary(read)}</p>
-    ${read.problems.map((problem) => paragraph("notice", problem))}
-    ${read.notes.map((note) => paragraph("quiet", note))}
-    ${read.tables.map((table) => columns(table, read.meanings, corrections, correct))}
-    ${hasPlots ? plotColumns(read.tables, corrections, correct) : null}
-    ${Object.keys(corrections).length ? html`<p><a href=${saved(corrections)} download="columns.csv">Save these corrections</a>
-      <span class="quiet">to give next time as "Column meanings".</span></p>` : null}`)}`;
+    ${read.counts.shipments ? html`<p id="foreseen">${tally("shipment", read.counts.shipments)}. Nothing is kept yet.</p>` : null}
+    ${paragraph("error", expected && lacks(read, expected) && `These files do not name shipment ${expected}, so they will not add to it. Check their shipment column.`)}
+    ${[...read.problems, ...read.notes].map((problem) => paragraph("notice", problem))}
+    ${read.tables.map((table) => describeTable(table, read, draft))}
+    ${draft.isGiven("plots") ? plotColumns(draft) : null}
+    ${read.corrections.length ? html`<p><a href=${saved(read.corrections)} download="columns.csv">Save these corrections</a>
+      <span class="quiet">to give next time as "Column meanings".</span></p>` : null}
+    <datalist id="units">${UNITS.map((unit) => html`<option value=${unit}></option>`)}</datalist>`)}`;
 }
 
 /** On a phone the preview lies below the fields, out of sight of the button that sends them. */
-export function linkToPreview({ data: read }) {
+export function linkToPreview(preview) {
+  const read = preview?.data;
   if (!read) return null;
   const hasUnused = ({ columns }) => columns.some(({ meaning }) => !meaning);
-  const warnings = Boolean(read.error) + read.problems.length + read.tables.filter(hasUnused).length;
+  const warnings = Boolean(read.error) + read.problems.length + read.notes.length + read.tables.filter(hasUnused).length;
   return html`<p id="to-preview"><button type="button" class="link" @click=${() => document.getElementById("preview").scrollIntoView()}>
     Check what was read${warnings ? `: ${count(warnings, "warning")}` : ""}</button></p>`;
 }
 
 const summary = ({ samples, shipments, plots }) =>
-  [[samples, "sample"], [shipments, "shipment"], [plots, "plot"]].filter(([number]) => number).map(([number, noun]) => count(number, noun)).join(", ");
+  [[samples, "sample"], [shipments, "shipment"], [plots, "claimed plot"]].filter(([number]) => number).map(([number, noun]) => count(number, noun)).join(", ");
 
-function columns({ file, columns }, meanings, corrections, correct) {
-  const line = ({ header, examples, meaning }) => {
-    const corrected = Object.hasOwn(corrections, header) ? corrections[header] : "";
-    const options = [["", corrected ? "Undo the correction" : (meaning ?? "not used")], ...meanings.map((name) => [name, name])];
-    return html`<tr class=${meaning ? "" : "unused"}>
-      <td><b>${header}</b><br><span class="quiet">${examples.join(", ")}</span></td>
-      <td>${choice(`Meaning of ${header}`, options, corrected, (name) => correct(header, name))}</td>
-    </tr>`;
-  };
-  const unused = columns.filter(({ meaning }) => !meaning);
+/** The ids of a large batch are not all listed, and then nothing can be said. */
+const lacks = ({ error, shipments, shipment_ids }, id) =>
+  !error && shipments === shipment_ids.length && !shipment_ids.some((each) => each.toLowerCase() === id.toLowerCase());
+
+function setAside(draft) {
+  if (!draft.setAside.size) return null;
+  const restore = () => [...draft.setAside].forEach(([header, said]) => draft.correct(header, said));
+  return html`<p id="set-aside" class="notice">The files have changed, so your corrections no longer apply:
+    ${[...draft.setAside].map(([header, { means }]) => `${header} means ${means}`).join("; ")}.
+    <button type="button" class="link" @click=${restore}>Apply them to these files too</button></p>`;
+}
+
+function describeTable({ file, key, read_as, why, columns }, read, draft) {
+  const unused = read_as === "ignore" ? [] : columns.filter(({ meaning }) => !meaning);
+  const turn = (means) => draft.correct(key, { means, group: "tables" });
   return html`<h3>${file}</h3>
+    <p ?hidden=${!key}><label>Its entries are ${choice(`How ${file} is read`, Object.entries(TABLE_MEANINGS), read_as, turn)}</label> <span class="quiet">${why}</span></p>
     ${paragraph("notice", unused.length && `Not used: ${unused.map(({ header }) => header).join(", ")}. If one of them matters, say what it means.`)}
-    <table class="columns"><tr><th>Column</th><th>Read as</th></tr>${columns.map(line)}</table>`;
+    ${read_as === "ignore" ? null : html`<table class="columns">
+      <tr><th>Column</th><th>Read as</th><th class="unit">Unit</th></tr>
+      ${columns.map((column) => describeColumn(column, read, draft))}
+    </table>`}`;
+}
+
+function describeColumn({ header, examples, meaning, unit, guess }, { meanings, analytes }, draft) {
+  const said = draft.corrections.get(header);
+  const correct = (changes) => draft.correct(header, { means: meaning, group: "tables", ...said, ...changes });
+  const asRead = meaning ?? (guess ? `not used; perhaps ${guess}` : "not used");
+  const options = [["", said ? "Undo the correction" : asRead], ...meanings.map((name) => [name, name])];
+  return html`<tr class=${meaning ? "" : "unused"}>
+    <td><b>${header}</b><br><span class="quiet">${examples.join(", ")}</span></td>
+    <td>${choice(`Meaning of ${header}`, options, said?.means, (means) => correct({ means, unit: "" }))}</td>
+    <td>${analytes.includes(said?.means ?? meaning) ? html`<input list="units" aria-label="Unit of ${header}" placeholder=${unit} .value=${said?.unit ?? ""}
+      @change=${({ target }) => correct({ unit: target.value.trim() })} @keydown=${doNotSubmit}>` : null}</td>
+  </tr>`;
+}
+
+function doNotSubmit(event) {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  event.target.dispatchEvent(new Event("change"));
 }
 
 /** Plot files come in too many shapes to list their columns, so their headers are typed. */
-function plotColumns(tables, corrections, correct) {
-  const listed = tables.flatMap(({ columns }) => columns.map(({ header }) => header));
-  const line = ([header, meaning]) => html`<li><span>${header} means ${meaning}</span>
-    <button type="button" class="link" @click=${() => correct(header, "")}>Undo</button></li>`;
+function plotColumns(draft) {
+  const listed = draft.preview.data.tables.flatMap(({ key, columns }) => [key, ...columns.map(({ header }) => header)]);
+  const line = ([header, { means }]) => html`<li><span>${header} means ${means}</span>
+    <button type="button" class="link" @click=${() => draft.correct(header, {})}>Undo</button></li>`;
   function add({ target }) {
     const header = target.previousElementSibling;
-    if (header.value.trim()) correct(header.value.trim(), target.value);
+    if (header.value.trim()) draft.correct(header.value.trim(), { means: target.value, group: "plots" });
     header.value = target.value = "";
   }
   return html`<h3>Columns of the plot files</h3>
-    <ul class="files">${Object.entries(corrections).filter(([header]) => !listed.includes(header)).map(line)}</ul>
+    <ul class="files">${[...draft.corrections].filter(([header]) => !listed.includes(header)).map(line)}</ul>
     <p class="buttons">
-      <input aria-label="A plot file's header" placeholder="If one is misread: its header" @keydown=${(event) => event.key === "Enter" && event.preventDefault()}>
+      <input aria-label="A plot file's header" placeholder="If one is misread: its header" @keydown=${doNotSubmit}>
       <select aria-label="What that header means" @change=${add}><option value="">means…</option>${PLOT_MEANINGS.map((name) => html`<option>${name}</option>`)}</select>
     </p>`;
 }
 
+/** `corrections` are all that the server applied, those of a loaded file included. */
 function saved(corrections) {
   // A leading space keeps a spreadsheet from running a header as a formula, and the reader drops it.
   const cell = (text) => `"${text.replace(/^[=+@-]/, " $&").replaceAll('"', '""')}"`;
-  const lines = [["header", "means"], ...Object.entries(corrections)].map((row) => row.map(cell).join(","));
+  const lines = [["header", "means", "unit", "material"], ...corrections].map((row) => row.map(cell).join(","));
   return `data:text/csv;charset=utf-8,${encodeURIComponent(`\ufeff${lines.join("\r\n")}\r\n`)}`;
 }

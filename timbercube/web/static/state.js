@@ -1,13 +1,16 @@
 // The page's one state, held in the URL's fragment. Controls only change it, and `page.js` draws everything from it.
 //
-//   view      queue (the default), suppliers, layers, batches or new
-//   run       the run's name
-//   shipment, sample, row    what is open. Ids decide; the row only tells apart rows that share an id.
-//   search, verdict, action, decision, supplier, offset    the list's filters and page
+//   view      register, suppliers, batches, log, new or layers; or queue or batch, which are of one `run`.
+//             Without it, a state with a run shows its queue, and any other the register.
+//   id        the register's shipment that is open
+//   shipment, sample, row    what is open in a run. Ids decide; the row only tells apart rows that share an id.
+//   search, verdict, action, decision, supplier, from, to, changed, withdrawn, sort, offset    what the list shows
 //   pick      "first" or "last": open that entry as soon as the list has come
-//   map, layer, table, job   the chosen map, cube layer, table and kind of new batch
+//   at        the map's centre and zoom, once its user has moved it
+//   map, layer, table        the chosen map, cube layer and table
+//   job, replaces, adds      the kind of new batch, and the batch that it replaces or the shipment that it adds to
 
-export const NOTHING_OPEN = { shipment: null, sample: null, row: null, pick: null };
+export const NOTHING_OPEN = { id: null, shipment: null, sample: null, row: null, pick: null, at: null };
 
 export const state = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 

@@ -1,72 +1,72 @@
-// The suppliers of a run, and one supplier's page: its pooled verdict, its shipments over time and its joint origin.
+// The organisation's suppliers as they stand now: each one's pooled verdict, its shipments over time and its joint origin.
 
 import { load, path, withQuery } from "./api.js";
+import { loadList, pagedList, searchBox } from "./list.js";
 import { html, svg } from "./lit-html.js";
-import { day, decided, entry, facts, MOST_PLOTS_DRAWN, pagedList, paragraph, pValue, searchBox, verdict, when } from "./parts.js";
-import { link, linkAfresh } from "./state.js";
+import { day, decided, entry, facts, MOST_PLOTS_DRAWN, paragraph, pValue, shownP, verdict, when } from "./parts.js";
+import { linkAfresh } from "./state.js";
 
 const CHART = { width: 320, left: 44, top: 8, bottom: 104, height: 122, smallest: 0.0001 };
 
-export function suppliersView(state, run) {
-  const base = path`runs/${run.name}`, { supplier, search, offset } = state;
-  const listed = load(withQuery(`${base}/suppliers`, { search: search?.trim(), offset }));
-  const own = `${base}/suppliers/${path`${supplier}`}`, found = supplier ? load(own) : {};
-  const maps = found.data?.supplier.samples && run.has_maps ? [
-    { name: "joint", label: "Joint origin", layer: `${own}/joint` },
-    { name: "summed", label: "Its samples' origins", layer: `${own}/posterior` },
+export function suppliersView(state) {
+  const { supplier } = state, listed = loadList("suppliers", state);
+  const found = supplier ? load(path`suppliers/${supplier}`) : {};
+  // The maps are of the latest batch that holds the supplier.
+  const run = found.data?.run ? load(path`runs/${found.data.run}`).data : null;
+  const own = run && path`runs/${run.name}/suppliers/${supplier}`;
+  const maps = run?.has_maps && run.samples ? [
+    { name: "joint", label: "Joint origin, in its latest batch", layer: `${own}/joint` },
+    { name: "summed", label: "Its samples' origins, in its latest batch", layer: `${own}/posterior` },
   ] : [];
   const map = maps.find(({ name }) => name === state.map) ?? maps[0];
   const entries = listed.data?.entries.map((each) => ({
-    opens: { supplier: each.supplier },
-    current: each.supplier === supplier,
+    opens: { supplier: each.supplier, at: null },
+    current: each.supplier === (found.data?.supplier.supplier ?? supplier),
     cells: [
       html`<b>${each.supplier}</b>`,
       verdict(each.verdict),
-      html`<span class="quiet">${record(each)}</span>`,
+      html`<span class="quiet">${each.rejected} of ${each.shipments} rejected</span>`,
       html`<span class="quiet">${pValue(each.q_text, "q")}</span>`,
     ],
   }));
   return {
     isOpen: Boolean(supplier),
-    close: { supplier: null },
+    title: supplier,
     entries,
     total: listed.data?.total,
-    list: pagedList(state, searchBox(state, "Supplier"), listed, entries, "supplier"),
+    list: pagedList({ controls: searchBox("Supplier"), listed, entries, noun: "supplier", isOpen: Boolean(found.data) }),
     details: supplier ? when(found, (data) => describeSupplier(data, run)) : paragraph("quiet", "Choose a supplier."),
     maps,
-    scene: { name: map?.name, layer: map?.layer, run: run.name },
-    claimed: found.data && load(withQuery(`${base}/plots.geojson`, { supplier, limit: MOST_PLOTS_DRAWN })),
+    scene: { name: map?.name, layer: map?.layer, run: run?.name },
+    claimed: run && load(withQuery(path`runs/${run.name}/plots.geojson`, { supplier, limit: MOST_PLOTS_DRAWN })),
   };
 }
 
-/** The verdict beside it weighs earlier batches too. */
-const record = ({ shipments, rejected, earlier_shipments = 0, earlier_rejected = 0 }) =>
-  `${rejected + earlier_rejected} of ${shipments + earlier_shipments} rejected${earlier_shipments ? " so far" : ""}`;
-
 function describeSupplier({ supplier, finding, history, history_total }, run) {
-  const open = (each) => linkAfresh({ run: each.run, shipment: each.shipment_id, row: each.row });
+  const open = ({ id }) => linkAfresh({ supplier: supplier.supplier, id });
   const cells = (each) => [
     html`${each.shipment_id} ${decided(each.decision)}`,
     verdict(each.verdict),
     html`<span class="quiet">${day(each.date)} · ${each.run_title}</span>`,
-    html`<span class="quiet">${pValue(each.p_text)}</span>`,
+    shownP(each),
   ];
   return html`<section id="supplier">
     <h2>${supplier.supplier}</h2>
     <p class="headline">${verdict(supplier.verdict)} <span class="quiet">${pValue(supplier.q_text, "q")}</span></p>
     <p>${finding}</p>
-    <h3>In this batch</h3>
     ${facts([
-      ["Shipments", html`<a href=${linkAfresh({ run: run.name, supplier: supplier.supplier })}>${supplier.shipments}</a>`],
+      ["Shipments", html`<a href=${linkAfresh({ supplier: supplier.supplier })}>${supplier.shipments}</a>`],
       ["Rejected", supplier.rejected],
       ["Not assessed", supplier.not_assessed],
+      ["Changed after a rejection", supplier.changed_after_rejection],
+      ["Could not be tested", supplier.untestable],
       ["Samples", supplier.samples],
-      ["Earlier shipments", supplier.earlier_shipments ? `${supplier.earlier_shipments}, ${supplier.earlier_rejected} rejected` : null],
+      ["Reference map", run?.cube],
     ])}
-    <h3>Shipments over time, in all your batches</h3>
-    ${chart(history.filter((each) => each.p_value !== null), run.alpha, open)}
+    <h3>Shipments over time</h3>
+    ${run ? chart(history.filter((each) => each.p_value !== null), run.alpha, open) : null}
     ${paragraph("quiet", history_total > history.length && `The latest ${history.length} of ${history_total.toLocaleString("en")}.`)}
-    <div id="history">${history.toReversed().map((each) => entry(open(each), false, ...cells(each)))}</div>
+    <div id="history">${history.toReversed().map((each) => entry(open(each), cells(each)))}</div>
   </section>`;
 }
 
