@@ -140,9 +140,8 @@ def main(cube: str) -> None:
             found = exposure(genus, sharpest_bends(posteriors[:count], sites))
             print(f"  sharpest bends of {count} of the posteriors: {found}")
         slopes = slopes_of_made_up_samples(genus)
-        print(
-            f"  sharpest bends of {2 * len(slopes)} made-up samples' maps: {exposure(genus, sharpest_bends(slopes, sites))}"
-        )
+        found = exposure(genus, sharpest_bends(slopes, sites))
+        print(f"  sharpest bends of {2 * len(slopes)} made-up samples' maps: {found}")
         print(f"  expected layers smoothed over {KNOTS_KM} km: {price_of_smoothing(genus, sites, KNOTS_KM)}")
 
 
