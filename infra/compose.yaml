@@ -1,4 +1,4 @@
-# An S3 store, a Dask cluster and the map server, published on loopback only. See docs/operations.md.
+# An S3 store, PostgreSQL, a Dask cluster and the map server, published on loopback only. See docs/operations.md.
 name: timbercube
 
 x-timbercube: &timbercube
@@ -58,6 +58,19 @@ services:
       store:
         condition: service_healthy
 
+  # Only the server reaches it, so it publishes no port.
+  database:
+    image: postgres:17-bookworm
+    environment:
+      POSTGRES_USER: timbercube
+      POSTGRES_PASSWORD: ${TIMBERCUBE_DATABASE_PASSWORD:?Choose a password for the database}
+    volumes: ["database:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, timbercube]
+      interval: 2s
+      retries: 60
+    restart: unless-stopped
+
   scheduler:
     <<: *timbercube
     command: [dask, scheduler, --port, "8786", --no-dashboard]
@@ -90,7 +103,12 @@ services:
       CUBE: ${TIMBERCUBE_CUBE:-}
       RUN: ${TIMBERCUBE_RUN:-}
       TIMBERCUBE_TOKEN: ${TIMBERCUBE_TOKEN:?Choose a token for the map server}
-    depends_on: *after-bucket
+      TIMBERCUBE_DATABASE: postgresql://timbercube@database/timbercube
+      PGPASSWORD: ${TIMBERCUBE_DATABASE_PASSWORD:?}
+    depends_on:
+      <<: *after-bucket
+      database:
+        condition: service_healthy
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]
@@ -124,4 +142,5 @@ configs:
       }]}
 
 volumes:
+  database:
   store:

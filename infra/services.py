@@ -1,9 +1,10 @@
-"""SeaweedFS and a Dask cluster as local processes that listen on loopback only."""
+"""SeaweedFS, PostgreSQL and a Dask cluster as local processes that listen on loopback only."""
 
 import json
 import os
 import random
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,12 +15,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
+import psycopg
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
+_POSTGRES_STOP_SECONDS = 10
 # SeaweedFS also listens this far above each of its ports.
 _GRPC = 10_000
 _handed_out: set[int] = set()
@@ -56,7 +59,7 @@ def listens(port: int) -> bool:
 class Process:
     """A program and its children, with their output in a log."""
 
-    def __init__(self, arguments: list[Any], log: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, arguments: list[Any], log: Path, environment: Mapping[str, str], **options: Any) -> None:
         self.log = log
         with log.open("ab") as output:
             self.process = subprocess.Popen(
@@ -67,6 +70,7 @@ class Process:
                 cwd=log.parent,
                 env=os.environ | dict(environment),
                 start_new_session=True,
+                **options,
             )
 
     def check(self) -> None:
@@ -157,6 +161,57 @@ class Store(ExitStack):
                 self.client.create_bucket(Bucket=self.bucket)
             self.client.put_object(Bucket=self.bucket, Key=".ready", Body=bytes(4096))
             self.client.delete_object(Bucket=self.bucket, Key=".ready")
+            return True
+        return False
+
+
+def postgres_programs() -> Path | None:
+    """The folder of PostgreSQL's server. Debian keeps it off PATH."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return Path(found).resolve().parent if found else None
+
+
+class Postgres(ExitStack):
+    """A PostgreSQL server. Its data and its random password stay in `folder` from one start to the next."""
+
+    def __init__(self, folder: Path, port: int | None = None) -> None:
+        super().__init__()
+        self.folder, self.port = folder.resolve(), port or free_port()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not (password := self.folder / "password").exists():
+            write_private(password, secrets.token_hex(20))
+        self._server_url = f"postgresql://timbercube:{password.read_text()}@{HOST}:{self.port}"
+
+    def start(self, *options: str) -> Self:
+        programs, log = postgres_programs() or Path(), self.folder / "postgres.log"
+        account: dict[str, Any] = {}
+        if os.geteuid() == 0:
+            # PostgreSQL refuses to run as root. This account must be able to reach the folder.
+            account = {"user": "nobody", "extra_groups": []}
+            for path in (self.folder, self.folder / "password"):
+                shutil.chown(path, "nobody")
+        if not (self.folder / "data").exists():
+            settings = ["--username=timbercube", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8"]
+            Process([programs / "initdb", "data", *settings, "--no-locale", "--no-sync"], log, {}, **account).process.wait()
+        arguments = [programs / "postgres", "-D", "data", "-h", HOST, "-p", self.port, "-k", "", *options]
+        self.server = Process(arguments, log, {}, **account)
+        self.callback(self.server.stop, _POSTGRES_STOP_SECONDS)
+        # This signal asks it not to wait for its clients to leave.
+        self.callback(self.server.process.send_signal, signal.SIGINT)
+        self.server.wait_until(self._answers)
+        return self
+
+    def database(self, name: str) -> str:
+        """The URL of a database, which is created if it is new."""
+        with self._connect() as connection, suppress(psycopg.errors.DuplicateDatabase):
+            connection.execute(psycopg.sql.SQL("CREATE DATABASE {}").format(psycopg.sql.Identifier(name)))
+        return f"{self._server_url}/{name}"
+
+    def _connect(self) -> psycopg.Connection:
+        return psycopg.connect(f"{self._server_url}/postgres", autocommit=True)
+
+    def _answers(self) -> bool:
+        with suppress(psycopg.OperationalError), self._connect():
             return True
         return False
 

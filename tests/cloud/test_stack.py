@@ -18,17 +18,19 @@ from tests.cloud.site import upload, wait_for
 from tests.fixtures.outside import ROOT
 
 SECRETS = {"TIMBERCUBE_S3_KEY": "dummy-key", "TIMBERCUBE_S3_SECRET": "dummy-secret", "TIMBERCUBE_TOKEN": "dummy-token"}
+SECRETS["TIMBERCUBE_DATABASE_PASSWORD"] = "dummy-password"
 
 
-def test_the_script_runs_a_whole_stack_and_leaves_nothing_running(program, study, screened, tmp_path, monkeypatch):
+def test_the_script_runs_a_whole_stack_and_leaves_nothing_running(program, study, screened, postgres_folder, monkeypatch):
     program("weed")
+    state = postgres_folder
     ports = {name: free_port() for name in ("s3-port", "scheduler-port", "port")}
-    options = {**ports, "state": tmp_path, "workers": 1, "cube": (cube := "s3://timbercube/cube.zarr")}
+    options = {**ports, "state": state, "workers": 1, "cube": (cube := "s3://timbercube/cube.zarr")}
     line = [sys.executable, "-m", "infra.stack", *(f"--{name}={value}" for name, value in options.items())]
     with subprocess.Popen(line, cwd=ROOT, stdout=subprocess.PIPE, text=True) as script:
         try:
             said = script.stdout.readline()
-            settings = dict(re.findall(r"export (\w+)=(.*)", (tmp_path / "env").read_text()))
+            settings = dict(re.findall(r"export (\w+)=(.*)", (state / "env").read_text()))
             assert settings["AWS_ENDPOINT_URL"] == f"http://{HOST}:{ports['s3-port']}"
             for name, value in settings.items():
                 monkeypatch.setenv(name, value)
@@ -47,10 +49,10 @@ def test_the_script_runs_a_whole_stack_and_leaves_nothing_running(program, study
         said += script.communicate(timeout=120)[0]
     assert script.returncode == 0
     wait_for(lambda: all(has_ended(process) for process in started))
-    logs = said + "".join(log.read_text() for log in (*tmp_path.glob("*.log"), *tmp_path.glob("*/*.log")))
+    logs = said + "".join(log.read_text() for log in (*state.glob("*.log"), *state.glob("*/*.log")))
     assert settings["AWS_ACCESS_KEY_ID"] not in logs
     assert settings["AWS_SECRET_ACCESS_KEY"] not in logs
-    assert (tmp_path / "env").stat().st_mode & 0o077 == 0
+    assert (state / "env").stat().st_mode & 0o077 == 0
 
 
 def has_ended(process):
@@ -79,7 +81,7 @@ def test_compose_has_no_default_secret(missing, compose):
 def test_compose_publishes_only_on_loopback_and_gives_seaweedfs_options_it_knows(compose, program):
     config = json.loads(compose(SECRETS).stdout)
     services = config["services"]
-    assert {"store", "scheduler", "worker", "server"} <= services.keys()
+    assert {"store", "scheduler", "worker", "database", "server"} <= services.keys()
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {HOST}
     [identity] = json.loads(config["configs"]["identity"]["content"])["identities"]
     assert identity["credentials"][0]["secretKey"] == services["worker"]["environment"]["AWS_SECRET_ACCESS_KEY"]

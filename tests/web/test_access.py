@@ -22,7 +22,7 @@ def users_file(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tokens(users_file):
     named = {"Ann": "Acme", "Al": "Acme", "Bob": "acme"}
-    return {name: add_user(users_file, User(name, organisation)) for name, organisation in named.items()}
+    return {name: add_user(users_file, User(name, organisation))[0] for name, organisation in named.items()}
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_a_gis_follows_a_map_key_from_the_list_of_layers_to_a_tile(as_user, pref
 
 def test_a_map_key_dies_with_its_token(as_user, users_file):
     def new_key():
-        return as_user(add_user(users_file, User("Gus", "Acme"))).get("/map-key").json()["key"]
+        return as_user(add_user(users_file, User("Gus", "Acme"))[0]).get("/map-key").json()["key"]
 
     replaced, key = new_key(), new_key()
     assert [as_user(each).get("/layers").status_code for each in (replaced, key)] == [401, 200]
@@ -136,7 +136,7 @@ def test_the_file_holds_only_hashes_and_a_running_server_follows_it(as_user, use
     ],
 )
 def test_a_faulty_users_file_is_refused_at_start_and_admits_nobody_later(tmp_path, text, cause):
-    token = add_user(file := tmp_path / "users.csv", User("Ann", "Acme"))
+    token, _ = add_user(file := tmp_path / "users.csv", User("Ann", "Acme"))
     users = Users(file=file)
     file.write_text(text)
     assert users.holder_of(token) is None

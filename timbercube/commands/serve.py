@@ -48,8 +48,10 @@ def add(file: Path, name: str, organisation: str) -> None:
     """Print a new token for a user. It replaces any that they had."""
     from timbercube.web.users import User, add_user
 
-    click.echo(add_user(file, User(name, organisation)))
-    click.echo(f"Give this token to {name}. {file} keeps only its hash, so it cannot be shown again.", err=True)
+    token, notes = add_user(file, User(name, organisation))
+    click.echo(token)
+    notes.append(f"Give this token to {name}. {file} keeps only its hash, so it cannot be shown again.")
+    click.echo("\n".join(notes), err=True)
 
 
 @users.command()

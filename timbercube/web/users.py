@@ -3,18 +3,23 @@
 import csv
 import hashlib
 import hmac
-import io
 import logging
+import os
 import re
 import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 from timbercube.errors import InputError, NotFoundError
 from timbercube.locations import Location
-from timbercube.storage import write_bytes
+from timbercube.storage import store_errors, writing
 
-# The organisation of whoever runs the server. It alone sees the runs given with --run, and /metrics.
+# The organisation of whoever runs the server. It alone sees the expected layers, the --run runs and /metrics.
 HOST = "host"
 _HEADER = ["name", "organisation", "token_sha256"]
 _MAP_KEY_PREFIX = "maps-"
@@ -101,28 +106,49 @@ def read_users(file: Path) -> dict[str, User]:
     return users
 
 
-def add_user(file: Path, user: User) -> str:
-    """Give a user a new token, which replaces any that they had, and return it. Only its hash is stored."""
+def add_user(file: Path, user: User) -> tuple[str, list[str]]:
+    """Give a user a new token, of which only the hash is stored. Returns it, and what else the change did."""
     if not all(text.strip() == text != "" and text.isprintable() for text in (user.name, user.organisation)):
         raise InputError("A user needs a name and an organisation, each on one line with no space at either end.")
-    users = read_users(file) if file.exists() else {}
     # 192 random bits cannot be guessed from their hash, so they need no salt and no slow hash.
-    token = secrets.token_hex(24)
-    _write_users(file, {digest: each for digest, each in users.items() if each != user} | {_digest(token): user})
-    return token
+    token, notes = secrets.token_hex(24), []
+    with _sole_editor(file):
+        users = read_users(file) if file.exists() else {}
+        if user in users.values():
+            notes.append(f"This replaces the token of {user.name}. The old one and its map key no longer work.")
+        if user.organisation not in (others := {each.organisation for each in users.values()}):
+            apart = f", which shares nothing with {', '.join(sorted(others))}" if others else ""
+            notes.append(f"This starts the new organisation {user.organisation}{apart}.")
+        _write_users(file, {digest: each for digest, each in users.items() if each != user} | {_digest(token): user})
+    return token, notes
 
 
 def remove_user(file: Path, user: User) -> None:
-    users = read_users(file)
-    if user not in users.values():
-        raise NotFoundError(f"{file} has no user {user.name} of {user.organisation}. Check the spelling.")
-    _write_users(file, {digest: each for digest, each in users.items() if each != user})
+    with _sole_editor(file):
+        users = read_users(file)
+        if user not in users.values():
+            raise NotFoundError(f"{file} has no user {user.name} of {user.organisation}. Check the spelling.")
+        _write_users(file, {digest: each for digest, each in users.items() if each != user})
+
+
+@contextmanager
+def _sole_editor(file: Path) -> Iterator[None]:
+    """Two commands at once would each write the file without the other's change."""
+    with store_errors(file), FileLock(f"{file.resolve()}.lock"):
+        yield
 
 
 def _write_users(file: Path, users: dict[str, User]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows([_HEADER, *([each.name, each.organisation, digest] for digest, each in users.items())])
-    write_bytes(file, text.getvalue().encode())
+    """The file keeps its permissions and its owner. A new one is private, since map keys are derived from it."""
+    rows = [_HEADER, *([each.name, each.organisation, digest] for digest, each in users.items())]
+    with writing(file.resolve()) as draft:
+        draft.touch(0o600)
+        with draft.open("w", encoding="utf-8", newline="") as text:
+            csv.writer(text).writerows(rows)
+        if file.exists():
+            if hasattr(os, "chown"):
+                os.chown(draft, file.stat().st_uid, file.stat().st_gid)
+            shutil.copymode(file, draft)
 
 
 def _key_from(token_digest: str) -> str:
