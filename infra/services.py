@@ -192,7 +192,9 @@ class Postgres(ExitStack):
                 shutil.chown(path, "nobody")
         if not (self.folder / "data").exists():
             settings = ["--username=timbercube", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8"]
-            Process([programs / "initdb", "data", *settings, "--no-locale", "--no-sync"], log, {}, **account).process.wait()
+            Process(
+                [programs / "initdb", "data", *settings, "--no-locale", "--no-sync"], log, {}, **account
+            ).process.wait()
         arguments = [programs / "postgres", "-D", "data", "-h", HOST, "-p", self.port, "-k", "", *options]
         self.server = Process(arguments, log, {}, **account)
         self.callback(self.server.stop, _POSTGRES_STOP_SECONDS)

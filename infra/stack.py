@@ -9,7 +9,19 @@ from pathlib import Path
 
 import click
 
-from infra.services import HOST, Cluster, Postgres, Process, ServiceError, Store, is_free, listens, postgres_programs, python, write_private
+from infra.services import (
+    HOST,
+    Cluster,
+    Postgres,
+    Process,
+    ServiceError,
+    Store,
+    is_free,
+    listens,
+    postgres_programs,
+    python,
+    write_private,
+)
 from timbercube.cube.reading import Cube
 from timbercube.errors import TimbercubeError
 from timbercube.locations import public_url

@@ -20,4 +20,4 @@ os.environ.update(
 )
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
-pytest_plugins = ["tests.fixtures.outside", "tests.fixtures.study"]
+pytest_plugins = ["tests.fixtures.outside", "tests.fixtures.postgres", "tests.fixtures.study"]

@@ -29,7 +29,7 @@ def program():
     if sys.platform == "win32":
         pytest.skip("starting servers needs Linux")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{ROOT / '.servers/bin'}")
+        patch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{ROOT / '.servers/bin'}{os.pathsep}/usr/sbin")
         yield lambda name: require(shutil.which(name), f"needs {name} on PATH; .ci/run installs it")
 
 

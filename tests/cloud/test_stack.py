@@ -21,9 +21,11 @@ SECRETS = {"TIMBERCUBE_S3_KEY": "dummy-key", "TIMBERCUBE_S3_SECRET": "dummy-secr
 SECRETS["TIMBERCUBE_DATABASE_PASSWORD"] = "dummy-password"
 
 
-def test_the_script_runs_a_whole_stack_and_leaves_nothing_running(program, study, screened, postgres_folder, monkeypatch):
+def test_the_script_runs_a_whole_stack_and_leaves_nothing_running(
+    program, study, screened, postgres_folder, monkeypatch
+):
     program("weed")
-    state = postgres_folder
+    state = postgres_folder()
     ports = {name: free_port() for name in ("s3-port", "scheduler-port", "port")}
     options = {**ports, "state": state, "workers": 1, "cube": (cube := "s3://timbercube/cube.zarr")}
     line = [sys.executable, "-m", "infra.stack", *(f"--{name}={value}" for name, value in options.items())]

@@ -2,13 +2,15 @@
 
 import hashlib
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fastapi.testclient import TestClient
 
+from tests.fixtures.outside import not_on_windows
 from timbercube.errors import InputError
 from timbercube.web.server import create_app
-from timbercube.web.users import User, Users, add_user, remove_user
+from timbercube.web.users import User, Users, add_user, read_users, remove_user
 
 TOKEN = "a+b/c="
 TILE = "tiles/WebMercatorQuad/3/4/2.png"
@@ -112,6 +114,46 @@ def test_the_operators_runs_and_metrics_are_not_a_customers(as_user):
     paths = ("/runs/lots/queue", f"/runs/lots/rows/1/posterior/{TILE}", "/metrics", f"/layers/Betula-reach/{TILE}")
     assert [as_user(TOKEN).get(path).status_code for path in paths] == [200, 200, 200, 200]
     assert [as_user("Ann").get(path).status_code for path in paths] == [404, 404, 403, 200]
+
+
+def test_only_the_host_has_the_expected_layers_unless_they_are_shared(as_user, connect, cube, users_file, tokens):
+    values = {"tileMatrixSetId": "WebMercatorQuad", "z": 3, "x": 4, "y": 2, "lon": 25, "lat": 57, "format": "npy"}
+    paths = [path for path in as_user(TOKEN).get("/openapi.json").json()["paths"] if "{layer}" in path]
+    urls = [path.format(layer="Betula-Sr-expected", **values) for path in paths]
+    assert len(urls) > 6
+    for name, status in ((TOKEN, 200), ("Ann", 403)):
+        for client in (as_user(name), as_user(as_user(name).get("/map-key").json()["key"])):
+            assert {client.get(url).status_code for url in urls} == {status}
+            for listing in ("/layers", "/WMTSCapabilities.xml"):
+                assert ("-expected" in client.get(listing).text) == (status == 200)
+    shared = connect(cube, users=users_file, share_layers=True)
+    assert shared.get(urls[0], params={"token": tokens["Ann"]}).status_code == 200
+
+
+def test_users_commands_at_once_lose_no_change(tmp_path):
+    file, leaving = tmp_path / "users.csv", [User(f"Old {number}", "Acme") for number in range(10)]
+    for user in leaving:
+        add_user(file, user)
+    with ThreadPoolExecutor(8) as pool:
+        for user in leaving:
+            pool.submit(remove_user, file, user)
+            pool.submit(add_user, file, User(user.name, "Birk"))
+    assert sorted(each.organisation for each in read_users(file).values()) == ["Birk"] * 10
+
+
+@not_on_windows("permission bits")
+def test_adding_a_user_keeps_the_files_permissions_and_says_what_else_it_did(cli, tmp_path):
+    def add(name, organisation):
+        return cli("users", "add", file, name, "--organisation", organisation)
+
+    file = tmp_path / "users.csv"
+    assert "new organisation" in add("Ann", "Acme")
+    assert file.stat().st_mode & 0o777 == 0o600
+    file.chmod(0o640)
+    said = [add("Al", "Acme"), add("Ann", "Acme"), add("Ann", "acme")]
+    assert ["replaces" in each for each in said] == [False, True, False]
+    assert ["shares nothing with Acme" in each for each in said] == [False, False, True]
+    assert file.stat().st_mode & 0o777 == 0o640
 
 
 def test_the_file_holds_only_hashes_and_a_running_server_follows_it(as_user, users_file, cli):

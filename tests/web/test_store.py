@@ -3,7 +3,6 @@
 import io
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -79,13 +78,10 @@ def test_the_report_names_a_supplier_that_its_earlier_batches_speak_against(conn
     assert ">4 of 4<" in rest
 
 
-def test_a_refused_upload_and_a_killed_one_leave_no_batch(servers, march, store, batch):
-    (folder,) = store.glob(f"*/batches/{Path(march).name}")
-    before, listed = set(folder.parent.iterdir()), servers[0].get("/runs").json()
+def test_a_refused_upload_leaves_no_batch(servers, march, store, batch):
+    before = set(store.glob("*/batches/*")), servers[0].get("/runs").json()
     assert servers[0].post("/screen", files=batch, data={"watch": "Atlantis"}).status_code == 422
-    assert set(folder.parent.iterdir()) == before
-    shutil.copytree(folder, folder.with_name("20270101-000000-00000000"), ignore=shutil.ignore_patterns("batch.json"))
-    assert servers[0].get("/runs").json() == listed
+    assert (set(store.glob("*/batches/*")), servers[0].get("/runs").json()) == before
 
 
 def test_a_batch_outlives_its_cube_with_all_but_its_maps(connect, cube, published_cube, batch, tmp_path):

@@ -8,12 +8,11 @@ from typing import Any
 from cachetools import LRUCache, cached
 from dask.system import CPU_COUNT
 
-from timbercube import storage
 from timbercube.atlas import Atlas
 from timbercube.errors import NotFoundError
 from timbercube.locations import Location
-from timbercube.runs.folder import PARTS, read_record
-from timbercube.runs.parts import part_name, whole_parts
+from timbercube.runs.folder import read_record
+from timbercube.runs.parts import DamagedError
 from timbercube.runs.result import Run
 from timbercube.tiles.layers import Layer, cube_layers
 from timbercube.tiles.sample_layers import group_layer, sample_layers
@@ -22,7 +21,7 @@ from timbercube.web.register.reading import Register
 from timbercube.web.register.schema import BatchRow
 from timbercube.web.register.writing import writing
 from timbercube.web.review import Review
-from timbercube.web.store import BatchStore, DamagedError
+from timbercube.web.store import BatchStore, DamagedBatchError
 
 CACHE_BYTES = 256 * 2**20
 MOST_CACHED = 256
@@ -43,7 +42,9 @@ class Catalogue:
         self.store = BatchStore(store)
         self.database = Database(database_url(database, self.store.url))
         self.given: dict[str, Review] = {}
-        self._opened = cached(LRUCache(MOST_OPEN_BATCHES), lambda batch, files: (batch.name, files), Lock())(self._open)
+        self._opened = cached(LRUCache(MOST_OPEN_BATCHES), lambda batch: (batch.name, batch.run_key), Lock())(
+            self._open
+        )
         self.cache: LRUCache[Hashable, list[Layer]] = LRUCache(CACHE_BYTES, _charge)
         self._cores = Semaphore(max(CPU_COUNT, 2))
         # A view's tiles arrive together; with a condition, one computes the layer and the others wait for it.
@@ -53,8 +54,13 @@ class Catalogue:
         return Register(self.database, organisation, self.atlas.cube.simulated)
 
     def review(self, batch: BatchRow) -> Review:
-        """Open a batch, whose tables are checked again whenever its files have changed. The register notes damage."""
-        review = self._opened(batch, _files_of(self._url(batch)))
+        """Open a batch, and check its tables. The register notes when it is damaged, and when it is whole again."""
+        try:
+            review = self._opened(batch)
+            for table in review.run.record.parts:
+                review.run.stored.paths(table)
+        except (NotFoundError, DamagedError):
+            review = None
         remedy = "Ask the operator to restore it, or withdraw it and upload its files again."
         damage = "" if review else f"The batch “{batch.summary['title']}” ({batch.name}) is damaged. {remedy}"
         if damage != batch.damaged:
@@ -62,7 +68,7 @@ class Catalogue:
             with writing(self.database, batch.organisation, "") as writer:
                 writer.note_damage(batch, damage)
         if not review:
-            raise DamagedError(damage)
+            raise DamagedBatchError(damage)
         return review
 
     def cube_layer(self, name: str) -> Layer:
@@ -84,15 +90,10 @@ class Catalogue:
         stored = f"{self.store.folder(batch.organisation, batch.name)}/{batch.run_folder}"
         return batch.run_folder if batch.kind == "given" else stored
 
-    def _open(self, batch: BatchRow, _files: Hashable) -> Review | None:
-        """None if its record or a stored table is missing or damaged."""
-        try:
-            record = read_record(url := self._url(batch))
-        except NotFoundError:
-            return None
-        parts = {part_name(table, block) for table, count in record.parts.items() for block in range(count)}
-        if batch.run_key not in ("", record.key) or not parts <= whole_parts(f"{url}/{PARTS}/{record.key}"):
-            return None
+    def _open(self, batch: BatchRow) -> Review:
+        record = read_record(url := self._url(batch))
+        if batch.run_key not in ("", record.key):
+            raise NotFoundError(f"{url} now holds another run.")
         # A batch from before the cube was replaced looks for its own cube where that was.
         cube = self.atlas.cube if record.inputs["cube"]["id"] == self.atlas.cube.id else None
         return Review(Run(url, cube, record), batch)
@@ -101,16 +102,6 @@ class Catalogue:
         # More at once would be no faster, and on a fine cube each takes tens of megabytes.
         with self._cores:
             return compute()
-
-
-def _files_of(url: str) -> Hashable:
-    """Changes whenever a file below a folder does."""
-    fs, root = storage.filesystem(url)
-    with storage.store_errors(url):
-        return url, *(
-            (path, each["size"], each.get("mtime"), each.get("ETag"))
-            for path, each in fs.find(root, detail=True).items()
-        )
 
 
 def _charge(layers: list[Layer]) -> int:

@@ -3,6 +3,7 @@
 import codecs
 import mimetypes
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import date
 from functools import partial
 from itertools import chain
@@ -28,7 +29,7 @@ from timbercube.web.case_file import write_case_file
 from timbercube.web.dependencies import NamedShipment, Offered, Own, Reviewed
 from timbercube.web.register.filters import Period, ShipmentFilter
 from timbercube.web.review import Review
-from timbercube.web.store import DamagedError
+from timbercube.web.store import DamagedBatchError
 from timbercube.web.wording import reworded
 
 Sheet = Literal["csv", "xlsx"]
@@ -152,15 +153,12 @@ def _download(name: str, content: bytes | Iterator[bytes], inline: bool = False)
 
 
 def _stored(run: Run, name: str) -> Iterator[bytes]:
-    try:
-        is_same = read_record(run.url).key == run.record.key
-    except NotFoundError:
-        is_same = False
-    if not is_same:
-        raise StoreError(f"{run.url} has been redone since the server opened it. Restart the server.")
+    with suppress(NotFoundError):
+        if read_record(run.url).key != run.record.key:
+            raise StoreError(f"{run.url} has been redone since the server opened it. Restart the server.")
     checksum = output_checksums(run.url, [name])[name]
     if not checksum or was_edited(run.record.details.get("checksums", {}).get(name), checksum):
-        raise DamagedError.of_file(name, run.name)
+        raise DamagedBatchError.of_file(name, run.name)
     fs, path = filesystem(url := f"{run.url}/{name}")
     with store_errors(url):
         return _chunks(fs.open(path))

@@ -3,7 +3,7 @@
 from timbercube.web.catalogue import Catalogue
 from timbercube.web.register.reading import Register
 from timbercube.web.register.schema import BatchRow
-from timbercube.web.store import DamagedError
+from timbercube.web.store import DamagedBatchError
 
 
 class RegisterHistory:
@@ -20,6 +20,6 @@ class RegisterHistory:
             if batch.summary["job"] == "screen" and batch.summary["simulated"] == self._register.simulated:
                 try:
                     found += [] if is_replaced else [self._catalogue.review(batch).run.url]
-                except DamagedError as error:
+                except DamagedBatchError as error:
                     self.warnings.append(str(error))
         return found

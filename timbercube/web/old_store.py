@@ -22,7 +22,7 @@ from timbercube.web.answers import ReviewDecision, RunSummary
 from timbercube.web.catalogue import Catalogue
 from timbercube.web.register.schema import BatchRow, EventRow, ResultRow
 from timbercube.web.register.writing import Writer, writing
-from timbercube.web.store import BatchStore, DamagedError, folder_name
+from timbercube.web.store import BatchStore, DamagedBatchError, folder_name
 
 _ORGANISATION = re.compile(r".+-[0-9a-f]{16}")
 _BATCH = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
@@ -82,7 +82,7 @@ def _read_batch(catalogue: Catalogue, organisation: str, name: str) -> BatchRow 
 
 def _enter_batch(catalogue: Catalogue, batch: BatchRow) -> None:
     inputs, run, recorded = f"{catalogue.store.folder(batch.organisation, batch.name)}/inputs", None, {}
-    with suppress(DamagedError):
+    with suppress(DamagedBatchError):
         run = catalogue.review(batch).run
         batch.run_key, batch.fields = run.record.key, _fields(run.record) | {"name": batch.summary["title"]}
         recorded = {f"{option}/{file['name']}": file["sha256"] for option, file in input_files(run)}

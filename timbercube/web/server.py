@@ -29,7 +29,7 @@ from timbercube.web.dependencies import Json
 from timbercube.web.guard import Guard, is_loopback
 from timbercube.web.metrics import Metrics
 from timbercube.web.start_up import start_register
-from timbercube.web.store import DamagedError
+from timbercube.web.store import DamagedBatchError
 from timbercube.web.turns import Turns
 from timbercube.web.users import HOST, Users
 from timbercube.web.wording import in_form_words
@@ -39,7 +39,7 @@ STATUS = {
     InputError: 422,
     RequestValidationError: 422,
     NotFoundError: 404,
-    DamagedError: 409,
+    DamagedBatchError: 409,
     LimitError: 413,
     StoreError: 503,
 }

@@ -17,7 +17,7 @@ JSON_INPUT = "request.json"
 Choice = Literal["release", "hold", "refuse"]
 
 
-class DamagedError(TimbercubeError):
+class DamagedBatchError(TimbercubeError):
     """A batch's files are not as they were stored. Its message names no path, so users may read it."""
 
     @classmethod
@@ -54,7 +54,7 @@ class BatchStore:
     def read_input(self, organisation: str, batch: str, name: str, sha256: str) -> bytes:
         content = storage.read_if_there(f"{self.folder(organisation, batch)}/inputs/{name}")
         if content is None or hashlib.sha256(content).hexdigest() != sha256:
-            raise DamagedError.of_file(name.rpartition("/")[2], batch)
+            raise DamagedBatchError.of_file(name.rpartition("/")[2], batch)
         return content
 
     def remove(self, organisation: str, batch: str) -> None:
