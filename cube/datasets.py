@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from zarr.storage import MemoryStore, WrapperStore
 
 from timbercube.cube.chunks import CODEC, verified
 from timbercube.cube.grid import Grid
+from timbercube.cube.transform import Transform
 from timbercube.storage import read_if_there
 
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
@@ -25,6 +27,18 @@ def georeferenced(data: Data, grid: Grid) -> Data:
 
 def raster(values: np.ndarray, grid: Grid, name: str, **attributes: Any) -> xr.DataArray:
     return georeferenced(xr.DataArray(values, dims=("y", "x"), name=name, attrs=attributes), grid)
+
+
+def in_lab_units(cube: xr.Dataset, grid: Grid, deviations: int) -> xr.DataArray:
+    """The lab's value that lies so many standard deviations above a cube's mean."""
+    modelled = cube["mean"] + deviations * cube["variance"] ** 0.5 if deviations else cube["mean"]
+    transform = [cube[f"transform_{field.name}"].compute() for field in fields(Transform)]
+    values = xr.apply_ufunc(_inverse, modelled, *transform, dask="parallelized", output_dtypes=[np.float32])
+    return georeferenced(values.drop_attrs(deep=False), grid)
+
+
+def _inverse(modelled: np.ndarray, *transform: np.ndarray) -> np.ndarray:
+    return Transform(*transform).inverse(modelled).astype(np.float32)
 
 
 def placeholder(shape: tuple[int, ...], chunks: tuple[int, ...]) -> Any:

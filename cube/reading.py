@@ -1,6 +1,7 @@
 """Open a stored cube. Every object read is checked against its checksum.
 
-Chunks are found and decoded here and not by Zarr, whose import alone would add a fifth of a second to every run.
+Chunks are found and decoded here and not by Zarr, which takes seven times as long with its import: nearly a tenth of
+a small run.
 """
 
 import json
@@ -75,6 +76,23 @@ class Cube:
         from timbercube.cube.datasets import open_checked
 
         return open_checked(self.url, self._checksums)
+
+    @cached_property
+    def expected(self) -> "xr.DataArray":
+        """The median of new samples in the lab's units, lazily, over (genus, analyte, y, x)."""
+        return self._in_lab_units(0).rename("expected").assign_attrs(long_name="Median of new samples")
+
+    @cached_property
+    def spread(self) -> "xr.DataArray":
+        """Half the width of the range that holds 68% of new samples, laid out as `expected` is."""
+        half_width = (self._in_lab_units(1) - self._in_lab_units(-1)) / 2
+        return half_width.rename("spread").assign_attrs(long_name="Half the range of 68% of new samples")
+
+    def _in_lab_units(self, deviations: int) -> "xr.DataArray":
+        from timbercube.cube.datasets import in_lab_units
+
+        units = [self.units.get(analyte, "") for analyte in self.analytes]
+        return in_lab_units(self.dataset, self.grid, deviations).assign_coords(unit=("analyte", units))
 
     @property
     def summary(self) -> "pd.DataFrame":

@@ -1,5 +1,6 @@
 """Build a cube from a reference table."""
 
+import atexit
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -13,6 +14,7 @@ from timbercube.jobs.study import Study
 from timbercube.leases import Lease
 from timbercube.locations import Location, public_url
 from timbercube.runs.folder import key_of
+from timbercube.storage import scratch_folder
 from timbercube.training.origin.settings import Settings
 
 _LONGEST_NAME = 100
@@ -20,7 +22,7 @@ _LONGEST_NAME = 100
 
 def build(
     reference: TableInput,
-    out: Location,
+    out: Location | None = None,
     *,
     name: str | None = None,
     method: str = "calibrated",
@@ -39,7 +41,9 @@ def build(
     Parameters
     ----------
     reference : a table of trees with their genus, position and analytes, as a path, a URL or a DataFrame.
-    out : a new folder or bucket address. If it already holds the same cube, that is returned.
+        A GeoDataFrame's points are the positions.
+    out : a new folder or bucket address. If it already holds the same cube, that is returned. Without one,
+        the cube lasts until Python exits.
     name : what reports call the cube, beside today's date of issue. By default it is named for its genera.
         Neither the name nor the date is part of the cube's id.
     method : "calibrated", or "published" to compare with the paper.
@@ -59,13 +63,16 @@ def build(
 
     Examples
     --------
-    >>> cube = timbercube.build("reference.csv", "birch.zarr", resolution=0.5)  # doctest: +SKIP
+    >>> cube = timbercube.build("demo/reference.csv", name="Birch 2027", resolution=1, analytes=["d2H", "d18O"])
+    >>> cube.name
+    'Birch 2027'
     """
     name = " ".join((name or "").split())
     if len(name) > _LONGEST_NAME or not name.isprintable():
         raise InputError(f"A cube's name is at most {_LONGEST_NAME} printable characters. Give another --name.")
     settings = Settings(method, resolution, bounds, reach_km, analytes)
-    study, url = Study.gather(reference, settings, ranges, covariates, bridge, columns), public_url(out)
+    study = Study.gather(reference, settings, ranges, covariates, bridge, columns)
+    url = public_url(_temporary() if out is None else out)
     identity = {"version": __version__, "options": settings.record, "inputs": study.inputs}
     if cube := _already_built(url, key_of(identity), name):
         return cube
@@ -93,6 +100,13 @@ def build(
     finally:
         lease.release()
     return Cube(url)
+
+
+def _temporary() -> str:
+    """Runs keep only their cube's address, so it must outlast the `Cube` itself."""
+    scratch = scratch_folder()
+    atexit.register(scratch.cleanup)
+    return f"{scratch.name}/cube.zarr"
 
 
 def _already_built(url: str, key: str, name: str) -> Cube | None:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from timbercube.errors import InputError
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.sources import PlotInput, TableInput, gather_plots
+from timbercube.jobs.geoframes import with_claims
 from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
 from timbercube.pipeline.steps import Job, Pipeline
@@ -77,7 +78,7 @@ def screen(
     Parameters
     ----------
     cube : A cube, or its path or URL.
-    samples : A lab table, a folder of them, or a DataFrame.
+    samples : A lab table, a folder of them, or a DataFrame. Without `plots`, a GeoDataFrame claims its geometries.
     out : The folder for the results. Without one, they last as long as the returned run.
     plots : Plot files or folders, a GeoDataFrame, a GeoSeries or a GeoJSON mapping.
     manifest : Claims, shipments, suppliers or genera that the lab's sheets lack; or TRACES statements.
@@ -106,6 +107,7 @@ def screen(
     if not 0 < alpha < 1:
         raise InputError(f"alpha is {alpha}. Give a false-alarm rate between 0 and 1, such as 0.05.")
     options = {"alpha": alpha, "watch": listed_names(watch), "formats": check_formats(formats, FORMATS)}
+    samples, plots = with_claims(samples, plots)
     with ThreadPoolExecutor() as pool:
         plot_files = pool.submit(gather_plots, plots)
         batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs)

@@ -14,6 +14,7 @@ from timbercube.inputs.lab.genera import latin
 from timbercube.inputs.lab.reading import read_reference
 from timbercube.inputs.lab.table import LabTable
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots, gather_table
+from timbercube.jobs.geoframes import with_positions
 from timbercube.locations import Location
 from timbercube.samples.bridges import read_bridge
 from timbercube.storage import checksums, fetch
@@ -43,7 +44,9 @@ class Study:
         rasters = [file for location in covariates for file in fetch(location, (".tif", ".tiff"))]
         by_genus = {latin(genus.strip().capitalize()): gather_plots(given) for genus, given in (ranges or {}).items()}
         settings = replace(settings, covariates=rasters)
-        return cls(gather_table(reference), by_genus, gather_table(bridge), read_columns(columns), settings)
+        return cls(
+            gather_table(with_positions(reference)), by_genus, gather_table(bridge), read_columns(columns), settings
+        )
 
     @property
     def inputs(self) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from timbercube.runs.stored import StoredTables
 from timbercube.storage import Download, scratch_folder
 
 if TYPE_CHECKING:
+    import geopandas
     import xarray as xr
 
 
@@ -47,6 +48,12 @@ FROM grounds JOIN (
     ) USING (shipment_key)
     GROUP BY ground
 ) AS claimed USING (ground) JOIN shipments ON rank = first
+"""
+# The samples of the shipments that have an id. A large shipment is located from a fixed draw of them.
+_MEMBERS = f"""
+SELECT sample_row, shipment_key FROM samples JOIN (SELECT shipment_key FROM shipments WHERE shipment_id = $id)
+USING (shipment_key)
+QUALIFY row_number() OVER (PARTITION BY shipment_key ORDER BY hash(sample_row)) <= {groups.MOST_MEMBERS}
 """
 
 
@@ -147,21 +154,56 @@ class Run:
         """A row for each shipment of the manifest, the chosen ones first."""
         return self._frame("plan")
 
-    def posterior(self, sample_id: str) -> "xr.DataArray":
-        """The probability of each cell, given that the wood grew on mapped ground; NaN where there is no prior."""
+    @cached_property
+    def plot_shapes(self) -> "geopandas.GeoDataFrame":
+        """A row for each plot or region that a screening's samples claim, with its verdict, as in `plots.gpkg`."""
+        import geopandas
+
+        from timbercube.reports.geopackage import FIELDS
+
+        if self.job != "screen":
+            raise InputError(f"A {self.job} run gives no verdicts on plots. Give a screen run.")
+        plots = self.plot_verdicts()
+        shapes = geopandas.GeoSeries.from_wkb(plots["geometry"].to_numpy(), crs=4326)
+        return geopandas.GeoDataFrame(plots.select(FIELDS).to_pandas(), geometry=shapes)
+
+    def posterior(self, sample_id: str, *, shipment: bool = False) -> "xr.DataArray":
+        """The probability of each cell, given that the wood grew on mapped ground; NaN where there is no prior.
+
+        In a screening, the id may be a shipment's, whose samples are then located together. Pass `shipment` if a
+        sample has the same id. A low `one_origin_p_value` among the attributes says that they grew in several places.
+        """
+        found, about = self._located(sample_id, shipment)
+        return self._raster("posterior", found, found.posterior[0], off_map=float(found.off_map[0]), **about)
+
+    def region(self, sample_id: str, *, shipment: bool = False) -> "xr.DataArray":
+        """1 in the sample's or shipment's region and 0 outside it; NaN where there is no prior."""
+        found, about = self._located(sample_id, shipment)
+        return self._raster("region", found, found.region[0].astype(np.float32), level=1 - self.alpha, **about)
+
+    def _raster(self, name: str, found: Located, values: np.ndarray, **attributes: Any) -> "xr.DataArray":
         from timbercube.cube.datasets import raster
 
-        found, grid = self.locate(self.row_of(sample_id)), self.atlas.cube.grid
-        painted = grid.paint(found.mapped.cells.id, found.posterior[0])
-        return raster(painted, grid, "posterior", sample_id=sample_id, off_map=float(found.off_map[0]))
+        grid = self.atlas.cube.grid
+        return raster(grid.paint(found.mapped.cells.id, values), grid, name, **attributes)
 
-    def region(self, sample_id: str) -> "xr.DataArray":
-        """1 in the sample's region and 0 outside it; NaN where there is no prior."""
-        from timbercube.cube.datasets import raster
-
-        found, grid = self.locate(self.row_of(sample_id)), self.atlas.cube.grid
-        painted = grid.paint(found.mapped.cells.id, found.region[0].astype(np.float32))
-        return raster(painted, grid, "region", sample_id=sample_id, level=1 - self.alpha)
+    def _located(self, name: str, shipment: bool) -> tuple[Located, dict[str, Any]]:
+        """The map of a sample or else of a shipment, and the attributes that say which."""
+        if self.job != "screen" or (
+            not shipment and len(self.query("SELECT 1 FROM samples WHERE sample_id = $id LIMIT 1", {"id": name}))
+        ):
+            return self.locate(self.row_of(name)), {"sample_id": name}
+        members = self.query(_MEMBERS, {"id": name})
+        if not len(members):
+            raise NotFoundError(
+                f"Run {self.name} has no {'' if shipment else 'sample or '}shipment {name}. Check the id."
+            )
+        if len(members["shipment_key"].unique()) > 1:
+            raise InputError(f"Run {self.name} has several shipments {name}. Give a sample's id.")
+        genus, values = self.tested_values(np.sort(members["sample_row"].to_numpy()))
+        for joint in groups.joint_origins(self.atlas, genus, values, np.zeros(len(genus), int), self.alpha):
+            return joint.found, {"shipment_id": name, "one_origin_p_value": float(joint.share_p_value[0])}
+        raise NotFoundError(f"Shipment {name} of run {self.name} has no map: see its reason.")
 
     @property
     def alpha(self) -> float:
