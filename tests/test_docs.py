@@ -1,11 +1,14 @@
-"""The commands and Python examples in the README and the docs work, and their links lead somewhere.
+"""The commands and Python examples in the README, the docs and the docstrings work, and links lead somewhere.
 
 They run on a miniature of the demo. A bucket stands as a folder, a server stops as soon as it has started, and wood
 models are tiny. The demos themselves have tests of their own, so here they are only parsed.
 """
 
+import doctest
+import importlib
 import json
 import re
+import runpy
 import shlex
 import shutil
 
@@ -114,6 +117,36 @@ def test_every_documented_command_and_example_works(page, files, cli, tmp_path, 
                 shutil.rmtree(example[example.index("--out") + 1], ignore_errors=True)
             fails = "--fail-on" in example and (timbercube.Run("march").shipments["verdict"] == "rejected").any()
             cli(*in_miniature(example), status=3 if fails else 0)
+
+
+def modules_with_examples():
+    for folder in ("timbercube", "cube", "inference", "tiles", "training"):
+        for path in sorted((ROOT / folder).rglob("*.py")):
+            if ">>> " in path.read_text("utf-8"):
+                parts = path.relative_to(ROOT).with_suffix("").parts
+                yield ".".join(parts if folder == "timbercube" else ("timbercube", *parts)).removesuffix(".__init__")
+
+
+@pytest.fixture
+def beside_demo(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(files / "demo", "demo")
+
+
+@pytest.mark.usefixtures("beside_demo")
+@pytest.mark.parametrize("module", list(modules_with_examples()))
+def test_every_docstring_example_works(module):
+    found = doctest.testmod(importlib.import_module(module), extraglobs={"timbercube": timbercube}, verbose=False)
+    assert not found.failed
+
+
+@pytest.mark.usefixtures("beside_demo")
+def test_the_example_notebook_draws_a_shipments_origin(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    left = runpy.run_path(str(ROOT / "examples/notebook.py"))
+    assert len(left["run"].samples) == len(left["samples"])
+    assert left["suspect"] in set(left["claimed"]["shipment_id"])
+    assert (tmp_path / "notebook.png").stat().st_size
 
 
 def anchors(page):

@@ -51,7 +51,7 @@ def export(
 
     Examples
     --------
-    >>> timbercube.export("demo/cube.zarr", "maps", run="demo/run")  # doctest: +SKIP
+    >>> layers = timbercube.export("demo/cube.zarr", "maps", run="demo/run")
     """
     # A run stores accented letters composed, and a Mac's file names give them decomposed.
     samples = [unicodedata.normalize("NFC", name) for name in ([samples] if isinstance(samples, str) else samples)]

@@ -30,7 +30,7 @@ def validation_statement(cube: Location, out: Location | None = None) -> str:
 
     Examples
     --------
-    >>> page = validation_statement("birch.zarr", "validation.html")  # doctest: +SKIP
+    >>> page = timbercube.validation_statement("demo/cube.zarr", "validation.html")
     """
     if out is not None:
         check_output_file(out, "a validation statement", [".html", ".htm"], validation.SIGNATURE)
