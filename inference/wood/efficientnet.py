@@ -16,18 +16,21 @@ _STAGES = (
 
 def efficientnet_b0() -> nn.Sequential:
     """The stem, the seven stages and the last convolution."""
-    layers, inputs, depth = nn.Sequential(convolution(3, 32, 3, 2).append(nn.SiLU(inplace=True))), 32, 0.0
+    layers, inputs, depth = nn.Sequential(Convolution(3, 32, 3, 2)), 32, 0.0
     for expansion, kernel, stride, outputs, blocks in _STAGES:
         layers.append(stage := nn.Sequential())
         for number in range(blocks):
             stage.append(_Block(inputs, inputs * expansion, outputs, kernel, 1 if number else stride, depth))
             inputs, depth = outputs, depth + STOCHASTIC_DEPTH / sum(each[-1] for each in _STAGES)
-    return layers.append(convolution(inputs, 1280).append(nn.SiLU(inplace=True)))
+    return layers.append(Convolution(inputs, 1280, 1))
 
 
-def convolution(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> nn.Sequential:
-    weights = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-    return nn.Sequential(weights, nn.BatchNorm2d(outputs))
+class Convolution(nn.Sequential):
+    """A convolution and its batch norm, and then SiLU unless it is `linear`."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1, linear: bool = False):
+        weights = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        super().__init__(weights, nn.BatchNorm2d(outputs), nn.Identity() if linear else nn.SiLU(inplace=True))
 
 
 class _Block(nn.Module):
@@ -35,10 +38,10 @@ class _Block(nn.Module):
         super().__init__()
         self.residual, self.skip_chance = stride == 1 and inputs == outputs, skip_chance
         self.block = nn.Sequential(
-            *([convolution(inputs, wide).append(nn.SiLU(inplace=True))] if wide > inputs else []),
-            convolution(wide, wide, kernel, stride, groups=wide).append(nn.SiLU(inplace=True)),
+            *([Convolution(inputs, wide, 1)] if wide > inputs else []),
+            Convolution(wide, wide, kernel, stride, groups=wide),
             _Excitation(wide, inputs // 4),
-            convolution(wide, outputs),
+            Convolution(wide, outputs, 1, linear=True),
         )
 
     def forward(self, maps: Tensor) -> Tensor:

@@ -1,12 +1,13 @@
 """The networks: a backbone, read out as the published head or as texture statistics."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from timbercube.inference.wood.efficientnet import convolution, efficientnet_b0
+from timbercube.inference.wood.efficientnet import Convolution, efficientnet_b0
 
 
 class Network(nn.Module):
@@ -59,15 +60,15 @@ def _stages(backbone: str, whole: bool, pretrained: Mapping[str, Tensor] | None)
     """A stem and the stages after it, whole or cut short, and the channels of the whole one."""
     if backbone == "tiny":
         widths = (3, 16, 32, 64, 64)
-        stages = nn.Sequential(*(convolution(widths[n], widths[n + 1], 3, 2).append(nn.ReLU()) for n in range(4)))
-        for stage in stages:
-            nn.init.kaiming_normal_(stage.get_parameter("0.weight"))
-        return stages, widths[-1]
+        layers = [Convolution(inputs, outputs, 3, 2, linear=True) for inputs, outputs in pairwise(widths)]
+        for layer in layers:
+            nn.init.kaiming_normal_(layer.get_parameter("0.weight"))
+        return nn.Sequential(*(nn.Sequential(*layer, nn.ReLU()) for layer in layers)), widths[-1]
     if backbone == "efficientnet_b0":
-        layers = efficientnet_b0()
-        _load(layers, pretrained, prefix="features.")
-        last = nn.Sequential(*layers[6:]) if whole else layers[6].get_submodule("0.block")[:2]  # type: ignore[index]
-        return nn.Sequential(nn.Sequential(*layers[:3]), *layers[3:6], last), 1280
+        parts = efficientnet_b0()
+        _load(parts, pretrained, prefix="features.")
+        last = nn.Sequential(*parts[6:]) if whole else parts[6].get_submodule("0.block")[:2]  # type: ignore[index]
+        return nn.Sequential(nn.Sequential(*parts[:3]), *parts[3:6], last), 1280
     from torchvision.models import get_model
 
     model = get_model(backbone)
