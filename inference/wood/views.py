@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-
-from timbercube.inference.wood.lighting import evenly_lit
+from torch.nn import functional
 
 FIELD_SIDE = 96
 # A tuned network has learned every magnification. A frozen one sees the whole picture at four sizes instead, for a
@@ -18,6 +17,8 @@ TUNED_SCALES = (1.0, 1.0, 1.0, 1.0)
 FROZEN_SCALES = (0.7, 1.0, 1.5, 2.0)
 PATCH_ASPECT = 768 / 2048
 MAX_RESCALE = 8
+SHADING_CELLS = 4  # across a view: coarser than any anatomy, finer than a lamp's fall-off
+BLACK_LEVEL = 8  # keeps the noise of dark corners from being blown up
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 _IMAGENET_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
 
@@ -67,6 +68,20 @@ def grey_stack(squares: Sequence[Image.Image], side: int) -> Tensor:
     """Bytes of (squares, side, side)."""
     sized = [np.asarray(square.convert("L").resize((side, side), Image.Resampling.BICUBIC)) for square in squares]
     return torch.from_numpy(np.stack(sized))
+
+
+def evenly_lit(grey: Tensor) -> Tensor:
+    """Views of (images, 1, side, side), from 0 to 255, divided by their own slow shading and set to one contrast."""
+    # The cells and the curve through them are Pillow's, on which models of format 1 were trained.
+    side = grey.shape[-1]
+    cells = ((torch.arange(side, device=grey.device) + 0.5) * SHADING_CELLS / side).ceil().long() - 1
+    members = functional.one_hot(cells, SHADING_CELLS).float()
+    averaging = members / members.sum(0)
+    coarse = averaging.T @ grey @ averaging
+    shading = functional.interpolate(coarse, grey.shape[2:], mode="bicubic", antialias=True)
+    even = (grey + BLACK_LEVEL) / (shading.clamp(min=0) + BLACK_LEVEL)
+    centred = even - even.mean((2, 3), keepdim=True)
+    return centred / (centred.square().mean((2, 3), keepdim=True).sqrt() + 0.01)
 
 
 def centre_square(picture: Image.Image, excess: float = 1.0) -> Image.Image:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from timbercube import wood
 from timbercube.errors import StoreError
-from timbercube.reports import wood_identified
+from timbercube.reports import wood_pages
 from timbercube.runs.wood import blocks
 
 ON_WINDOWS = sys.platform == "win32"
@@ -41,7 +41,7 @@ def troubled(model, shipment, draw, tmp_path_factory):
     rows += [(MARKUP, MARKUP), ("30", "")]
     declared = pd.DataFrame(rows, columns=["sample_id", "species"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(wood_identified, "PAGE_IMAGES", 30)
+        patch.setattr(wood_pages, "PAGE_IMAGES", 30)
         return wood.identify(model, folder, folder.parent / "run", declared=declared, specimen_folders=True)
 
 

@@ -84,7 +84,7 @@ def test_patches_have_the_published_shape_with_flips_and_cutout():
 
 def published(head_epochs, epochs):
     squares = np.random.default_rng(0).integers(0, 256, (32, 64, 64, 3), np.uint8)
-    return PublishedCourse(squares, np.arange(32) % 2, np.arange(32), 0, (64, 24), head_epochs, head_epochs + epochs)
+    return PublishedCourse(squares, np.arange(32) % 2, np.arange(32), 0, (64, 24), head_epochs, epochs)
 
 
 def checkpoints(recipe, course, start=None):

@@ -70,11 +70,15 @@ class PublishedCourse(_Images):
 
     patch: tuple[int, int]
     head_epochs: int
-    rounds: int
+    epochs: int
 
     BATCH = 16
     PEAK_RATE = 1.8e-2
     label_smoothing = 0.0
+
+    @property
+    def rounds(self) -> int:
+        return self.head_epochs + self.epochs
 
     @property
     def steps_a_round(self) -> int:
@@ -89,7 +93,7 @@ class PublishedCourse(_Images):
         network.train().stages.train(whole).requires_grad_(whole)
         groups = [[*network.head.parameters(), *network.output.parameters()], [*network.stages.parameters()]]
         optimiser = _Adam([{"params": group} for group in groups], betas=(0.95, 0.99), weight_decay=0)
-        steps = self.steps_a_round * (self.rounds - self.head_epochs if whole else self.head_epochs)
+        steps = self.steps_a_round * (self.epochs if whole else self.head_epochs)
         # At the head's rate, Adam would erase the pretrained weights within a few steps.
         return OneCycleLR(optimiser, [self.PEAK_RATE, self.PEAK_RATE / 100], total_steps=steps)
 

@@ -20,6 +20,7 @@ from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import FIELD_SIDE, FROZEN_SCALES, TUNED_SCALES, Framing, grey_stack
 from timbercube.inputs.images.files import jpeg
 from timbercube.inputs.images.photos import Photo
+from timbercube.reports.wood_sentences import gpu_notes
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.wood.blocks import Arrays, Blocks, Parts, read_square, read_squares
 from timbercube.runs.wood.models import EXAMPLE_SIDE
@@ -30,7 +31,7 @@ from timbercube.training.wood.courses import Course, FieldCourse, PublishedCours
 from timbercube.training.wood.descent import descend
 from timbercube.training.wood.discriminant import COLOUR_TURNS, ZOOM_BANDS, Lessons
 from timbercube.training.wood.folds import calibration_folds, kept_back
-from timbercube.training.wood.labels import Labels, check_trainable
+from timbercube.training.wood.labels import Labels, check_trainable, collection_notes
 from timbercube.training.wood.random_cameras import SOURCE_SIDE, RandomCameras
 from timbercube.training.wood.settings import WoodSettings
 from timbercube.training.wood.weights import new_network
@@ -61,13 +62,13 @@ class Learner:
         check_trainable(name, photos, self._known)
         self.steps = 0 if parent else tuning_steps(settings, photos)
         self.framing = parent.eyes.framing if parent else _framing(settings, photos, self.steps)
-        self.device = parent.eyes.device if parent else Device()
+        self._device = parent.eyes.device if parent else Device()
         self._blocks = Blocks(run, run.start(), photos, self.framing)
         # Networks that learn nothing from these photos serve every fit. Otherwise each fit trains its own.
         self._fixed = parent.eyes if parent else None
         self._untuned = None if parent or settings.recipe == "published" else new_network(settings, weights, classes=0)
         if self._untuned and not self.steps:
-            self._fixed = Eyes(self.framing, self._untuned, self._untuned, self.device)
+            self._fixed = Eyes(self.framing, self._untuned, self._untuned, self._device)
         if self._fixed:
             self._studied = self._study(self._fixed, "study")
             self.photos = self._studied.photos(photos)
@@ -83,8 +84,8 @@ class Learner:
         if self._fixed:
             eyes, studied = self._fixed, self._studied
         else:
-            network = self.device.run(partial(self._train, rows[~held_out[0]], name))
-            eyes = Eyes(self.framing, network, self._untuned, self.device)
+            network = self._device.run(partial(self._train, rows[~held_out[0]], name))
+            eyes = Eyes(self.framing, network, self._untuned, self._device)
             studied = self._study(eyes, name)
         seen, count = studied.joined("features", "looks", "colours", "augmented", "turned"), len(labels.names)
         observed = Observed(seen["features"], seen["looks"], seen["colours"])
@@ -108,6 +109,9 @@ class Learner:
                 raise StoreError(f"{photo.url} changed during training: {photo.fault}")
             examples.append(jpeg(square, EXAMPLE_SIDE))
         return examples
+
+    def notes(self) -> list[str]:
+        return gpu_notes([self._device.fault]) + collection_notes(self.photos)
 
     def _held_out(self, rows: np.ndarray) -> list[np.ndarray]:
         """Masks over `rows`, which calibrate in turn. Five trainings would cost five times as much, so they get one."""
@@ -140,7 +144,7 @@ class Learner:
         images = self._squares, self.labels.classes, rows, settings.seed
         course: Course = FieldCourse(*images, self.framing.width, self.steps)
         if network.published:
-            course = PublishedCourse(*images, self.framing.patch, settings.head_epochs, settings.all_epochs)
+            course = PublishedCourse(*images, self.framing.patch, settings.head_epochs, settings.epochs)
         for saved in descend(network, course, device, checkpoint):
             write_bytes(url, saved)
         return network

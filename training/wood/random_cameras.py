@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from timbercube.inference.wood.lighting import evenly_lit
+from timbercube.inference.wood.views import evenly_lit
 
 SOURCE_SIDE = 320  # pixels across the squares that views are cut from
 MAX_ZOOM = 6.0

@@ -1,7 +1,6 @@
 """Cross-validate a recipe, and compare findings with their labels: accuracy, confusion and the errors to sort."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,8 @@ from timbercube.execution.workers import progress
 from timbercube.inference.wood.cameras import CameraSigns
 from timbercube.inference.wood.classifier import Judged
 from timbercube.inference.wood.names import words
-from timbercube.reports.wood_sentences import gpu_notes
 from timbercube.reports.wood_tables import ImageFindings
 from timbercube.training.wood.folds import assign_folds, specimen_counts
-from timbercube.training.wood.labels import collection_notes
 from timbercube.training.wood.learning import Learner
 
 _Z = 1.959964  # of a 95% interval
@@ -33,7 +30,7 @@ def cross_validate(learner: Learner) -> tuple[ImageFindings, list[bytes]]:
         held_out = model.classifier.judge(observed[folds == fold], [""] * (folds == fold).sum())
         judged.log_probabilities[folds == fold] = held_out.log_probabilities
         judged.strangeness[folds == fold] = held_out.strangeness
-    notes = gpu_notes([learner.device.fault]) + collection_notes(learner.photos)
+    notes = learner.notes()
     specimens = specimen_counts(labels.classes, labels.specimens, len(labels.names))
     if alone := ", ".join(labels.names[wood] for wood in np.flatnonzero(specimens == 1)):
         notes.append(f"These have one specimen each, so they are always wrong when it is held out: {alone}.")
@@ -43,18 +40,14 @@ def cross_validate(learner: Learner) -> tuple[ImageFindings, list[bytes]]:
     return findings, learner.examples(observed)
 
 
-@dataclass(frozen=True)
 class Scores:
-    images: pd.DataFrame
-    specimens: pd.DataFrame
-    classes: Sequence[str]
+    """The tables of some findings, with each row's `label`, and what they add up to."""
 
-    @classmethod
-    def of(cls, findings: ImageFindings) -> "Scores":
-        images = findings.images.assign(label=[photo.label for photo in findings.photos])
-        labels = images[images["label"] != ""].groupby("specimen")["label"].first()
-        specimens = findings.specimens.assign(label=findings.specimens["specimen"].map(labels).fillna(""))
-        return cls(images, specimens, findings.classes)
+    def __init__(self, findings: ImageFindings) -> None:
+        self.classes = findings.classes
+        self.images = findings.images.assign(label=[photo.label for photo in findings.photos])
+        labels = self.images.query("label != ''").groupby("specimen")["label"].first()
+        self.specimens = findings.specimens.assign(label=findings.specimens["specimen"].map(labels).fillna(""))
 
     def _scored(self, table: pd.DataFrame) -> pd.DataFrame:
         return table[(table["verdict"] != "unreadable") & table["label"].isin(self.classes)]

@@ -31,7 +31,7 @@ class WoodSettings:
         for option, value, known in (("recipe", self.recipe, RECIPES), ("backbone", self.backbone, BACKBONES)):
             if value is not None and value not in known:
                 raise InputError(f"--{option} is {value!r}. Choose one of {', '.join(known)}.")
-        if min(self.head_epochs, self.epochs, self.seed) < 0 or self.all_epochs == 0:
+        if min(self.head_epochs, self.epochs, self.seed) < 0 or self.head_epochs + self.epochs == 0:
             raise InputError("--head-epochs, --epochs and --seed must be 0 or more, with one epoch at least.")
         if self.steps is not None and self.steps < 0:
             raise InputError(f"--steps is {self.steps}. Choose 0, to leave the network as it is, or more.")
@@ -39,10 +39,6 @@ class WoodSettings:
             raise InputError(f"--patch-width is {self.patch_width}. Choose 64 to 2048 pixels.")
         if self.weights and self.backbone == "tiny":
             raise InputError("The tiny backbone has no pretrained weights. Leave out --weights.")
-
-    @property
-    def all_epochs(self) -> int:
-        return self.head_epochs + self.epochs
 
     @property
     def architecture(self) -> str:

@@ -134,7 +134,7 @@ def _deep_picture(data: bytes, driver: str, stated_white: float = 0) -> Image.Im
 
 @contextmanager
 def _with_gdal(data: bytes, driver: str) -> Iterator[Any]:
-    """GDAL keeps every bit of a pixel, and inflates a large PNG three times as fast as Pillow."""
+    """GDAL keeps every bit of a pixel, and decodes a large PNG in two thirds of Pillow's time."""
     from rasterio.io import MemoryFile
 
     with MemoryFile(data) as memory, memory.open(driver=driver) as file:

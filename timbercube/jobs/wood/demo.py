@@ -2,7 +2,6 @@
 
 import io
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,34 +55,24 @@ def demo(out: Location = "wood-demo", *, overwrite: bool = False) -> Demo:
     """
     outputs = ["simulated", "model", "evaluation", "run"]
     with RunFolder(out, "wood demo", options={}, inputs={}, outputs=outputs, overwrite=overwrite) as run:
-        return _demo(run)
-
-
-def _demo(run: RunFolder) -> Demo:
-    reference, test, shipment, manifest = (
-        run.file(f"simulated/{name}") for name in ("reference", "test", "shipment", "declared.csv")
-    )
-    if not run.finished:
-        run.start()
-        for folder, wood, images in _specimens(reference, test, shipment):
-            write_specimen(folder, wood, images, SIDE)
-        write_bytes(f"{shipment}/S-1/broken.jpg", b"A simulated file that is not a photograph.")
-        declared = [(sample_id, wood) for sample_id, (_, wood) in SHIPMENT.items()]
-        write_csv(manifest, pd.DataFrame(declared, columns=["sample_id", "species"]))
-    common: dict[str, Any] = {"specimen_folders": True, "camera": CAMERA, "overwrite": True}
-    model = train(reference, run.file("model"), backbone="tiny", simulated=True, **common)
-    evaluation = evaluate(test, run.file("evaluation"), model=model, **common)
-    identified = identify(model, shipment, run.file("run"), declared=manifest, **common)
-    if not run.finished:
-        run.finish(simulated=True)
+        reference, test, shipment = (run.file(f"simulated/{name}") for name in ("reference", "test", "shipment"))
+        manifest = run.file("simulated/declared.csv")
+        if not run.finished:
+            run.start()
+            for number, wood in enumerate(LEARNED * 12, 1):
+                write_specimen(f"{reference if number <= 10 * len(LEARNED) else test}/{wood}/X-{number}", wood, 2, SIDE)
+            for sample_id, (wood, _) in SHIPMENT.items():
+                write_specimen(f"{shipment}/{sample_id}", wood, 3, SIDE)
+            write_bytes(f"{shipment}/S-1/broken.jpg", b"A simulated file that is not a photograph.")
+            declared = [(sample_id, wood) for sample_id, (_, wood) in SHIPMENT.items()]
+            write_csv(manifest, pd.DataFrame(declared, columns=["sample_id", "species"]))
+        common: dict[str, Any] = {"specimen_folders": True, "camera": CAMERA, "overwrite": True}
+        model = train(reference, run.file("model"), backbone="tiny", simulated=True, **common)
+        evaluation = evaluate(test, run.file("evaluation"), model=model, **common)
+        identified = identify(model, shipment, run.file("run"), declared=manifest, **common)
+        if not run.finished:
+            run.finish(simulated=True)
     return Demo(model, evaluation, identified)
-
-
-def _specimens(reference: str, test: str, shipment: str) -> Iterator[tuple[str, str, int]]:
-    for number, wood in enumerate(LEARNED * 12):
-        yield f"{reference if number < 10 * len(LEARNED) else test}/{wood}/X-{number + 1}", wood, 2
-    for sample_id, (wood, _) in SHIPMENT.items():
-        yield f"{shipment}/{sample_id}", wood, 3
 
 
 def write_specimen(folder: str, wood: str, images: int, side: int) -> None:

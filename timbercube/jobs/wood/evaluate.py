@@ -15,7 +15,7 @@ from timbercube.inputs.images.files import jpeg
 from timbercube.inputs.images.photos import Listing, Photo, fingerprint
 from timbercube.inputs.images.tables import Source, read_merges, read_similar, table_input
 from timbercube.locations import Location
-from timbercube.reports import wood_errors
+from timbercube.reports import wood_pages
 from timbercube.reports.pages import render
 from timbercube.reports.tables import write_csv
 from timbercube.reports.wood_tables import ImageFindings
@@ -94,7 +94,7 @@ def evaluate(
             findings, examples = cross_validate(learner)
         if not len(findings.readable):
             raise InputError(f"{listing.name} has no usable image. {photos[0].path}: {findings.photos[0].fault}")
-        scores, notes = Scores.of(findings), findings.notes
+        scores, notes = Scores(findings), findings.notes
         metrics, confusion, errors = {**scores.metrics(), "notes": notes}, scores.confusion(), scores.errors(groups)
         tables = {"images": scores.images, "specimens": scores.specimens, "confusion": confusion.reset_index()}
         for name, table in (tables | {"errors": errors}).items():
@@ -103,7 +103,7 @@ def evaluate(
         about = {"design": f"{design} on {listing.name}", "metrics": metrics, "confusion": confusion}
         write_bytes(run.file("report.html"), render("wood_evaluation.html", errors=len(errors), **about).encode())
         pictures = _error_pictures(errors, findings, framing)
-        page = wood_errors.errors_page(errors, pictures, dict(zip(findings.classes, examples, strict=True)), notes)
+        page = wood_pages.errors_page(errors, pictures, dict(zip(findings.classes, examples, strict=True)), notes)
         write_bytes(run.file("errors.html"), page.encode())
         run.finish(notes=notes)
     return WoodEvaluation(run.url)
@@ -129,9 +129,9 @@ def _overlap(findings: ImageFindings, stored: StoredModel) -> list[str]:
 def _error_pictures(errors: pd.DataFrame, findings: ImageFindings, framing: Framing) -> dict[str, list[bytes]]:
     """For each error on the page, some of its images: those that were named wrongly first."""
     images = findings.images.iloc[findings.readable]
-    images = images[images["specimen"].isin(errors["specimen"].head(wood_errors.MAX_ERRORS))]
+    images = images[images["specimen"].isin(errors["specimen"].head(wood_pages.MAX_ERRORS))]
     right = [findings.photos[at].label == top for at, top in images["top1"].items()]
-    images = images.iloc[np.argsort(right, kind="stable")].groupby("specimen").head(wood_errors.MAX_PICTURES)
+    images = images.iloc[np.argsort(right, kind="stable")].groupby("specimen").head(wood_pages.MAX_PICTURES)
     photos = [findings.photos[at] for at in images.index]
     pictures: dict[str, list[bytes]] = {}
     for photo, square in read_squares(photos, framing, EXAMPLE_SIDE):

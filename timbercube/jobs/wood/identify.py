@@ -7,7 +7,7 @@ from timbercube.inference.wood.names import Names
 from timbercube.inputs.images.photos import Listing, fingerprint
 from timbercube.inputs.images.tables import Source, read_declared, table_input
 from timbercube.locations import Location
-from timbercube.reports import wood_identified
+from timbercube.reports import wood_pages
 from timbercube.reports.tables import write_csv
 from timbercube.runs.folder import RunFolder, key_of
 from timbercube.runs.wood.judging import judge_photos
@@ -75,11 +75,11 @@ def identify(
         for name, table in tables.items():
             write_csv(run.file(f"{name}.csv"), table)
         counts = {name: table["verdict"].value_counts().to_dict() for name, table in tables.items()}
-        shown = wood_identified.most_doubtful(findings.images, findings.specimens)
+        shown = wood_pages.most_doubtful(findings.images, findings.specimens)
         every = chain.from_iterable(part.get("thumbnail", ()) for part in parts.each("thumbnail"))
         thumbnails = {at: bytes(each) for at, each in zip(findings.readable, every, strict=True) if at in shown.index}
         about = {"model": stored.description, "tables": tables, "counts": counts, "notes": notes}
-        for name, content in wood_identified.files(shown, thumbnails, examples, **about):
+        for name, content in wood_pages.identified_pages(shown, thumbnails, examples, **about):
             write_bytes(run.file(name), content)
         run.finish(model=stored.id, verdicts=counts, notes=notes)
     return Identification(run.url)

@@ -11,12 +11,12 @@ from timbercube.inputs.images.photos import Listing, fingerprint
 from timbercube.inputs.images.tables import Source, read_merges, table_input
 from timbercube.locations import Location, public_url
 from timbercube.reports.tables import write_csv
-from timbercube.reports.wood_sentences import gpu_notes, still_wanted
+from timbercube.reports.wood_sentences import still_wanted
 from timbercube.runs.folder import RunFolder
 from timbercube.runs.wood import models
 from timbercube.runs.wood.models import StoredModel
 from timbercube.storage import checksums
-from timbercube.training.wood.labels import collection_notes, labelled_photos
+from timbercube.training.wood.labels import labelled_photos
 from timbercube.training.wood.learning import Learner
 from timbercube.training.wood.settings import WoodSettings
 from timbercube.training.wood.wanted import wanted_table
@@ -80,30 +80,25 @@ def train(
         overwrite=overwrite,
     )
     with run:
-        if not run.finished:
-            learner = Learner(listing.name, photos, chosen, weights, run, parent.load() if parent else None)
-            _train(run, learner, parent, merges, simulated)
-    return StoredModel.open(run.url)
-
-
-def _train(
-    run: RunFolder, learner: Learner, parent: StoredModel | None, merges: dict[str, str], simulated: bool
-) -> None:
-    model, observed = learner.fit(np.arange(len(learner.readable)), "network")
-    examples = (parent.examples() if parent else []) + learner.examples(observed)
-    listed = pd.DataFrame(learner.photos)[["path", "label", "specimen", "fault", "sha256", "camera"]]
-    write_csv(run.file(models.IMAGES), listed.rename(columns={"fault": "reason"}))
-    wanted = wanted_table(model)
-    write_csv(run.file(models.WANTED), wanted)
-    stored = models.save_model(
-        run.url,
-        model,
-        examples,
-        merges=merges,
-        adapted_from=parent.id if parent else None,
-        simulated=simulated,
-        images=len(learner.readable),
-        steps=parent.description.steps if parent else learner.steps,
-        notes=gpu_notes([learner.device.fault]) + collection_notes(learner.photos) + still_wanted(wanted, bool(parent)),
-    )
-    run.finish(model=stored.id)
+        if run.finished:
+            return StoredModel.open(run.url)
+        learner = Learner(listing.name, photos, chosen, weights, run, parent.load() if parent else None)
+        model, observed = learner.fit(np.arange(len(learner.readable)), "network")
+        examples = (parent.examples() if parent else []) + learner.examples(observed)
+        listed = pd.DataFrame(learner.photos)[["path", "label", "specimen", "fault", "sha256", "camera"]]
+        write_csv(run.file(models.IMAGES), listed.rename(columns={"fault": "reason"}))
+        wanted = wanted_table(model)
+        write_csv(run.file(models.WANTED), wanted)
+        stored = models.save_model(
+            run.url,
+            model,
+            examples,
+            merges=merges,
+            adapted_from=parent.id if parent else None,
+            simulated=simulated,
+            images=len(learner.readable),
+            steps=parent.description.steps if parent else learner.steps,
+            notes=learner.notes() + still_wanted(wanted, bool(parent)),
+        )
+        run.finish(model=stored.id)
+    return stored

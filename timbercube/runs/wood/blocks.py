@@ -69,11 +69,9 @@ class Parts:
                 raise StoreError(f"{url} is damaged. Delete it and run the command again.") from None
 
     def joined(self, *names: str) -> Arrays:
-        pieces: dict[str, list[np.ndarray]] = {}
-        for part in self.each(*names):
-            for name, array in part.items():
-                pieces.setdefault(name, []).append(array)
-        return {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+        """These arrays of all parts, end to end. There are none if no photo was readable."""
+        parts = [part for part in self.each(*names) if part]
+        return {name: np.concatenate([part.pop(name) for part in parts]) for name in (names if parts else ())}
 
     def photos(self, listed: Sequence[Photo]) -> list[Photo]:
         """The photos that were listed, as they were read."""

@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
+from cachetools import LRUCache, cached
 from PIL import Image
 
 from timbercube.inference.wood.cameras import camera_signs
@@ -19,7 +20,6 @@ from timbercube.runs.wood.blocks import Arrays, Blocks, Parts
 from timbercube.runs.wood.models import StoredModel
 
 THUMBNAIL_SIDE = 208
-_loading = threading.Lock()
 
 
 def judge_photos(
@@ -39,14 +39,9 @@ def judge_photos(
     return ImageFindings(stored.classes, photos, judged, cameras, collections, notes), parts
 
 
-def _model_for(stored: StoredModel, run: str) -> Model:
+@cached(LRUCache(2), condition=threading.Condition())
+def _model_for(stored: StoredModel, _run: str) -> Model:
     """Each process reads the model once for a run, so each run tries the GPU afresh."""
-    with _loading:
-        return _load(stored, run)
-
-
-@lru_cache(maxsize=2)
-def _load(stored: StoredModel, _run: str) -> Model:
     return stored.load()
 
 

@@ -76,7 +76,9 @@ class StoredModel:
                 raise InputError(f"{url} was written by Timbercube {stored['version']}. Upgrade to open it.")
             if stored["id"] != key_of({**stored, "id": None}):
                 raise ValueError
-            return cls(url, msgspec.convert(_migrated(stored), ModelDescription))
+            if stored["format_version"] == 1:  # It recorded no cameras, tuned no field network, and had fixed views.
+                stored |= {"cameras": [None] * stored["collections"], "steps": 0, "scales": [0.7, 1, 1.5, 2]}
+            return cls(url, msgspec.convert(stored, ModelDescription))
         except (ValueError, KeyError, TypeError, msgspec.ValidationError):
             raise StoreError(f"{url}/{DESCRIPTION} is damaged or edited. Copy the model again.") from None
 
@@ -142,13 +144,6 @@ def save_model(url: str, model: Model, examples: Sequence[bytes], **history: Any
     description = replace(description, id=key_of(asdict(description)))
     write_bytes(f"{url}/{DESCRIPTION}", json.dumps(asdict(description), indent=1, ensure_ascii=False).encode())
     return StoredModel(url, description)
-
-
-def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 recorded no cameras, never tuned a field network, and had one set of views."""
-    if stored["format_version"] == 1:
-        return stored | {"cameras": [None] * stored["collections"], "steps": 0, "scales": [0.7, 1, 1.5, 2]}
-    return stored
 
 
 def _example(url: str, number: int) -> str:

@@ -1,18 +1,26 @@
-"""The pages of `wood identify`: each photograph beside its candidates' examples, most doubtful first."""
+"""The pages of photographs: an identification's, most doubtful first, and an evaluation's errors to sort."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from timbercube.reports.pages import render
+from timbercube.reports.tables import csv_bytes
 from timbercube.reports.wood_sentences import DIVIDED
 
 PAGE_IMAGES = 50
 MAX_IMAGES = 5_000
 MAX_DECLARED = 200
+MAX_ERRORS = 400
+MAX_PICTURES = 3
+ERROR_TYPES = {
+    "similar": "Between similar classes",
+    "atypical": "An atypical specimen",
+    "dissimilar": "Between dissimilar classes",
+}
 
 
 def data_url(jpeg: bytes) -> str:
@@ -29,7 +37,7 @@ def most_doubtful(images: pd.DataFrame, specimens: pd.DataFrame) -> pd.DataFrame
     return images.assign(disagree=disagree, calibrated=calibrated).iloc[order[:MAX_IMAGES]]
 
 
-def files(
+def identified_pages(
     shown: pd.DataFrame, thumbnails: Mapping[int, bytes], examples: Mapping[str, bytes], **about: Any
 ) -> Iterator[tuple[str, bytes]]:
     """Each file's name in the run folder, and its content. `about` has the model, tables, counts and notes."""
@@ -55,3 +63,24 @@ def files(
             **about,
         )
         yield page, html.encode()
+
+
+def errors_page(
+    errors: pd.DataFrame, pictures: Mapping[str, Sequence[bytes]], examples: Mapping[str, bytes], notes: Sequence[str]
+) -> str:
+    """One file, so that it can be sent on. Each example is in it once, as a style."""
+    shown = errors.head(MAX_ERRORS)
+    named = sorted({*shown["label"], *shown["top1"]})
+    # The page saves the sorting as CSV. Each line is written here, where users' text is made safe for a spreadsheet.
+    lines = [csv_bytes(shown.iloc[[at]][["specimen", "label", "top1"]], header=False) for at in range(len(shown))]
+    return render(
+        "wood_errors.html",
+        rows=zip(shown.itertuples(), (line.to_pybytes().decode().rstrip("\n") for line in lines), strict=True),
+        shown=len(shown),
+        total=len(errors),
+        pictures={specimen: list(map(data_url, jpegs)) for specimen, jpegs in pictures.items()},
+        numbers={name: number for number, name in enumerate(named)},
+        examples=[data_url(examples[name]) for name in named],
+        types=ERROR_TYPES,
+        notes=notes,
+    )
