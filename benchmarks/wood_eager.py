@@ -13,7 +13,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision.models import efficientnet_b0
 
-from timbercube.inference.wood.classifier import Observed
+from timbercube.inference.wood.heads import Observed
 from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing, centre_square, look
 from timbercube.runs.wood.models import StoredModel

@@ -1,9 +1,4 @@
-"""Identify wood from photographs of its end grain.
-
-model = timbercube.wood.train("xylarium/", "models/peru")
-run = timbercube.wood.identify(model, "s3://port/photos", "runs/june", declared="manifest.xlsx")
-run.declared.query("verdict == 'rejected'")
-"""
+"""Identify wood from photographs of its end grain."""
 
 from timbercube.jobs.wood.demo import demo
 from timbercube.jobs.wood.evaluate import evaluate

@@ -2,27 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from timbercube.inference.wood.heads import ColourHead, Head, unit
+from timbercube.inference.wood.heads import ColourHead, Head, Observed, unit
 
 MIN_PROBABILITY = 0.8
-
-
-class ImageRows:
-    """A dataclass whose every field has a row for each image."""
-
-    def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(*(field[rows] for field in vars(self).values()))
-
-
-@dataclass(frozen=True)
-class Observed(ImageRows):
-    features: np.ndarray  # (images, views, features)
-    looks: np.ndarray  # (images, numbers): colour and sharpness
-    colours: np.ndarray  # (images, features) for a `ColourHead`; no features where the model has none
 
 
 @dataclass(frozen=True)
@@ -61,14 +46,10 @@ class References:
         return np.log(squares + np.array([0.05, 1.0]))
 
 
-def clues(scores: np.ndarray, distances: Sequence[np.ndarray]) -> np.ndarray:
-    """(images, classes, 3): the head's score, and the nearness in texture and in look to any collection."""
-    return np.dstack([scores - scores.max(axis=1, keepdims=True), -np.min(distances, axis=0)]).clip(-1e6)
-
-
-def with_colours(clues: np.ndarray, head: ColourHead | None, observed: Observed) -> np.ndarray:
-    """A collection that has a colour head takes its opinion as a fourth clue."""
-    return np.dstack([clues, head.lags(observed.colours, clues.shape[1])]) if head else clues
+def clues(scores: np.ndarray, distances: Sequence[np.ndarray], colour_lags: np.ndarray | None = None) -> np.ndarray:
+    """(images, classes, clues): the head's score, nearness in texture and look to any collection, and any colour's."""
+    found = [scores - scores.max(axis=1, keepdims=True), -np.min(distances, axis=0)]
+    return np.dstack(found if colour_lags is None else [*found, colour_lags]).clip(-1e6)
 
 
 @dataclass(frozen=True)
@@ -143,14 +124,12 @@ class Classifier:
         """`cameras` names each image's camera, or is "" for it where nothing does."""
         count, placed = len(self.collections[-1].calibration.specimens), self.metric.place(observed)
         distances = [known.references.distances(*placed, count) for known in self.collections]
-        found = clues(self.head.scores(observed.features, count), distances)
+        scores, weighed = self.head.scores(observed.features, count), []
         for known, own in zip(self.collections, distances, strict=True):
+            lags = known.colour_head.lags(observed.colours, count) if known.colour_head else None
             # An image is never familiar for resembling what some other camera saw.
-            own[[known.calibration_for(camera) is None for camera in cameras]] = np.inf
-        weighed = [
-            known.calibration.weigh(with_colours(found, known.colour_head, observed), own)
-            for known, own in zip(self.collections, distances, strict=True)
-        ]
+            foreign = np.array([known.calibration_for(camera) is None for camera in cameras])[:, None, None]
+            weighed.append(known.calibration.weigh(clues(scores, distances, lags), np.where(foreign, np.inf, own)))
         log_probabilities, strangeness = map(np.array, zip(*weighed, strict=True))
         collection = strangeness.argmin(axis=0)
         return Judged(log_probabilities[collection, np.arange(len(collection))], strangeness.min(axis=0), collection)

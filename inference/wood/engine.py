@@ -59,15 +59,11 @@ def _features(network: Network, batch: Tensor) -> Tensor:
     return network(batch.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)).cpu()
 
 
-class _InPieces(nn.Module):
+class _InPieces(nn.Sequential):
     """Early stages are fastest on a few views at a time, and late ones, with their many weights, on many."""
 
-    def __init__(self, stage: nn.Module) -> None:
-        super().__init__()
-        self.stage = stage
-
     def forward(self, maps: Tensor) -> Tensor:
-        return torch.cat([self.stage(piece) for piece in maps.chunk(math.ceil(maps.numel() / CACHED_VALUES))])
+        return torch.cat([self[0](piece) for piece in maps.chunk(math.ceil(maps.numel() / CACHED_VALUES))])
 
 
 class _Packed(nn.Module):

@@ -1,10 +1,25 @@
-"""Scores for each class, (images, classes), from what a network sees in each image's views or in its colours."""
+"""What a network sees in some images, and the heads that turn it into scores of (images, classes)."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 NEIGHBOURS = 5
+
+
+class ImageRows:
+    """A dataclass whose every field has a row for each image."""
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(*(field[rows] for field in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Observed(ImageRows):
+    features: np.ndarray  # (images, views, features)
+    looks: np.ndarray  # (images, numbers): colour and sharpness
+    colours: np.ndarray  # (images, features) for a `ColourHead`; no features where the model has none
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def test_inputs_past_a_limit_are_refused(monkeypatch, tmp_path):
     with pytest.raises(LimitError, match="pixels"):
         decode(encoded(Image.new("1", (9000, 9000)))[:100], 40)
     with pytest.raises(LimitError, match="bytes"):
-        photos.open_photo(photos.Photo("a", "a", size=files.MAX_BYTES + 1), 40)
+        photos.open_photo(photos.Photo("a", "a", size=photos.MAX_BYTES + 1), 40)
     monkeypatch.setattr(photos, "MAX_IMAGES", 1)
     touch(tmp_path, "a.jpg", "b.jpg")
     with pytest.raises(LimitError, match="images"):

@@ -26,6 +26,8 @@ from timbercube.training.wood.weights import _torchvision_name, fetch_weights, n
 def test_our_efficientnet_is_torchvisions_in_training_and_after():
     theirs, views = models.efficientnet_b0(stochastic_depth_prob=0.1), torch.randn(8, 3, 32, 32)
     ours, found = Network("field", "efficientnet_b0", 3, theirs.state_dict()).stages, []
+    stored_names = {"0.0.0.weight", "0.1.0.block.1.fc1.weight", "3.2.block.3.1.bias", "4.2.0.weight"}
+    assert stored_names <= set(ours.state_dict())
     for layers in (ours, theirs.features):
         torch.manual_seed(0)
         trained = layers(views)

@@ -48,16 +48,16 @@ def fitting(command: Command) -> Command:
         click.option("--analytes", metavar="A,B", callback=comma_list, help="Use only these columns."),
         click.option("--covariate", "covariates", multiple=True, metavar="RASTER", help="A GeoTIFF to try as a trend."),
     ]
-    return _with_options(command, options)
+    return with_options(command, options)
 
 
 def finding_origins(command: Command) -> Command:
     """The options that `locate` and `compare` share."""
     options = [regions, manifest, columns, bridge, comparable, formats("xlsx|parquet"), scheduler, overwrite]
-    return _with_options(command, options)
+    return with_options(command, options)
 
 
-def _with_options(command: Command, options: Sequence[Command]) -> Command:
+def with_options(command: Command, options: Sequence[Command]) -> Command:
     for option in reversed(options):
         command = option(command)
     return command

@@ -1,6 +1,7 @@
 """`timbercube wood`: the commands for photographs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -27,15 +28,6 @@ _TRAINING = [
 ]
 
 
-def _with(decorators: Sequence[Callable[[Any], Any]]) -> Callable[[Any], Any]:
-    def decorate(command: Any) -> Any:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
 @click.group()
 def wood() -> None:
     """Identify wood from photographs of its end grain."""
@@ -59,7 +51,7 @@ def demo(folder: str, overwrite: bool) -> None:
 @click.argument("images")
 @click.option("--out", metavar="MODEL", required=True)
 @click.option("--from", "from_model", metavar="MODEL", help="Adapt this model to a new camera or class.")
-@_with(_TRAINING + _COLLECTION)
+@partial(options.with_options, options=_TRAINING + _COLLECTION)
 def train(**arguments: Any) -> None:
     """Train a model on IMAGES: a sub-folder for each class, or a table of path, label and specimen."""
     from timbercube.jobs.wood.train import train
@@ -74,7 +66,7 @@ def train(**arguments: Any) -> None:
 @click.option("--out", metavar="DIR", required=True)
 @click.option("--model", metavar="MODEL", help="Test this model, in place of cross-validation.")
 @click.option("--similar", metavar="TABLE", help="A `group` for each `class`, to pre-sort the errors.")
-@_with(_TRAINING + _COLLECTION)
+@partial(options.with_options, options=_TRAINING + _COLLECTION)
 def evaluate(**arguments: Any) -> None:
     """Cross-validate by specimen on labelled IMAGES, or test a model on them."""
     from timbercube.jobs.wood.evaluate import evaluate
@@ -90,7 +82,8 @@ def evaluate(**arguments: Any) -> None:
 @click.option("--out", metavar="RUN", required=True)
 @click.option("--declared", metavar="TABLE", help="Check each `sample_id`'s declared `species` or `genus`.")
 @click.option("--alpha", default=0.05, help="Reject a declared wood at or below this p-value.")
-@_with([options.scheduler, *_COLLECTION])
+@options.scheduler
+@partial(options.with_options, options=_COLLECTION)
 def identify(**arguments: Any) -> None:
     """Name the wood in IMAGES: a folder, a bucket prefix, or a table of path and specimen."""
     from timbercube.jobs.wood.identify import identify

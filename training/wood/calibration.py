@@ -7,17 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from timbercube.inference.wood.classifier import (
-    Calibration,
-    Classifier,
-    ImageRows,
-    Metric,
-    References,
-    TrainingCollection,
-    clues,
-    with_colours,
-)
-from timbercube.inference.wood.heads import Head
+from timbercube.inference.wood.classifier import Calibration, Classifier, Metric, References, TrainingCollection, clues
+from timbercube.inference.wood.heads import Head, ImageRows
 from timbercube.training.wood.discriminant import Lessons, fit_colour_head, fit_head, fit_metric, fit_references
 from timbercube.training.wood.folds import specimen_counts
 
@@ -58,8 +49,8 @@ def fit_classifier(
         taught, observed = lessons[~rows], lessons.observed[rows]
         fold_head, metric, references = fit(taught)
         each = [known.distances(*metric.place(observed), count) for known in references]
-        shared = clues(fold_head.scores(observed.features, count), each)
-        found.append(with_colours(shared, fit_colour_head(taught), observed))
+        lags = colours.lags(observed.colours, count) if (colours := fit_colour_head(taught)) else None
+        found.append(clues(fold_head.scores(observed.features, count), each, lags))
         distances.append(each[-1])
     order = np.concatenate([np.flatnonzero(rows) for rows in held_out])
     trial = HeldOutVotes(

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import orth
 
-from timbercube.inference.wood.classifier import ImageRows, Metric, Observed, References
-from timbercube.inference.wood.heads import ColourHead, NeighbourHead, unit
+from timbercube.inference.wood.classifier import Metric, References
+from timbercube.inference.wood.heads import ColourHead, ImageRows, NeighbourHead, Observed, unit
 
 ZOOM_BANDS = 4  # each training image is remembered at this many magnifications
 SHRINKAGE = 0.25

@@ -37,12 +37,8 @@ def labelled_photos(listing: Listing, merges: Mapping[str, str], known: Sequence
     unlabelled = "It has no label. Move it into its class's folder, or fill in its label."
     photos = [p._replace(label=classes[p.label], fault=p.fault or ("" if p.label else unlabelled)) for p in photos]
     first: dict[str, Photo] = {}
-    for photo in photos:
-        if (
-            photo.specimen
-            and not photo.fault
-            and (other := first.setdefault(photo.specimen, photo)).label != photo.label
-        ):
+    for photo in (photo for photo in photos if photo.specimen and not photo.fault):
+        if (other := first.setdefault(photo.specimen, photo)).label != photo.label:
             raise InputError(
                 f"{listing.name}: specimen {photo.specimen} is {other.label} in {other.path} but {photo.label} in "
                 f"{photo.path}. Correct the label, or give each specimen an id of its own."

@@ -12,9 +12,8 @@ from PIL import Image
 
 from timbercube.errors import InputError, StoreError
 from timbercube.execution.workers import progress
-from timbercube.inference.wood.classifier import Observed
 from timbercube.inference.wood.device import Device
-from timbercube.inference.wood.heads import LinearHead
+from timbercube.inference.wood.heads import LinearHead, Observed
 from timbercube.inference.wood.model import Eyes, Model
 from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import FIELD_SIDE, FROZEN_SCALES, TUNED_SCALES, Framing, grey_stack

@@ -15,7 +15,6 @@ from timbercube.errors import InputError, LimitError
 from timbercube.inputs.images.depths import eight_bit
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF")
-MAX_BYTES = 2**28
 MAX_PIXELS = 80_000_000
 MIN_SIDE = 32
 LARGE_PIXELS = 1_000_000
@@ -34,11 +33,6 @@ class Decoded:
     picture: Image.Image
     size: tuple[int, int]  # in pixels, as the file has it
     camera: str  # the make and model in its EXIF, if any
-
-
-def check_bytes(size: int) -> None:
-    if size > MAX_BYTES:
-        raise LimitError(f"The file is past the limit of {MAX_BYTES:,} bytes. Save it smaller.")
 
 
 def decode(data: bytes, side: int) -> Decoded:

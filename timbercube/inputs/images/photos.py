@@ -27,6 +27,7 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".hif"),
     *(".avif", ".gif", ".jp2", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
 )
+MAX_BYTES = 2**28
 MAX_IMAGES = 2_000_000
 # The XyloTron saves DATE__SERIAL__USER/Genus_species/Genus_species_COLLECTION_NUMBER__DATE_TIME__SERIAL__USER.png.
 _XYLOTRON = re.compile(r"(?P<taxon>[^\W\d_][^_]*_[^_]+)_(?P<specimen>[^_]+_.+?)__\d{4}-\d\d-\d\d_")
@@ -191,7 +192,8 @@ def open_photo(photo: Photo, side: int) -> tuple[Image.Image, Photo]:
     """
     if photo.fault:
         raise InputError(photo.fault)
-    files.check_bytes(photo.size)
+    if photo.size > MAX_BYTES:
+        raise LimitError(f"The file is past the limit of {MAX_BYTES:,} bytes. Save it smaller.")
     fs, path = filesystem(photo.url)
     with store_errors(photo.url):
         try:

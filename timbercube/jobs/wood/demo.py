@@ -51,7 +51,9 @@ def demo(out: Location = "wood-demo", *, overwrite: bool = False) -> Demo:
         The `model`, its `evaluation` and the shipment's `identification`.
 
     Example:
-        >>> timbercube.wood.demo("wood-demo").identification.declared  # doctest: +SKIP
+        >>> declared = timbercube.wood.demo("wood-demo").identification.declared
+        >>> list(declared.query("verdict == 'rejected'")["sample_id"])
+        ['S-6', 'S-7']
     """
     outputs = ["simulated", "model", "evaluation", "run"]
     with RunFolder(out, "wood demo", options={}, inputs={}, outputs=outputs, overwrite=overwrite) as run:

@@ -60,7 +60,8 @@ def evaluate(
         The evaluation, with its `metrics`, `confusion` and `errors`.
 
     Example:
-        >>> timbercube.wood.evaluate("other-lab.csv", "test", model="model").metrics["by_specimen"]  # doctest: +SKIP
+        >>> model = timbercube.wood.demo("wood-demo").model
+        >>> metrics = timbercube.wood.evaluate("wood-demo/simulated/test", "wood-test", model=model).metrics
     """
     chosen, listing = WoodSettings(**settings), Listing(images, specimen_folders, field_mm, camera)
     stored = StoredModel.open(model) if model is not None else None

@@ -47,7 +47,8 @@ def identify(
         The run, with its `images`, `specimens` and `declared` tables.
 
     Example:
-        >>> run = timbercube.wood.identify("model", "photos/", "run", declared="manifest.xlsx")  # doctest: +SKIP
+        >>> model = timbercube.wood.demo("wood-demo").model
+        >>> run = timbercube.wood.identify(model, "wood-demo/simulated/shipment", "named", camera="Simulated camera")
     """
     if not 0 < alpha < 1:
         raise InputError(f"--alpha is {alpha}, but must lie between 0 and 1. The usual value is 0.05.")

@@ -55,7 +55,8 @@ def train(
         The model. Its `wanted` table says which woods need more specimens.
 
     Example:
-        >>> model = timbercube.wood.train("xylarium/", "model", specimen_folders=True)  # doctest: +SKIP
+        >>> made = timbercube.wood.demo("wood-demo")
+        >>> model = timbercube.wood.train("wood-demo/simulated/test", "adapted", from_model=made.model, camera="port")
     """
     chosen, listing = WoodSettings(**settings), Listing(images, specimen_folders, field_mm, camera)
     parent = StoredModel.open(from_model) if from_model is not None else None
