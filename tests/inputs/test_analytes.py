@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from timbercube.inputs.analytes import Heading, kind, label, mentioned, recognise
+from timbercube.inputs.analytes import Heading, guess, kind, label, recognise
 from timbercube.inputs.units import conversion
 
 
@@ -129,4 +129,4 @@ def test_analytes_import_without_the_table_libraries():
 
 
 def test_an_isotope_is_mentioned_by_its_element_s_name():
-    assert mentioned("Oxygen-18") == {"d18O"}
+    assert guess("Oxygen-18").name == "d18O"

@@ -8,38 +8,53 @@ from functools import lru_cache
 from typing import Literal
 
 from timbercube.inputs.materials import split_material
-from timbercube.inputs.units import MASS_FRACTIONS, folded, read_unit
+from timbercube.inputs.units import MASS_FRACTIONS, split_unit
+from timbercube.inputs.vocabulary import HAN, VOCABULARY, folded, phrases
 
-# No noble gases and nothing short-lived: in a header, No, Ra and Am are something else.
-_ELEMENTS = """H hydrogen, Li lithium, Be beryllium, B boron, C carbon, N nitrogen, O oxygen, F fluorine, Na sodium,
-Mg magnesium, Al aluminium aluminum, Si silicon, P phosphorus, S sulphur sulfur, Cl chlorine, K potassium, Ca calcium,
-Sc scandium, Ti titanium, V vanadium, Cr chromium, Mn manganese, Fe iron, Co cobalt, Ni nickel, Cu copper, Zn zinc,
-Ga gallium, Ge germanium, As arsenic, Se selenium, Br bromine, Rb rubidium, Sr strontium, Y yttrium, Zr zirconium,
-Nb niobium, Mo molybdenum, Ru ruthenium, Rh rhodium, Pd palladium, Ag silver, Cd cadmium, In indium, Sn tin,
-Sb antimony, Te tellurium, I iodine, Cs caesium cesium, Ba barium, La lanthanum, Ce cerium, Pr praseodymium,
-Nd neodymium, Sm samarium, Eu europium, Gd gadolinium, Tb terbium, Dy dysprosium, Ho holmium, Er erbium, Tm thulium,
-Yb ytterbium, Lu lutetium, Hf hafnium, Ta tantalum, W tungsten, Re rhenium, Os osmium, Ir iridium, Pt platinum,
-Au gold, Hg mercury, Tl thallium, Pb lead, Bi bismuth, Th thorium, U uranium"""
-_OXIDES = """Li2O B2O3 Na2O MgO Al2O3 SiO2 P2O5 SO3 K2O CaO Sc2O3 TiO2 V2O5 Cr2O3 MnO MnO2 Mn2O3 Mn3O4 FeO Fe2O3 Fe3O4
-CoO Co3O4 NiO CuO ZnO Ga2O3 As2O3 Rb2O SrO Y2O3 ZrO2 Nb2O5 MoO3 CdO SnO2 Cs2O BaO La2O3 CeO2 Nd2O3 HfO2 WO3 PbO ThO2"""
-_SYMBOLS = {word.lower(): entry.split()[0] for entry in _ELEMENTS.split(",") for word in entry.split()}
-_SUBSTANCES = _SYMBOLS | {oxide.lower(): oxide for oxide in _OXIDES.split()}
+STRONTIUM_RATIO = "87Sr/86Sr"
 
-# A letter and a number are often something else, such as a percentile, so only measured isotopes count.
-_ONE_LETTER_ISOTOPES = "10b 11b 19f 31p 32s 33s 34s 39k 41k 51v 89y 127i 182w 183w 184w 186w 235u 238u"
-_LIGHT_ISOTOPES = "2h 13c 15n 18o 34s"
+_ELEMENTS = [entry.split() for entry in VOCABULARY["substances"]["elements"].split(",")]
+_PLACES = {names[0].lower(): place for place, names in enumerate(_ELEMENTS, 1)}
+_SUBSTANCES = {word.lower(): names[0] for names in _ELEMENTS for word in names}
+_SUBSTANCES |= {oxide.lower(): oxide for oxide in VOCABULARY["substances"]["oxides"].split()}
+_ONE_LETTER_ISOTOPES = VOCABULARY["substances"]["one_letter_isotopes"].lower().split()
+_LIGHT_RATIOS = {"2H/1H": "d2H", "13C/12C": "d13C", "15N/14N": "d15N", "18O/16O": "d18O", "34S/32S": "d34S"}
 # With a capital, these are discrimination, enrichment or excess: other quantities than the δ values.
 _CAPITAL_DELTAS = ("d13C", "d14C", "d17O", "d18O", "d33S", "d36S")
+# On a Russian keyboard, Ca is often typed with the Cyrillic letters that look the same.
+_CYRILLIC_TWINS = str.maketrans("АВСЕНКМОРТасеор", "ABCEHKMOPTaceop")
+_SHORT_WORD = re.compile(r"^[^\W\d_]{1,2}(?![^\W_])")
 
-_DELTA = r"(?:delta|[dδ∂∆ẟ?])[ .-]?"
+_START = r"(?<![^\W_])"
+_DELTA = r"(?:delta|del|[dδ∂∆ẟ?])[ .-]?"
 # Nitration is how timber labs isolate the hydrogen that does not exchange with moisture, so the two are one analyte.
 # It is also written δ2Hn, but an n that stands apart is a count.
-_NON_EXCHANGEABLE = r"nit(?:rated?|ro)?(?: cellulose)?|non[ .-]?ex(?:ch(?:angeable)?)?\.?|nex?|(?<![ (\[.,-])n"
+_NON_EXCHANGEABLE = r"nit(?:rated?|ro)?(?: cellulose)?|non[ .-]?ex(?:ch(?:angeable)?)?\.?|nex?|(?<=^)n"
+_END = r"(?=\b|v?smow|v?pdb|v?cdt|air|wood|bulk|cel|(?:nit(?:rated?)?|nonex\w*|nex?|n)\b)"
+_DEUTERIUM = re.compile(rf"{_START}{_DELTA}(?:d|2 ?h)(?:/1?h)?{_END}")
+_DELTAS = (
+    rf"{_START}(?P<delta>{_DELTA})?(?P<mass>\d{{1,3}})(?:/\d+)?[ -]?(?P<symbol>[a-z]{{1,2}}?)"
+    rf"(?:[/.]\d+(?P=symbol))?{_END}",
+    rf"{_START}(?P<delta>{_DELTA})?(?P<symbol>[a-z]+?)[ -]?(?P<mass>\d{{1,3}}){_END}",
+)
+_RATIOS = (
+    rf"{_START}x?(?P<top>\d+) ?(?P<symbol>[a-z]+) ?[/: .-]? ?(?P<bottom>\d+) ?(?P=symbol)\b",
+    rf"{_START}(?P<symbol>[a-z]+) ?(?P<top>\d+) ?[/: .-] ?(?P=symbol)? ?(?P<bottom>\d+)\b",
+    rf"{_START}(?P<top>\d+)/(?P<bottom>\d+) ?(?P<symbol>[a-z]+)\b",
+)
+# A mass spectrometer's export names the isotope by which it measured an element: 88Sr, Sr88 or 31 -> 47 P.
+_MASSES = (
+    rf"{_START}x?(?P<mass>\d+)\]?(?: ?-> ?\d+)? ?(?P<symbol>[a-z]{{1,2}})\b",
+    rf"{_START}(?P<symbol>[a-z]{{1,2}})[ .-]?(?P<mass>\d+)\b",
+)
 # How an instrument measured an element: the gas in its collision cell, its resolution or view, or a spectral line.
 _CHANNEL = (
     r"(?<![a-z\d/])(?:(?:[st]q-|mp )?(?:ked|no ?gas|he|hehe|helium|h2|o2|nh3|n2o|drc|cct|cri|ms/ms)(?: mode)?|"
     r"[lmh]r|axial|radial|i{1,2}(?= \d{3})|[kl][aαbβ][12]?|[1-8]\d\d[.,]\d{1,3}(?: ?nm)?|[1-8]\d\d ?nm)(?![a-z\d/])"
 )
+_WORD = re.compile(rf"[{HAN}]|[^\W\d_{HAN}][^\W_{HAN}]*")
+# It stands among the unexplained words of a header such as 13C, which does not say that it holds δ values.
+_NO_DELTA = "no δ"
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,7 @@ class Heading:
     unit: str = ""
     material: str = ""
     by_channel: bool = field(default=False, compare=False)  # it names the mass, gas or line that was measured
+    unexplained: tuple[str, ...] = ()  # its other words
 
 
 def kind(name: str) -> Literal["isotope", "element", "other"]:
@@ -68,7 +84,6 @@ def label(name: str) -> str:
     return f"δ{name[1:]}" if name.startswith("d") and kind(name) == "isotope" else name
 
 
-@lru_cache(maxsize=4096)
 def recognise(header: str) -> Heading | None:
     """The analyte that a header names. Any word that is not understood, as in "Sr SD", makes it something else.
 
@@ -77,117 +92,102 @@ def recognise(header: str) -> Heading | None:
     >>> recognise("Sr error"), recognise("Δ13C"), recognise("p_value")
     (None, None, None)
     """
-    text = folded(header)
-    if re.fullmatch(r"[pf][ .-]?(value|ratio)s?", text):
-        return None
-    if percent := re.fullmatch(r"(?:wt ?)?% ?([a-z]\w*)", text):
-        text = f"{percent[1]} %"
-    text = re.sub(rf"^(non[ .-]?ex\w*\.?|nitrated) ({_DELTA}(?:2 ?h|d))", r"\2 \1", text)
-    # A material may come first, as in "Wood δ13C".
-    material, rest = split_material(text)
-    leads = bool(material) and text.endswith(rest)
-    heading = _isotope(rest.strip(" -.:") if leads else text) or _element(rest.strip(" -.:") if leads else text)
-    if heading is None:
-        return None
-    if re.search("[Δ∆]", header) and heading.name in _CAPITAL_DELTAS and not heading.unit.startswith("‰ "):
-        return None
-    return replace(heading, material=material) if leads else heading
+    heading = closest(header)
+    return None if heading is None or heading.unexplained or is_capital_delta(header) else heading
 
 
-def mentioned(header: str) -> set[str]:
-    """The analytes that any word of a header names, whatever else it says.
+def guess(header: str) -> Heading | None:
+    """The analyte that a header may give, though it has words that are not understood.
 
-    >>> sorted(mentioned("Gehalt Sr [mg/kg]")), sorted(mentioned("18O/16O roh"))
-    (['Sr'], ['d18O'])
+    >>> guess("Gehalt Sr [mg/kg]").name, guess("18O/16O roh").name, guess("Sr in soil"), guess("Ca/Sr")
+    ('Sr', 'd18O', None, None)
     """
-    text = unicodedata.normalize("NFKC", header)
-    # "Oxygen-18" is O-18.
-    text = re.sub(r"(?i)[a-z]{6,}(?=[ -]?\d)", lambda name: _SYMBOLS.get(name[0].lower(), name[0]), text)
-    found = set()
-    for mass, symbol in (re.findall(r"\d+|\D+", isotope) for isotope in _LIGHT_ISOTOPES.split()):
-        if re.search(rf"(?<!\d){mass} ?{symbol}|(?<![a-ce-z]){symbol}[ -]?{mass}(?!\d)", text.lower()):
-            found.add(f"d{mass}{symbol.upper()}")
-    if "d2H" in found or re.search(r"(?i)deuterium|\bD/H|\b[dδ]D", text):
-        found |= {"d2H", "d2Hnit"}
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?i)[mµμunp]?g ?[/_ ] ?k?g", "", text))
-    # Short words such as "in" and "as" are symbols only when they are written like one.
-    written = [word for word in words if len(word) > 2 or word == word.capitalize() or word == words[0]]
-    elements = {_SUBSTANCES[word.lower()] for word in written if word.lower() in _SUBSTANCES}
-    return found | {name for name in elements if not (found and len(name) == 1)}
+    heading = closest(header)
+    if heading is None or (len(heading.name) == 1 and heading.unexplained and heading.unit not in MASS_FRACTIONS):
+        return None
+    others = [word for word in heading.unexplained if word != _NO_DELTA]
+    is_compound = any("/" in word or (word not in ("in", "as") and recognise(word)) for word in others)
+    if is_compound or phrases("not_the_value").found_in(" ".join(others)):
+        return None
+    return replace(heading, name=_LIGHT_RATIOS.get(heading.name, heading.name))
 
 
-def _isotope(text: str) -> Heading | None:
-    """A δ value or an isotope ratio."""
-    for name, rest in _isotope_readings(text):
-        material, rest = split_material(rest)
-        if name == "d2H" and (marked := re.search(rf"(?<![a-z])(?:{_NON_EXCHANGEABLE})(?![a-z\d])", rest)):
-            name, material, rest = "d2Hnit", "", rest[: marked.start()] + rest[marked.end() :]
-        unit = read_unit(rest)
-        has_delta = not name.startswith("d") or re.match(_DELTA, text)
-        # Without its δ, 34S is a δ value only if it is in ‰.
-        if unit is not None and (has_delta or unit.startswith("‰")):
-            return None if unit in MASS_FRACTIONS and unit != "%" else Heading(name, unit, material)
-    return None
+def is_capital_delta(header: str) -> bool:
+    """Whether a header like Δ13C names another quantity than the δ value. With a scale such as VPDB, it does not."""
+    heading = closest(header) if "Δ" in header or "∆" in header else None
+    return heading is not None and heading.name in _CAPITAL_DELTAS and not heading.unit.startswith("‰ ")
 
 
-def _isotope_readings(text: str) -> Iterator[tuple[str, str]]:
-    """Each δ value or ratio that the text could start with, and the text after it."""
-    ends = rf"(?=\b|v?smow|v?pdb|v?cdt|air|wood|bulk|cel|(?:{_NON_EXCHANGEABLE})\b)"
-    if match := re.match(rf"{_DELTA}(?:d|2 ?h)(?:/1?h)?{ends}", text):
-        yield "d2H", text[match.end() :]
-    for pattern in (
-        rf"(?P<mass>\d{{1,3}})(?:/\d+)?[ -]?(?P<symbol>[a-z]{{1,2}}?)(?:[/.]\d+(?P=symbol))?{ends}",
-        rf"(?P<symbol>[a-z]{{1,2}})[ -]?(?P<mass>\d{{1,3}}){ends}",
-    ):
-        for match in (re.match(_DELTA + pattern, text), re.match(pattern, text)):
-            if match and _is_nuclide(match["mass"], match["symbol"]):
-                yield f"d{match['mass']}{_SYMBOLS[match['symbol']]}", text[match.end() :]
-    for pattern in (
-        r"(?P<top>\d+) ?(?P<symbol>[a-z]+) ?[/: .-]? ?(?P<bottom>\d+) ?(?P=symbol)\b",
-        r"(?P<symbol>[a-z]+) ?(?P<top>\d+) ?[/: .-] ?(?P=symbol)? ?(?P<bottom>\d+)\b",
-        r"(?P<top>\d+)/(?P<bottom>\d+) ?(?P<symbol>[a-z]+)\b",
-    ):
-        match = re.match(pattern, text)
-        if match and _is_nuclide(match["top"], match["symbol"]) and _is_nuclide(match["bottom"], match["symbol"]):
-            symbol = _SYMBOLS[match["symbol"]]
-            yield f"{match['top']}{symbol}/{match['bottom']}{symbol}", text[match.end() :]
+@lru_cache(maxsize=4096)
+def closest(header: str) -> Heading | None:
+    """Of the analytes that some part of a header names, the one that leaves the fewest words unexplained."""
+    written = _SHORT_WORD.sub(lambda word: word[0].translate(_CYRILLIC_TWINS), unicodedata.normalize("NFKC", header))
+    text = folded(written)
+    if len(text) > 200 or text in phrases("statistic"):
+        return None
+    readings = [*_isotopes(text), *_elements(text, _WORD.findall(written))]
+    return min(readings, key=lambda heading: len(heading.unexplained), default=None)
 
 
-def _element(text: str) -> Heading | None:
-    """An element or an oxide."""
-    for name, rest, has_mass in _element_readings(text):
-        material, rest = split_material(rest)
+def _isotopes(text: str) -> Iterator[Heading]:
+    """Each δ value or isotope ratio in a header."""
+    if match := _DEUTERIUM.search(text):
+        yield _isotope("d2H", match, True)
+    for match in (match for pattern in _RATIOS for match in re.finditer(pattern, text)):
+        if _is_nuclide(match["top"], match["symbol"]) and _is_nuclide(match["bottom"], match["symbol"]):
+            symbol = _SUBSTANCES[match["symbol"]]
+            if not (heading := _isotope(f"{match['top']}{symbol}/{match['bottom']}{symbol}", match, True)).unit:
+                yield heading
+    for match in (match for pattern in _DELTAS for match in re.finditer(pattern, text)):
+        if _is_nuclide(match["mass"], match["symbol"]):
+            name = f"d{match['mass']}{_SUBSTANCES[match['symbol']]}"
+            heading = _isotope(name, match, bool(match["delta"]))
+            if _NO_DELTA not in heading.unexplained or name in _LIGHT_RATIOS.values():
+                yield heading
+
+
+def _isotope(name: str, match: re.Match[str], has_delta: bool) -> Heading:
+    rest, marked = f"{match.string[match.end() :]} {match.string[: match.start()]}", 0
+    if name == "d2H":
+        rest, marked = re.subn(rf"(?<![a-z])(?:{_NON_EXCHANGEABLE})(?![a-z\d])", " ", rest)
+    material, rest = split_material(rest)
+    unit, others = split_unit(rest)
+    # Without its δ, 34S is a δ value only if it is in ‰.
+    if not (has_delta or unit.startswith("‰")):
+        others += (_NO_DELTA,)
+    if unit in MASS_FRACTIONS and unit != "%":
+        others += (unit,)
+    return Heading("d2Hnit", unit, unexplained=others) if marked else Heading(name, unit, material, False, others)
+
+
+def _elements(text: str, as_written: list[str]) -> Iterator[Heading]:
+    """Each element or oxide in a header."""
+    found = [(match, match[0], False) for match in _WORD.finditer(text) if match[0] in _SUBSTANCES]
+    for match in (match for pattern in _MASSES for match in re.finditer(pattern, text)):
+        mass, symbol = match["mass"], match["symbol"]
+        if _is_nuclide(mass, symbol) and (len(symbol) == 2 or mass + symbol in _ONE_LETTER_ISOTOPES):
+            found.append((match, symbol, True))
+    for match, word, has_mass in found:
+        name = _SUBSTANCES[word]
+        material, rest = split_material(f"{text[: match.start()]} {text[match.end() :]}")
         # After a mass, STD is the mode without a gas. Anywhere else it is a standard deviation.
-        channel = rf"{_CHANNEL}|[(\[] ?(?:[st]q-)?std ?[)\]]" if has_mass else _CHANNEL
-        rest, channels = re.subn(channel, " ", rest)
-        if (unit := read_unit(rest)) is not None:
-            return Heading(name, unit, material, has_mass or channels > 0)
-    return None
+        rest, channels = re.subn(rf"{_CHANNEL}|[(\[] ?(?:[st]q-)?std ?[)\]]" if has_mass else _CHANNEL, " ", rest)
+        unit, others = split_unit(rest)
+        # A certificate gives both the name and the symbol, as in "Strontium (Sr)".
+        others = tuple(other for other in others if _SUBSTANCES.get(other.strip("-")) != name)
+        if phrases("of_isotopes").found_in(rest):
+            is_ratio = name == "Sr" and not unit and ("isotop" in rest or "同位素" in rest)
+            name, others = (STRONTIUM_RATIO, others) if is_ratio else (name, (*others, "ratio"))
+        # Further into a header, the letters of a symbol are more often a word, a grade or a part of a unit.
+        if text[: match.start()].strip("[( ") and word == name.lower() and not has_mass:
+            is_plain = not others and (unit or material or len(word) > 1)
+            if name == "In" or not (is_plain or (others and name in as_written)):
+                continue
+        yield Heading(name, unit, material, has_mass or channels > 0, others)
 
 
-def _element_readings(text: str) -> Iterator[tuple[str, str, bool]]:
-    """Each substance that the text could start with, the text after it, and whether a mass came with it."""
-    # A certificate gives both the name and the symbol: "Strontium (Sr)" or "Sr - Strontium".
-    both = re.match(r"([a-z]+)[ (\[,-]+([a-z]+)\b[)\]]?", text)
-    if both and both[1] != both[2] and _SYMBOLS.get(both[1], "") == _SYMBOLS.get(both[2]):
-        yield _SYMBOLS[both[1]], text[both.end() :], False
-    if (match := re.match(r"[a-z][a-z\d]*", text)) and match[0] in _SUBSTANCES:
-        yield _SUBSTANCES[match[0]], text[match.end() :], False
-    # A mass spectrometer's export names the isotope by which it measured an element: 88Sr, Sr88 or 31 -> 47 P.
-    for pattern in (
-        r"[\[x]?(?P<mass>\d+)\]?(?: ?-> ?\d+)? ?(?P<symbol>[a-z]{1,2})\b",
-        r"(?P<symbol>[a-z]{1,2})[ .-]?(?P<mass>\d+)\b",
-    ):
-        if not (match := re.match(pattern, text)) or not _is_nuclide(match["mass"], match["symbol"]):
-            continue
-        if len(match["symbol"]) == 2 or match["mass"] + match["symbol"] in _ONE_LETTER_ISOTOPES.split():
-            yield _SYMBOLS[match["symbol"]], text[match.end() :], True
-
-
-def _is_nuclide(mass: str, symbol: str) -> bool:
+def _is_nuclide(mass: str, element: str) -> bool:
     """Whether an element could have this mass, which keeps d1c and B1/2 from being isotopes."""
-    if symbol not in _SYMBOLS or len(mass) > 3:
-        return False
     # The list skips some elements, so an element's place in it is a little under its atomic number.
-    place = list(dict.fromkeys(_SYMBOLS.values())).index(_SYMBOLS[symbol]) + 1
-    return 2 * place - 1 <= int(mass) <= 3 * place + 3
+    place = _PLACES.get(_SUBSTANCES.get(element, "").lower())
+    return place is not None and len(mass) <= 3 and 2 * place - 1 <= int(mass) <= 3 * place + 3

@@ -2,21 +2,10 @@
 
 import re
 
-from timbercube.inputs.units import folded
+from timbercube.inputs.vocabulary import folded, key_of, phrases
 
 WHOLE_WOOD = "whole wood"
-_IN_HEADERS = {
-    "holocellulose": r"holo[ -]?cell?ulose",
-    "cellulose": r"(?:(?:alpha|α|a)[ -]?)?(?:[cz]ell?ulos[ea]|cell?\b\.?)(?: extract(?:ed)?)?",
-    "lignin": r"lignine?",
-    WHOLE_WOOD: r"(?:(?:whole|bulk|raw|solid|total|heart|sap)[ -]?)?wood|bulk|whole|holz|bois|madeira|madera",
-}
-EXTRACTS = tuple(name for name in _IN_HEADERS if name != WHOLE_WOOD)
-# A cell may also name the thing that the wood came as.
-_PRODUCTS = r"\b(timber|lumber|veneer|plywood|board|plank|log|core|sawdust|shaving|flooring)s?\b"
-# Treatment changes the isotopes, so these are materials of their own.
-_ALTERED = r"nitr|char|burn|extract|treated|pulp|paper|bark|resin"
-_NOT_STATED = ("na", "n/a", "n.a.", "nan", "none", "null", "unknown", "-", "?")
+EXTRACTS = ("holocellulose", "cellulose", "lignin")
 
 
 def split_material(text: str) -> tuple[str, str]:
@@ -25,8 +14,9 @@ def split_material(text: str) -> tuple[str, str]:
     >>> split_material("alpha-cellulose (‰)")
     ('cellulose', ' (‰)')
     """
-    for name, pattern in _IN_HEADERS.items():
-        if match := re.search(rf"(?<![^\W\d])(?:{pattern})(?![^\W\d])", text):
+    for name in (*EXTRACTS, WHOLE_WOOD):
+        listed = phrases(name.replace(" ", "_"))
+        if listed.found_in(text) and (match := re.search(rf"(?<![^\W\d]){listed.pattern}(?![^\W\d])", text)):
             return name, text[: match.start()] + text[match.end() :]
     return "", text
 
@@ -41,6 +31,6 @@ def canonical_material(cell: str) -> str:
     name, rest = split_material(text)
     if name in EXTRACTS and "nitr" not in rest:
         return name
-    if (name or re.search(_PRODUCTS, text)) and not re.search(_ALTERED, text):
+    if (name or phrases("product").found_in(text)) and not phrases("altered").found_in(text):
         return WHOLE_WOOD
-    return "" if text in _NOT_STATED else text
+    return "" if key_of(text) in ("", "unknown") or text in phrases("not_stated") else text

@@ -1,10 +1,15 @@
-"""Positions written out in one cell: a pair such as 56°55'50"N 25°29'16"E, or the corners of an outline."""
+"""Coordinates in headers, and in one cell: a pair such as 56°55'50"N 25°29'16"E, or the corners of an outline."""
 
 import re
+from functools import lru_cache
 
 from timbercube.inputs.degrees import to_degrees
+from timbercube.inputs.vocabulary import phrases, words_of
 
 LAT_FIRST, LON_FIRST = "lat lon", "lon lat"
+# Words that headers run into others, and the names of coordinate systems.
+_GLUED = re.compile(r"(?i)longitude|latitude|gps|wgs|coordinates?|coords?|^(long?|lng|lat)(?=dd|deg|dec|[en]$)")
+_SYSTEM = re.compile(r"\b(epsg \d+|utm (zone )?\d+( [a-z]\b)?)")
 # Coordinates that say which is which, and the links of maps and phones, which have the latitude first.
 _VALUE = r"""["']?\s*[:=]?\s*["']?(-?\d+(?:\.\d+)?)"""
 _LATITUDE, _LONGITUDE = rf"\blat(?:itude)?{_VALUE}", rf"\b(?:lon|lng|long|longitude){_VALUE}"
@@ -19,6 +24,23 @@ _NO_ORDER = (
 _MAX_SPAN_DEGREES = 5
 # A comma may also part two whole degrees. But those have few digits, and an outline has at least three such pairs.
 _DECIMAL_COMMAS = r"\d,\d{3}|^\D*\d+,\d+\D+\d+,\d+\D*$"
+
+
+@lru_cache(maxsize=4096)
+def axis_of(header: str) -> tuple[str, str] | None:
+    """The one axis that a header names, which is "lon", "lat", "x" or "y", and its other words apart from units.
+
+    >>> axis_of("GPSLAT"), axis_of("Längengrad (°)"), axis_of("Easting (UTM 35N)"), axis_of("lat/long")
+    (('lat', 'gps'), ('lon', ''), ('x', ''), None)
+    """
+    spaced = _SYSTEM.sub(" ", " ".join(words_of(_GLUED.sub(r" \g<0> ", header))) + " ")
+    axes = [axis for axis in ("lon", "lat", "x", "y") if phrases(axis).found_in(spaced)]
+    if not axes or {"lon", "lat"} <= set(axes) or {"x", "y"} <= set(axes):
+        return None
+    words = spaced.split()
+    for name in (*axes, "degrees"):
+        words = phrases(name).without(words)
+    return axes[0], " ".join(words)
 
 
 def stated_order(header: str) -> str:

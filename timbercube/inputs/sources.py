@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from timbercube.inputs.plots import fetch_plots
-from timbercube.inputs.sheets import TABLE_SUFFIXES
+from timbercube.inputs.tables import TABLE_SUFFIXES
 from timbercube.locations import Location
 from timbercube.storage import InputFile, checksums, fetch
 

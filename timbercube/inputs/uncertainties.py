@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from timbercube.inputs.units import folded, read_unit
+from timbercube.inputs.units import read_unit
+from timbercube.inputs.vocabulary import folded
 
 _ONE_DEVIATION = r"r?sd|cv|st(?:d|andard)?\.? ?(?:dev(?:iation)?|err(?:or)?|unc(?:ertainty)?)|std|sem?|sigma|[σς]"
 _UNCERTAINTY = r"±|\+/?-|err(?:or)?|unc(?:ert(?:ainty)?)?|(?:mess)?unsicherheit|incertitude|precision|u(?=\W*k ?=)"

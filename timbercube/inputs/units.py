@@ -1,46 +1,62 @@
 """The units of analytes: how labs spell them, and how one becomes another."""
 
 import re
-import unicodedata
 from functools import lru_cache
+
+from timbercube.inputs.vocabulary import HAN, VOCABULARY, folded, phrases
 
 # Powers of ten, relative to mg/kg.
 MASS_FRACTIONS = {"%": 4, "g/kg": 3, "mg/g": 3, "mg/kg": 0, "ppm": 0, "µg/g": 0, "g/t": 0}
 MASS_FRACTIONS |= {"µg/kg": -3, "ng/g": -3, "ppb": -3, "ng/kg": -6, "pg/g": -6, "g/100g": 4, "mg/100g": 1}
 _SCALES = {"smow": "VSMOW", "pdb": "VPDB", "cdt": "VCDT", "air": "AIR"}
-_OTHER_UNITS = {"‰", "cps", "kcps", "counts", "intensity", "a.u."}
-_SPELLINGS = [
-    (r"[μµ]|\?(?=g ?/)|\bmc(?=g)|\bu(?=g|mol)", "µ"),
-    (r"per ?mill?e?|promille|\b[o0]/[o0]{2}|%o\b|%0|\bmur\b", " ‰ "),
-    (r"\b(wt|weight|mass)\.?[ -]*(%|pct|percent)|% *(wt|w/w|m/m)\b|\b(percent|pct)\b", " % "),
-    (r"\b([mµnp]?g|[mµ]?mol)(?: */ *| per |[ .·*]?)(kg|g|l)(?: ?\^?[-−]1)?\b", r" \1/\2 "),
-    (r"\bcounts(/| per )s(ec|econd)?\b", "cps"),
-    # VSMOW2 and SLAP2 replaced the used-up standards, and define the same scale.
-    (r"\bv[ -]?(?=smow|pdb|cdt)|(?<=smow)(?:[ -]?2)?(?:[ /-]*slap ?2?)?|(?<=pdb)[ /-]*lsvec|(?<=air)[ -]*n2", ""),
-]
-# Words that say nothing of the unit.
-_FILLER = """vs vs. in of conc conc. concentration concentrations content total tot mean avg average value values result
-results ratio ratios dw d.w. dm ts tm dry weight wt matter basis normalised normalized corrected corr corr. calibrated
-final measured scale element elements trace isotope isotopes stable xrf pxrf icp ms oes aes icpms icp-ms icp-oes icp-aes
-irms ea-irms"""
+_OTHER_UNITS = re.compile(r"‰|k?cps|counts|intensity|a\.u|[mµnp]?(g|mol|eq|bq)/\w+")
+_OUR_SPELLING = {theirs: ours for ours, listed in VOCABULARY["spellings"].items() for theirs in listed.split(", ")}
+_SPELLINGS = re.compile(
+    rf"(?<![a-zа-я])(?:{'|'.join(map(re.escape, sorted(_OUR_SPELLING, key=len, reverse=True)))})(?![a-zа-я])"
+    r"|μg(?=k?g)|%(?:o|0)(?!\w)"
+)
+_FRACTION = re.compile(r"\b([mµnp]?g|[mµ]?mol)(?: */ *|[ .·∙*]?)(kg|g|l)(?: ?\^?[-−–]1)?\b")
+# VSMOW2 and SLAP2 replaced the used-up standards, and define the same scale.
+_SCALE_VARIANTS = re.compile(
+    r"\bv[ .-]?(?=smow|pdb|cdt)|(?<=smow)(?:[ -]?2)?(?:[ /-]*slap ?2?)?|(?<=pdb)[ /-]*lsvec|(?<=air)[ .-]*n2"
+)
+_AMOUNT = re.compile(r"(?<![\w.,-])[\d.,]*\d ?(%|pp[bm]|\S{1,3}/\S+)")
+_WORD = re.compile(rf"[‰%{HAN}]|[^\s()\[\]{{}},;:，‰%{HAN}]+")
 
 
 @lru_cache(maxsize=4096)
+def split_unit(text: str) -> tuple[str, tuple[str, ...]]:
+    """The unit in a text, in our spelling or "", and the words that it leaves unexplained.
+
+    >>> split_unit("ppm (parts per million)"), split_unit("RSD, мг/кг")
+    (('ppm', ()), ('mg/kg', ('rsd',)))
+    """
+    unit, others = "", []
+    for word in _spelled(text):
+        found = f"‰ {_SCALES[word]}" if word in _SCALES else word
+        if (
+            not (word in _SCALES or word in MASS_FRACTIONS or _OTHER_UNITS.fullmatch(word))
+            or conversion(found, unit) != 1
+        ):
+            others.append(word)
+        elif unit in ("", "‰"):
+            unit = found
+    return unit, tuple(phrases("filler").without(others))
+
+
 def read_unit(text: str) -> str | None:
     """A unit in our spelling; "" if the text states none, and None if it says something else.
 
     >>> read_unit("ug g-1 dry weight"), read_unit("per mil vs. VSMOW2"), read_unit("Conc."), read_unit("RSD")
     ('µg/g', '‰ VSMOW', '', None)
     """
-    words = [word for word in _spelled(text) if word.strip("-/.|") and word not in _FILLER.split()]
-    scales = [_SCALES[word] for word in words if word in _SCALES]
-    units = list(dict.fromkeys(word for word in words if word not in _SCALES))
-    if scales:
-        return f"‰ {scales[0]}" if units in ([], ["‰"]) else None
-    if len(units) != 1:
-        return None if units else ""
-    known = units[0] in MASS_FRACTIONS or units[0] in _OTHER_UNITS
-    return units[0] if known or re.fullmatch(r"[mµnp]?(g|mol|eq|bq)/\w+", units[0]) else None
+    unit, others = split_unit(text)
+    # A bracket after a unit may explain it, in any language.
+    stem, _, gloss = text.partition("(")
+    is_explained = split_unit(stem) == (unit, ()) and gloss.replace(")", "").replace(" ", "").isalpha()
+    if others and unit and is_explained and len(others) > 1 and not phrases("other_basis").found_in(gloss):
+        return unit
+    return None if others else unit
 
 
 def units_mentioned(sentence: str) -> list[str]:
@@ -49,17 +65,15 @@ def units_mentioned(sentence: str) -> list[str]:
     >>> units_mentioned("Results in ug/kg, after digestion in 2% acid")
     ['µg/kg']
     """
-    without_amounts = re.sub(r"(?<![\w.,-])[\d.,]*\d ?(%|pp[bm]|\S{1,3}/\S+)", "", sentence)
-    words = [word.strip(".*=") for word in _spelled(without_amounts)]
-    return [word for word in words if word in MASS_FRACTIONS or re.fullmatch(r"k?cps|[mµn]g/m?l", word)]
+    words = [word.strip(".*=") for word in _spelled(_AMOUNT.sub("", sentence))]
+    return [word for word in words if word in (*MASS_FRACTIONS, "cps", "kcps") or word.endswith(("g/l", "g/ml"))]
 
 
 def _spelled(text: str) -> list[str]:
     """A text's words, with each unit in our spelling."""
-    text = re.sub(r"[()\[\]{},;:]", " ", folded(text))
-    for pattern, spelling in _SPELLINGS:
-        text = re.sub(pattern, spelling, text)
-    return text.replace("‰", " ‰ ").split()
+    text = _SPELLINGS.sub(lambda found: _OUR_SPELLING[found[0]], folded(text))
+    text = _SCALE_VARIANTS.sub("", _FRACTION.sub(r" \1/\2 ", text))
+    return [word.strip(".") or word for word in _WORD.findall(text) if word.strip("-–/.|*")]
 
 
 def stated_unit(cell: str) -> str:
@@ -86,8 +100,3 @@ def one_unit(units: list[str]) -> str:
     if all(conversion(unit, units[0]) == 1 for unit in units):
         return units[0] if units else ""
     return " or ".join(dict.fromkeys(units))
-
-
-def folded(text: str) -> str:
-    """Lower case, with superscripts as digits and underscores as spaces."""
-    return " ".join(unicodedata.normalize("NFKC", text).lower().replace("_", " ").split())

@@ -12,8 +12,8 @@ from timbercube.atlas import Atlas
 from timbercube.execution.workers import Step, Workers
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import LabTable, independent_groups, stream_samples
-from timbercube.inputs.sheets import check_size
 from timbercube.inputs.sources import Gathered
+from timbercube.inputs.tables import check_size
 from timbercube.runs.large_tables import LargeTable
 from timbercube.samples.certificates import fingerprints
 from timbercube.samples.scales import map_materials

@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse
 from timbercube.cube.footprints import unwrapped_shapes
 from timbercube.cube.grid import Bounds
 from timbercube.inputs.regions import countries
-from timbercube.inputs.sheets import TABLE_SUFFIXES
+from timbercube.inputs.tables import TABLE_SUFFIXES
 from timbercube.reports.outline_map import label_spot
 from timbercube.reports.plain_words import FOREST_CAVEAT
 from timbercube.tiles.factory import carried_query

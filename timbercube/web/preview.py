@@ -9,9 +9,8 @@ from pydantic import BaseModel, Field
 
 from timbercube.cube.reading import Cube
 from timbercube.errors import InputError
-from timbercube.inputs.columns import IGNORE, ColumnMap, read_columns
-from timbercube.inputs.lab.preview import ROLES, preview_columns
-from timbercube.inputs.lab.roles import MANIFEST_ROLES
+from timbercube.inputs.columns import ColumnMap, read_columns
+from timbercube.inputs.lab.preview import meanings, preview_tables
 from timbercube.inputs.sources import gather_manifest, gather_table
 from timbercube.inputs.statements import is_statement
 from timbercube.reports.plain_words import counted
@@ -68,7 +67,7 @@ class BatchReading(BaseModel):
 
 def preview(inputs: dict[str, Any], cube: Cube, run_job: Callable[[], Run]) -> BatchReading:
     """Files that cannot be used still get their columns listed, since a column's meaning may be what is wrong."""
-    reading = BatchReading(meanings=list(dict.fromkeys([*ROLES, *MANIFEST_ROLES, *cube.analytes, IGNORE])))
+    reading = BatchReading(meanings=meanings(cube.analytes))
     reading.analytes = cube.analytes
     try:
         columns = read_columns(inputs.get("columns"))
@@ -86,12 +85,17 @@ def preview(inputs: dict[str, Any], cube: Cube, run_job: Callable[[], Run]) -> B
 
 
 def _list_columns(reading: BatchReading, file: InputFile, analytes: list[str], columns: ColumnMap) -> None:
-    tables: dict[str, list[ColumnReading]] = {}
-    for each in [] if is_statement(file.path) else preview_columns(file, analytes, columns):
-        column = ColumnReading(header=each.header, meaning=each.read_as or None, examples=list(each.cells))
-        tables.setdefault(each.table, []).append(column)
-        reading.problems += [each.doubt] if each.doubt else []
-    reading.tables += [TableReading(file=name, columns=listed) for name, listed in tables.items()]
+    for table in [] if is_statement(file.path) else preview_tables(file, analytes, columns):
+        listed = [
+            ColumnReading(
+                header=each.header, meaning=each.read_as or None, unit=each.unit, guess=each.guess, examples=each.cells
+            )
+            for each in table.columns
+        ]
+        reading.tables.append(
+            TableReading(file=table.name, key=table.key, read_as=table.read_as, why=table.why, columns=listed)
+        )
+        reading.problems += [each.doubt for each in table.columns if each.doubt]
 
 
 def _describe(reading: BatchReading, run: Run) -> None:

@@ -3,9 +3,8 @@
 import re
 import shutil
 import sys
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,9 +14,8 @@ from starlette.datastructures import FormData, UploadFile
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inputs.columns import ColumnMap, read_columns
-from timbercube.inputs.lab.headers import is_known
-from timbercube.inputs.sheets import read_batches
 from timbercube.inputs.sources import gather_manifest, gather_table
+from timbercube.inputs.tables import count_rows
 from timbercube.locations import without_devices
 from timbercube.storage import InputFile
 from timbercube.web.store import JSON_INPUT
@@ -104,11 +102,7 @@ def check_rows(upload: Upload, analytes: list[str]) -> None:
         rows = 0
         for file in (file for path in upload.files.get(name, ()) for file in _gather(name, path)):
             # The job says what is wrong with a file that cannot be read, and knows whether it can go on without it.
-            with suppress(InputError):
-                for batch in read_batches(file, partial(is_known, wanted=tuple(analytes))):
-                    if (rows := rows + len(batch)) > MAX_SAMPLES:
-                        break
-            if rows > MAX_SAMPLES:
+            if (rows := rows + count_rows(file, MAX_SAMPLES)) > MAX_SAMPLES:
                 raise LimitError(f"{file.name} is past the limit of {MAX_SAMPLES:,} rows. Use the command line.")
 
 

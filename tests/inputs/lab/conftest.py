@@ -6,7 +6,7 @@ import pytest
 
 from timbercube.inputs.columns import read_columns
 from timbercube.inputs.lab.reading import read_reference, read_samples
-from timbercube.inputs.sheets import TABLE_SUFFIXES
+from timbercube.inputs.tables import TABLE_SUFFIXES
 from timbercube.storage import fetch
 
 

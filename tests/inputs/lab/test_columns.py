@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from timbercube.errors import InputError
 from timbercube.inputs.columns import read_columns
-from timbercube.inputs.lab.preview import preview_columns
+from timbercube.inputs.lab.preview import preview_tables
 from timbercube.inputs.lab.reading import read_bridge
 
 OWN = "Nummer,Container,Gehalt Sr,Sauerstoff,Sr\na,C1,0.5,24,99\n"
@@ -42,7 +42,7 @@ def test_columns_also_name_the_analytes_of_a_long_table(samples):
 @pytest.mark.parametrize(
     ("frame", "cause"),
     [
-        ({"a": ["x"], "b": ["y"]}, "needs the columns header and means"),
+        ({"a": ["x"], "b": ["y"]}, "no column gives header or means"),
         ({"header": ["x", "x"], "means": ["Sr", "Ca"]}, "two meanings"),
     ],
 )
@@ -120,5 +120,10 @@ def test_a_bridge_keeps_a_row_for_each_way_of_measuring(files):
 
 def test_a_preview_shows_a_sheet_that_would_be_refused(files):
     (file,) = files("Container,Gehalt Sr,claim\nC1,5,PL\n")
-    found = [(each.header, each.read_as, each.cells, bool(each.doubt)) for each in preview_columns(file, ["Sr"])]
-    assert found == [("Container", "", ["C1"], True), ("Gehalt Sr", "", ["5"], True), ("claim", "claim", ["PL"], False)]
+    (table,) = preview_tables(file, ["Sr"])
+    found = [(each.header, each.read_as, each.cells, each.guess) for each in table.columns]
+    assert found == [
+        ("Container", "", ["C1"], "shipment_id"),
+        ("Gehalt Sr", "", ["5"], "Sr"),
+        ("claim", "claim", ["PL"], ""),
+    ]

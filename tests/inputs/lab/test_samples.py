@@ -5,9 +5,8 @@ from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 from timbercube.errors import InputError
-from timbercube.inputs import sheets
-from timbercube.inputs.lab import parts
 from timbercube.inputs.lab.reading import read_samples
+from timbercube.inputs.tables import stage, text_files
 
 CLEAN = "sample_id,genus,claim,d18O,Sr\n007,Betula,NA,24.5,1520.5\n8,Pinus,P1;P2,-3.25,12\n"
 
@@ -151,7 +150,7 @@ def test_a_row_without_an_id_is_named_after_its_place(samples):
     ("content", "cause"),
     [
         ("sample_id,Ca\na,1\n", "no column gives any analyte.*Its headers are: sample_id, Ca"),
-        ("Piece,Analyte,Result\na,Sr,1\nb,Sr,2\n", "each measurement needs sample_id"),
+        ("Piece,Analyte,Result\na,Sr,1\nb,Sr,2\n", "each measurement, but no column gives sample_id"),
         ("sample_id,Sr\n", "no rows"),
         ("sample_id,Sample ID,Sr\na,b,1\n", "columns 1 and 2 are both sample_id"),
     ],
@@ -198,8 +197,8 @@ def test_a_data_frame_is_read_and_left_unchanged():
 
 
 def test_a_sheet_read_in_many_batches_matches_pandas(samples, monkeypatch):
-    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 2000)
-    monkeypatch.setattr(parts, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(text_files, "BATCH_CHARACTERS", 2000)
+    monkeypatch.setattr(stage, "_LARGE_BYTES", 0)
     frame = pd.DataFrame(np.random.default_rng(0).lognormal(size=(900, 2)), columns=["d18O", "Sr"])
     frame.loc[::7, "Sr"] = nan
     table = samples(frame.to_csv(sep=";", decimal=",", na_rep="n.d.", index_label="sample_id"))

@@ -3,7 +3,7 @@ from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 from timbercube.errors import InputError
-from timbercube.inputs import sheets
+from timbercube.inputs.tables import text_files
 
 FORMS = {
     "long": "Sample ID,Claim,Analyte,Result,Unit\na,SE,d18O,24.5,‰\nb,CA,Sr,0.0012,%\na,SE,Sr,<5,ppm\nb,CA,d18O,22,‰\n",
@@ -101,7 +101,7 @@ def test_a_forgotten_id_among_merged_cells_gives_no_result_to_the_sample_above(s
 
 
 def test_a_long_table_read_in_many_batches_is_the_same(samples, monkeypatch):
-    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 50)
+    monkeypatch.setattr(text_files, "BATCH_CHARACTERS", 50)
     assert_is_clean(samples(FORMS["long"]))
 
 

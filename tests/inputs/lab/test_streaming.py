@@ -1,10 +1,9 @@
-import duckdb
 import numpy as np
 import pyarrow as pa
 
-from timbercube.inputs import sheets
-from timbercube.inputs.lab import LabTable, groups, independent_groups, reading, stream_samples
+from timbercube.inputs.lab import groups, independent_groups, reading, stream_samples
 from timbercube.inputs.lab.reading import read_samples
+from timbercube.inputs.tables import text_files
 
 
 def _sheet(start, stop):
@@ -13,7 +12,7 @@ def _sheet(start, stop):
 
 def test_streamed_tables_are_small_and_hold_every_row_in_order(files, monkeypatch):
     monkeypatch.setattr(reading, "STREAMED_ROWS", 50)
-    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 150)
+    monkeypatch.setattr(text_files, "BATCH_CHARACTERS", 150)
     tables = list(stream_samples(files({"a.csv": _sheet(1, 200), "b.csv": _sheet(200, 300)}), ["Sr"], {}))
     assert max(map(len, tables)) <= 50
     assert np.concatenate([table.values[:, 0] for table in tables]).tolist() == list(range(1, 300))
@@ -22,32 +21,13 @@ def test_streamed_tables_are_small_and_hold_every_row_in_order(files, monkeypatc
 
 def test_a_manifest_of_shipments_is_joined_to_a_stream_as_to_the_whole(files, monkeypatch):
     monkeypatch.setattr(reading, "STREAMED_ROWS", 10)
-    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 50)
+    monkeypatch.setattr(text_files, "BATCH_CHARACTERS", 50)
     source = files("id,shipment,Sr\n" + "".join(f"s{n},S{n % 20},1\n" for n in range(60)))
     manifest = files("shipment,claim,volume\n" + "".join(f"S{n},P{n},{n}\n" for n in range(21)))
     rows = pa.concat_tables(table.rows for table in stream_samples(source, ["Sr"], {}, manifest))
     assert rows["claim"].to_pylist() == [f"P{n % 20}" for n in range(60)] + ["P20"]
     assert rows["unsampled"].to_pylist() == [False] * 60 + [True]
     assert rows == read_samples(source, ["Sr"], {}, manifest).rows
-
-
-def test_flat_tables_survive_a_union_by_name_in_duckdb(files):
-    analytes = ["Co", "CO"]
-    one = read_samples(files("sample_id,Co\na,<5\n"), ["Co", "Sr"], {})
-    two = read_samples(files("sample_id,Sr\nb,7\n"), ["Co", "Sr"], {})
-    one.analytes = two.analytes = analytes
-    one.rows = one.rows.append_column("material:CO", pa.array(["cellulose"]))
-    connection = duckdb.connect()
-    connection.register("one", one.to_arrow())
-    connection.register("two", two.to_arrow())
-    joined = pa.table(connection.sql("select *, 1 as extra from (from one union all by name from two) order by 1"))
-    table = LabTable.from_arrow(joined, analytes)
-    np.testing.assert_array_equal(table.values, [[5, np.nan], [np.nan, 7]])
-    assert table.censored.tolist() == [[-1, 0], [0, 0]]
-    assert table.rows.select(["material:CO", "extra"]).to_pydict() == {
-        "material:CO": ["cellulose", ""],
-        "extra": [1, 1],
-    }
 
 
 def test_only_files_with_the_same_headers_and_no_manifest_are_read_apart(files, monkeypatch):

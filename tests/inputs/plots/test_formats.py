@@ -162,7 +162,7 @@ def test_each_wkt_row_stands_alone():
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("plot_id,owner\n1,A", "has no geometry"), ("lon,longitude,lat\n1,2,3", "mean the same")]
+    ("text", "cause"), [("plot_id,owner\n1,A", "has no geometry"), ("lon,longitude,lat\n1,2,3", "several pairs")]
 )
 def test_a_table_without_one_clear_geometry_is_refused(tmp_path, text, cause):
     (tmp_path / "plots.csv").write_text(text)

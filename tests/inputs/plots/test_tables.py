@@ -9,8 +9,8 @@ from pyproj import Transformer
 
 from tests.inputs.plots.samples import consistent, geodesic_ha, polygon, read, ring
 from timbercube.errors import InputError
-from timbercube.inputs import sheets
 from timbercube.inputs.plots import read_plots
+from timbercube.inputs.tables import files
 
 RING = ring()
 OUTLINE = shapely.Polygon(RING)
@@ -192,7 +192,7 @@ def test_rows_of_corners_become_outlines(rows):
 
 
 def test_corners_join_across_a_files_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(sheets, "BATCH_ROWS", 3)
+    monkeypatch.setattr(files, "BATCH_ROWS", 3)
     corner_rows().to_parquet(tmp_path / "corners.parquet")
     assert read(tmp_path).table.area_ha.tolist() == pytest.approx([geodesic_ha(RING)] * 2, rel=1e-4)
 
@@ -228,7 +228,7 @@ def test_a_worksheet_with_coordinates_that_is_not_read_is_an_error_row(tmp_path)
         pd.DataFrame(other).to_excel(book, sheet_name="two", index=False)
     table = read(tmp_path).table
     assert table.outcome.tolist() == ["ok", "error"]
-    assert "[two] has no geometry" in table.reason[1]
+    assert "[two]: it has no geometry" in table.reason[1]
 
 
 def test_wkt_under_a_header_that_puts_the_latitude_first_is_an_error():

@@ -16,8 +16,8 @@ from PIL import Image
 
 from timbercube.errors import InputError, LimitError, StoreError
 from timbercube.inputs.images import files
-from timbercube.inputs.images.tables import IMAGES, Source, read_table
-from timbercube.inputs.sheets import TABLE_SUFFIXES
+from timbercube.inputs.images.tables import Source, read_image_list
+from timbercube.inputs.tables import TABLE_SUFFIXES
 from timbercube.locations import public_url
 from timbercube.names import name_key
 from timbercube.storage import concurrently, filesystem, list_files, store_errors
@@ -101,7 +101,7 @@ class Listing:
 
     def _from_table(self) -> Iterator[Photo]:
         base = public_url(".") if isinstance(self.source, pd.DataFrame) else posixpath.dirname(self.name)
-        table = read_table(self.source, IMAGES).reindex(columns=["place", "fault", *IMAGES.headers], fill_value="")
+        table = read_image_list(self.source)
         for place, fault, path, label, specimen, field, camera in table.itertuples(index=False):
             field_mm = float(field.replace(",", ".")) if re.fullmatch(r"\d*[.,]?\d+", field) else math.nan
             if field and not field_mm > 0:

@@ -1,9 +1,8 @@
 """Lab tables: reference samples, samples to test, and the manifest that ties those to shipments.
 
-`reading` has the public readers. For each file, `parts` takes these steps: `shapes` and `side_tables` make one wide
-table; `table_start` says what its columns are, from `headers`, `clues` and `titles`; `margins` and `controls` drop the
-rows that are no samples; and `measurements` reads the numbers. Then `manifest` completes the samples, `unused` notes
-the columns that were passed over, and `split_samples` merges the rows of one sample.
+`reading` has the public readers. `inputs.tables` gives them tidy tables, as `kinds` asks. For each file, `parts` takes
+these steps: `side_tables` joins tables that belong together, `controls` drops the lab's own standards, and
+`measurements` reads the numbers. Then `manifest` completes the samples, and `split_samples` merges the rows of one.
 """
 
 from timbercube.inputs.lab.groups import independent_groups

@@ -1,97 +1,185 @@
 """A lab's own standards and blanks, which are measured among the samples but are not wood to be tested."""
 
 import re
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.inputs import cells
-from timbercube.inputs.lab.headers import Layout
-from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.analytes import kind
+from timbercube.inputs.tables import Sheet, Wanted
+from timbercube.inputs.tables.layout import Layout, is_control_type, is_perhaps_control_type
+from timbercube.inputs.tables.workbooks import names_controls
+from timbercube.inputs.vocabulary import phrases
 
-_BLANK = r"blank|blk|blindwert|blindprobe|leerwert|[sś]lep[aáý] (?:pr[oó]ba|vzorek)|pr[oó]ba [sś]lepa"
-# Method, preparation, reagent and fortified blanks, control samples and spikes, as labs shorten them.
-_CODES = r"mb|rb|lrb|lfb|lfm|lcsd|msd?|cal|ref|ctrl|control|kontrolle|check|blanco?|branco"
-
-_CONTROL_TYPE = (
-    r"(?i)(^|[^a-z])((qa[ /]?)?qc|[cs]rm|cc[vb]|ic[vb]|ics[ab]*|lcs|cal(ib\w*)?|drift\w*|rinse|wash|spiked?)"
-    rf"($|[^a-z])|{_BLANK}|bkgnd|calstd|isostd|dilstd"
-    r"|quality control|reference material|(check|lab|working|internal) st(andar)?d"
-)
-# As a sample's type these could also be a grade of timber, or a reference tree.
-_PERHAPS_CONTROL_TYPE = r"(?i)^(standards?|std|control|check|reference|ref)[ ._-]*\d*$"
-# These count only where other rows show that the column tells samples from controls.
-_CODED_TYPE = rf"(?i)^(surr?|surrogate|{_CODES})[ ._-]*\d*$"
-_SAMPLE_TYPE = r"(?i)^(samp|smp|sam$|unk|routine|client|field|test|wood|timber|probe|trg$|n$)"
-
-_CERTIFIED_ID = (
-    r"(?:nist|usgs|iaea|nbs|srm|crm|bcr|erm|oreas)[ _-]*(?:srm|crm|[a-z]{1,2})?[ _-]*\d|v-?smow|slap\b"
-    r"|(?:gbw|ncs ?[dz]c) ?\d"
-)
-_CONTROL_ID = (
-    r"(?:(?:method|procedural|reagent|acid|cal\w*|lab|check|working|digest\w*|field|prep\w*)[ _.-]*)?"
-    rf"(?:{_BLANK}|rinse|wash|qc|ccv|ccb|icv|icb|std|standard|crm|drift)"
-    r"(?:$|[ _-]*\d{1,2}[a-z]?$|[ _-]+[a-z]|.*pp[bm])"
-    r"|(?:cal\w*[ _.-]*)?[\d.,]+ ?pp[bm]|lcs[ _-]*\d{0,2}$|acetanilide|sul(?:f|ph)anilamide|benzoic acid"
-    r"|sucrose|caffeine|(?:[\d.,]+ ?% ?)?hno\d|milli-?q|(?:peach|apple|tomato|spinach) leaves|empty (?:tin|capsule)"
-)
-_NEVER_WOOD_ID = rf"(?i)^(nist|usgs|iaea|[cs]rm)|{_BLANK}|rinse|\d ?pp[bm]"
-# A lab may call a control so, but a supplier may also call a sample so.
-_PERHAPS_CONTROL_ID = (
-    rf"(?:{_CODES}|pb|lcs|qc|std|ipe|dummy|tune|conditioning)(?:$|[ _.-]*\d)|ema[ -]?p\d|sigma\b"
-    rf"|.*[ _-](?:{_BLANK}|spiked?|msd?|check)[ _-]*\d*$"
-)
+_CONTROLS_NAMED = 100
 # Ids that start alike and outnumber all others by this much are the sheet's own way of naming its samples.
 _OWN_SERIES = 3
 _FEW_STEMS = 200
+# One peak comes at nearly the same time in every run.
+_SAME_PEAK = 0.05
 
 
-def find_controls(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[np.ndarray, dict[int, str]]:
-    """The positions of standards and blanks, and a fault for each row that may be one.
+def _ids(pattern: str) -> str:
+    """A pattern for the start of an id, in which <name> stands for a list of the vocabulary."""
+    return "(?i)^(?:" + re.sub(r"<(\w+)>", lambda name: phrases(name[1]).pattern, pattern) + ")"
+
+
+_SURE_ID = _ids(
+    r"<certified>[ _-]*(?:srm|crm|[a-z]{1,2})?[ _-]*\d|<control_substance>(?:$|[^a-z])|(?:[\d.,]+ ?% ?)?hno\d"
+    r"|(?:<control_id_start>[ _.-]*)?<control_id>(?:$|[ _-]*\d{1,2}[a-z]?$|[ _-]+[a-z]|.*pp[bm])"
+    r"|(?:cal\w*[ _.-]*)?[\d.,]+ ?pp[bm]|lcs[ _-]*\d{0,2}$"
+)
+_PERHAPS_ID = _ids(r"<perhaps_control_id>(?:$|[ _.-]*\d)|sigma\b|.*[ _(-]<control_id_end>[ _)-]*\d*$")
+_NEVER_WOOD_ID = _ids(r"<certifier>|[cs]rm|.*(?:<blank>|rinse|\d ?pp[bm])")
+
+
+def without_controls(sheet: Sheet, layout: Layout, wanted: Wanted, listed_ids: pa.Array | None) -> Sheet:
+    """The batch without its standards and blanks, which are named in a note. A row that may be one gets a fault.
 
     A row that is only named like a control stays a sample if it has its own claim or position, or is in `listed_ids`.
     """
     controls, doubts = _by_id(sheet, layout, listed_ids)
+    doubts = _under_a_title(sheet, layout) | _by_other_cells(sheet, layout, wanted) | _by_check(sheet, layout) | doubts
     if "sample_type" in layout.roles:
-        encoded = cells.text(sheet.columns[layout.roles["sample_type"]]).dictionary_encode()
-        types, which = encoded.dictionary, encoded.indices.to_numpy()
-        sure, perhaps = cells.matches(types, _CONTROL_TYPE), cells.matches(types, _PERHAPS_CONTROL_TYPE)
-        is_sample = cells.matches(types, _SAMPLE_TYPE) & ~sure
-        if "lon" in layout.roles:
-            perhaps[:] = False
-        elif sure.any() or is_sample.any():
-            sure |= perhaps | cells.matches(types, _CODED_TYPE)
-        controls = (controls & ~is_sample[which]) | sure[which]
-        header = sheet.headers[layout.roles["sample_type"]]
-        doubts = {at: doubt for at, doubt in doubts.items() if not is_sample[which[at]]} | {
-            at: f"{header} is {types[which[at]]}, so this may be the lab's own standard. "
-            f"Remove the row, or have --columns ignore {header}."
-            for at in np.flatnonzero(perhaps[which] & ~controls).tolist()
-        }
+        controls, doubts = _by_type(sheet, layout, controls, doubts)
     if "is_control" in layout.roles:
-        controls |= cells.matches(cells.text(sheet.columns[layout.roles["is_control"]]), r"(?i)^(1|true|yes|y|x)$")
-    return np.flatnonzero(controls), doubts
+        controls |= _are(sheet.columns[layout.roles["is_control"]], "yes")
+    else:
+        doubts = _reference_peaks(sheet, layout) | doubts
+    if (rows := np.flatnonzero(controls)).size:
+        shown = ", ".join(
+            f"row {sheet.row_numbers[at]} ({sheet.cell(at, layout.roles.get('sample_id', 0))[:30]})"
+            for at in rows[:_CONTROLS_NAMED]
+        )
+        more = f" and {rows.size - _CONTROLS_NAMED:,} more" * (rows.size > _CONTROLS_NAMED)
+        sheet = sheet.noting(f"{sheet.name}: the lab's standards and blanks were not read as samples: {shown}{more}.")
+    return replace(sheet, faults=doubts | sheet.faults).without(rows)
 
 
-def are_sample_types(written: list[str]) -> bool:
-    """Whether a column's distinct cells tell samples from controls, and say nothing else."""
-    patterns = (_CONTROL_TYPE, _PERHAPS_CONTROL_TYPE, _CODED_TYPE)
-    others = [cell for cell in written if not any(re.search(pattern, cell) for pattern in patterns)]
-    return 0 < len(others) < len(written) and all(
-        re.fullmatch(r"(?i)samples?|smp|unk(nown)?s?|probe", c) for c in others
+def _are(column: pa.Array, words: str) -> np.ndarray:
+    return cells.matches(cells.text(column), f"^{phrases(words).pattern}$")
+
+
+def _by_type(
+    sheet: Sheet, layout: Layout, controls: np.ndarray, doubts: dict[int, str]
+) -> tuple[np.ndarray, dict[int, str]]:
+    """A column of types overrules the other signs."""
+    encoded = cells.text(sheet.columns[layout.roles["sample_type"]]).dictionary_encode()
+    types, which = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    sure = np.array(list(map(is_control_type, types)), bool)
+    is_sample = np.array([cell in phrases("not_control") for cell in types], bool) & ~sure
+    is_telling = bool(sure.any() or is_sample.any())
+    # In a reference, a row called Reference or Control is a tree.
+    perhaps = np.array(
+        ["lon" not in layout.roles and is_perhaps_control_type(cell, is_telling) for cell in types], bool
     )
+    controls = (controls & ~is_sample[which]) | (sure | (perhaps & is_telling))[which]
+    header = sheet.headers[layout.roles["sample_type"]]
+    doubts = {at: doubt for at, doubt in doubts.items() if not (is_sample[which[at]] and doubt.startswith("The id"))}
+    return controls, doubts | _may_be_controls(sheet, layout.roles["sample_type"], perhaps[which] & ~controls, header)
+
+
+def _may_be_controls(sheet: Sheet, index: int, rows: np.ndarray, name: str) -> dict[int, str]:
+    return {
+        at: f"{name} is {sheet.cell(at, index)[:40]!r}, so this may be the lab's own standard or blank. "
+        f"Remove the row, or have --columns ignore {name!r}."
+        for at in np.flatnonzero(rows).tolist()
+    }
+
+
+def _by_other_cells(sheet: Sheet, layout: Layout, wanted: Wanted) -> dict[int, str]:
+    """A fault for each of the few rows that a label or a comment calls a blank or a control."""
+    doubts, read_as = {}, layout.read_as
+    pattern = rf"(?:^|\PL){phrases('blank').pattern}(?:$|\PL)|^{phrases('control').pattern}[\s\d_-]*$"
+    for index, (header, column) in enumerate(zip(sheet.headers, sheet.columns, strict=True)):
+        is_label = read_as.get(index, "site") in ("site", "genus", "material", "replicate")
+        if is_label and column.type == pa.string() and (wanted.meaning(header) or not header):
+            distinct = column.unique() if index in read_as else column.filter(cells.have_any(column, b"BCQSbcqsLl\xe7"))
+            found = set(distinct.filter(cells.matches(distinct, pattern)).to_pylist())
+            if found := [cell for cell in found if not phrases("about_blanks").found_in(cell)]:
+                rows = np.asarray(pc.is_in(column, pa.array(found)))
+                if 2 * rows.sum() <= len(sheet):
+                    doubts |= _may_be_controls(sheet, index, rows, header or f"column {index + 1}")
+    return doubts
+
+
+def _by_check(sheet: Sheet, layout: Layout) -> dict[int, str]:
+    """Under a header such as QC, yes may mark a control, and no a failed check. The rarer answer is in doubt."""
+    if (index := layout.roles.get("check")) is None:
+        return {}
+    yes = _are(sheet.columns[index], "yes")
+    rows = yes if 0 < 2 * yes.sum() <= len(sheet) else _are(sheet.columns[index], "no") & yes.any()
+    header = sheet.headers[index]
+    return {
+        at: f"{header} is {sheet.cell(at, index)!r}, which may mark the lab's own standard, or a failed check. Remove "
+        f"the row, or say with --columns whether {header!r} means is_control or is to be ignored."
+        for at in np.flatnonzero(rows).tolist()
+    }
+
+
+def _under_a_title(sheet: Sheet, layout: Layout) -> dict[int, str]:
+    """A fault for each row below a line such as "Quality control", down to the next line that has no results."""
+    is_title = ~cells.filled(sheet.columns[layout.measured[0].index])
+    if not is_title.any():
+        return {}
+    lead = cells.text(sheet.columns[0])
+    is_title &= ~cells.have_any(lead, b"0123456789") & cells.filled(lead)
+    titles = [at for at in np.flatnonzero(is_title)[:_FEW_STEMS].tolist() if not any(sheet.row(at)[1:])]
+    return {
+        at: f"The row stands under {lead[start].as_py()!r}, so it may be the lab's own standard. "
+        "If it is a sample, remove that line."
+        for start, end in zip(titles, [*titles[1:], len(sheet)], strict=False)
+        if names_controls(lead[start].as_py()) and len(lead[start].as_py().split()) > 1
+        for at in range(start + 1, end)
+    }
+
+
+def _reference_peaks(sheet: Sheet, layout: Layout) -> dict[int, str]:
+    """A fault for each row of a sample that has several peaks of one gas, since some are the reference gas's."""
+    isotopes = [column.index for column in layout.measured if kind(column.heading.name) == "isotope"]
+    is_export = "peak" in layout.roles or any(map(phrases("peak_hint").found_in, sheet.headers))
+    if "sample_id" not in layout.roles or not is_export:
+        return {}
+    samples = cells.distinct_rows([cells.text(sheet.columns[layout.roles["sample_id"]])])[0]
+    doubted = np.zeros(len(sheet), bool)
+    for index in isotopes:
+        values = cells.numbers(sheet.columns[index], sheet.decimal_comma)
+        rows = np.flatnonzero(np.isfinite(values))
+        rows = rows[np.bincount(samples[rows])[samples[rows]] > 1] if rows.size else rows
+        if "peak" in layout.roles:
+            peaks = cells.numbers(sheet.columns[layout.roles["peak"]], sheet.decimal_comma)
+            earliest = np.full(len(sheet), np.inf)
+            np.fmin.at(earliest, samples[rows], peaks[rows])
+            several = samples[rows][peaks[rows] > earliest[samples[rows]] * (1 + _SAME_PEAK)]
+        else:
+            # The reference gas is given one fixed value, which then comes back in every sample.
+            distinct = rows[cells.distinct_rows([samples[rows], values[rows]])[1]] if rows.size else rows
+            most = np.unique(values[distinct], return_counts=True)[1].max(initial=0)
+            several = samples[rows] if most == len(set(samples[rows])) > 1 else samples[:0]
+        doubted[rows] |= np.isin(samples[rows], several)
+    fault = (
+        "The sample has several peaks, and nothing says which are the reference gas's. "
+        "Export the column Is Ref too, or keep only the sample's own peak."
+    )
+    return dict.fromkeys(np.flatnonzero(doubted).tolist(), fault)
 
 
 def _named_like_controls(ids: pa.Array) -> np.ndarray:
-    pattern = f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID}|{_PERHAPS_CONTROL_ID})"
+    pattern = f"{_SURE_ID}|{_PERHAPS_ID}"
     # Most ids differ only in their last digits, so a look at a few stems spares a look at every row.
     stems = pc.ascii_rtrim(ids, "0123456789").unique()
-    if len(stems) < _FEW_STEMS and not any(
-        re.match(pattern, stem + end) for stem in stems.to_pylist() for end in ("", "1")
-    ):
+    if len(stems) < _FEW_STEMS and not any(map(_is_stem_of_control, stems.to_pylist())):
         return np.zeros(0, int)
     return np.flatnonzero(cells.matches(ids, pattern))
+
+
+@lru_cache(maxsize=4096)
+def _is_stem_of_control(stem: str) -> bool:
+    return any(re.match(pattern, stem + end) for pattern in (_SURE_ID, _PERHAPS_ID) for end in ("", "1"))
 
 
 def _by_id(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[np.ndarray, dict[int, str]]:
@@ -109,9 +197,9 @@ def _by_id(sheet: Sheet, layout: Layout, listed_ids: pa.Array | None) -> tuple[n
         columns = [sheet.columns[layout.roles[role]] for role in roles if role in layout.roles]
         return np.any([np.zeros(rows.size, bool), *(cells.filled(column.take(rows)) for column in columns)], axis=0)
 
-    is_sure = cells.matches(ids, f"(?i)^(?:{_CERTIFIED_ID}|{_CONTROL_ID})")
+    is_sure = cells.matches(ids, _SURE_ID)
     filled_down = is_sure & _shares_a_claim(sheet, layout, rows)
-    is_sample = has_own("claim", "lon") & ~filled_down & ~cells.matches(ids, r"(?i)^(nist|usgs|iaea)")
+    is_sample = has_own("claim", "lon") & ~filled_down & ~cells.matches(ids, _ids("<certifier>"))
     if listed_ids is not None:
         is_sample |= np.asarray(pc.is_in(ids.cast(listed_ids.type), listed_ids))
     series, _ = cells.distinct_rows([pc.replace_substring_regex(ids, r"\d.*", "")])

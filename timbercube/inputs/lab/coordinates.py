@@ -1,56 +1,15 @@
 """Where each reference tree stood."""
 
-import re
-from dataclasses import replace
-
 import numpy as np
-import pyarrow as pa
 
 from timbercube.inputs import cells
 from timbercube.inputs.degrees import to_degrees
-from timbercube.inputs.lab.headers import Layout, Vocabulary
 from timbercube.inputs.lab.measurements import unreadable
 from timbercube.inputs.lab.table import Part
-from timbercube.inputs.positions import LAT_FIRST, LON_FIRST, read_positions, stated_order
-from timbercube.inputs.sheets import Sheet
-from timbercube.inputs.split_degrees import with_whole_degrees
+from timbercube.inputs.tables import Sheet
+from timbercube.inputs.tables.layout import Layout
 
 _AXES = {"lon": ("Longitude", 180, "EW"), "lat": ("Latitude", 90, "NS")}
-
-
-def with_plain_coordinates(sheet: Sheet, words: Vocabulary) -> Sheet:
-    """The sheet with a column of longitudes and one of latitudes, where it has them in one column or in many."""
-    return _with_split_position(with_whole_degrees(sheet, words.role_name), words)
-
-
-def _with_split_position(sheet: Sheet, words: Vocabulary) -> Sheet:
-    if any(words.role_name(header) in _AXES for header in sheet.headers):
-        return sheet
-    for index, header in enumerate(sheet.headers):
-        meaning = words.columns.meaning(header)
-        order = meaning.name if meaning else stated_order(header)
-        if order in (LAT_FIRST, LON_FIRST) or (not meaning and re.match(r"(?i)coordinates|gps|position", header)):
-            pairs, faults = [], {}
-            for row, cell in enumerate(cells.text(sheet.columns[index]).to_pylist()):
-                try:
-                    pair, *more = read_positions(cell, order) if cell else [(None, None)]
-                    if more:
-                        raise ValueError("has several pairs of coordinates. Give the tree's own.")
-                except ValueError as error:
-                    pair, faults[row] = (None, None), f"The position {error}"
-                pairs.append(pair)
-            return replace(
-                sheet,
-                headers=[*sheet.headers[:index], *_AXES, *sheet.headers[index + 1 :]],
-                columns=[
-                    *sheet.columns[:index],
-                    *(pa.array([pair[axis] for pair in pairs], pa.float64()) for axis in (0, 1)),
-                    *sheet.columns[index + 1 :],
-                ],
-                units=sheet.units[: index + 1] + sheet.units[index:],
-                faults=faults | sheet.faults,
-            )
-    return sheet
 
 
 def read_coordinates(sheet: Sheet, layout: Layout, part: Part) -> None:

@@ -5,46 +5,20 @@ import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 
-# Each entry is a genus and its names. A name that stands under several genera is ambiguous.
-_TRADE_NAMES = """Abies: fir, tanne, sapin, whitewood, hem fir, spf; Acer: maple, ahorn, erable, sycamore;
-Afzelia: doussie; Agathis: kauri; Alnus: alder, erle, aulne; Araucaria: parana pine, hoop pine; Aucoumea: okoume,
-gaboon; Betula: birch, birke, bouleau, abedul, brzoza, koivu, bjork, береза; Carpinus: hornbeam;
-Carya: hickory, pecan;
-Castanea: chestnut; Cedrela: spanish cedar, cedro, cedar; Cedrus: cedar; Chlorocardium: greenheart;
-Cryptomeria: sugi, japanese cedar; Dalbergia: rosewood, cocobolo; Dinizia: angelim vermelho; Diospyros: ebony;
-Dipterocarpus: keruing; Dipteryx: cumaru, brazilian teak, shihuahuaco; Entandrophragma: sapele, sapelli, sipo, utile,
-mahogany; Erythrophleum: tali; Eucalyptus: eucalypt, jarrah, tasmanian oak, victorian ash, mountain ash;
-Fagus: beech, buche, hetre; Fraxinus: ash, esche, frene; Gonystylus: ramin; Guibourtia: bubinga, kevazingo;
-Handroanthus: ipe, lapacho, brazilian walnut; Hevea: rubberwood; Hymenaea: jatoba, brazilian cherry;
-Intsia: merbau, kwila; Juglans: walnut; Juniperus: red cedar, cedar; Khaya: african mahogany, mahogany;
-Larix: larch, larche, meleze, tamarack; Liriodendron: tulipwood, yellow poplar, american poplar, whitewood;
-Lophira: azobe, ekki; Manilkara: massaranduba, macaranduba; Milicia: iroko, african teak; Millettia: wenge;
-Ochroma: balsa; Pericopsis: afrormosia, african teak; Picea: spruce, fichte, epicea, whitewood, spf, ель;
-Pinus: pine, kiefer, pin, pino, sosna, european redwood, redwood, spf, сосна; Platanus: plane, sycamore;
-Populus: poplar, aspen, cottonwood, pappel, peuplier; Prunus: cherry; Pseudotsuga: douglas fir, douglas, oregon pine;
-Pterocarpus: padauk, padouk, kosso, mukula, rosewood; Quercus: oak, pin oak, eiche, chene, дуб; Salix: willow;
-Sequoia: redwood; Shorea: meranti, balau, bangkirai, lauan; Sorbus: rowan, mountain ash; Swietenia: mahogany;
-Tectona: teak, teck, teca; Thuja: western red cedar, red cedar, cedar; Tilia: lime, linden, basswood;
-Triplochiton: obeche, ayous, wawa; Tsuga: hemlock, hem fir; Ulmus: elm"""
-# Words that leave a trade name's genus as it is. Any other may not: silky oak is no oak.
-_MODIFIERS = """silver downy white red yellow black grey gray paper sweet hard soft sugar dark light common european
-american north northern southern eastern western baltic nordic russian siberian finnish swedish polish french english
-canadian caucasian burmese burma myanmar plantation scots scotch norway sitka radiata maritime lodgepole loblolly
-ponderosa sessile pedunculate wood timber lumber log logs sawn plywood ply veneer veneers board boards flooring decking
-solid core face back"""
+from timbercube.inputs.vocabulary import VOCABULARY, key_of, phrases
+
+_MODIFIERS = set(VOCABULARY["woods"]["modifiers"].split())
 # How a Latin genus and its epithet end. "African" and "blackwood" do not.
 _SCIENTIFIC_NAME = re.compile(
     r"[a-z]+(a|u[ms]|[aeioy]s|on|[aeio]x|[ae]r|ops|gyne|[bp]e|go) (× ?|x )?"
     r"[a-z-]{2,}([aeiox]|um|[aeinouy]s|on|[aeo]r)\b"
     r"|[a-z]+ (spp?|species|cf|aff|indet)\b"
 )
-_NOT_STATED = ("", "na", "n/a", "n.a", "n.d", "nan", "null", "none", "-", "?")
-
+_TIMBER_GENERA = set(VOCABULARY["trade_names"])
 _GENERA_OF: dict[str, list[str]] = {}
-for _genus, _names in (entry.split(":") for entry in _TRADE_NAMES.split(";")):
-    for _name in _names.split(","):
-        _GENERA_OF.setdefault(" ".join(_name.split()), []).append(_genus.strip())
-_TIMBER_GENERA = {genus for genera in _GENERA_OF.values() for genus in genera}
+for _genus, _names in VOCABULARY["trade_names"].items():
+    for _name in _names.split(", "):
+        _GENERA_OF.setdefault(_name, []).append(_genus)
 
 
 @dataclass(frozen=True)
@@ -64,7 +38,7 @@ def read_genera(cell: str) -> Declared:
     ('Betula', 'Pinus')
     """
     text = unicodedata.normalize("NFKC", cell).replace("_", " ")
-    if text.lower().strip(". ") in _NOT_STATED:
+    if not key_of(text) or text in phrases("not_stated"):
         return Declared()
     text = re.sub(r"([^,;/+&|()]*)\(([^()]*)\)", lambda match: _unbracketed(match[1], match[2]), text)
     text = re.sub(r"[\d.]+ ?%", " ", text)
@@ -129,7 +103,7 @@ def _unbracketed(outside: str, inside: str) -> str:
     outer, inner = (set(map(str.capitalize, re.findall(r"\w+", text))) & _TIMBER_GENERA for text in (outside, inside))
     if inner:
         return f"{outside};{inside}" if outer else inside
-    if set(outside.lower().split()) <= set(_MODIFIERS.split()):
+    if set(outside.lower().split()) <= _MODIFIERS:
         return inside
     return f"{outside} {inside} " if _candidates(outside.split()) else f"{outside} "
 
@@ -141,7 +115,7 @@ def _candidates(words: list[str]) -> list[str]:
     for size in (3, 2, 1):
         for start in range(len(plain) - size + 1):
             genera = _GENERA_OF.get(" ".join(plain[start : start + size]))
-            if genera and set(plain[:start] + plain[start + size :]) <= set(_MODIFIERS.split()):
+            if genera and set(plain[:start] + plain[start + size :]) <= _MODIFIERS:
                 return genera
     return []
 
@@ -163,7 +137,7 @@ def _latin_genera(words: list[str], is_ambiguous: bool) -> list[str]:
 def _is_scientific(words: list[str]) -> bool:
     """Whether words are written as a genus, with its epithet or its author, and are not those of the trade."""
     plain = [word.lower() for word in words]
-    if plain[0] in _MODIFIERS.split() or _candidates(plain[:1]) or _candidates(plain[1:2]):
+    if plain[0] in _MODIFIERS or _candidates(plain[:1]) or _candidates(plain[1:2]):
         return False
     is_author = words[1][0].isupper() and "." in words[1]
     return is_author or bool(_SCIENTIFIC_NAME.match(" ".join(plain)))
@@ -175,4 +149,4 @@ def _continues_a_name(mark: str, words: list[str], cell: str) -> bool:
         return False
     is_epithet = words[0].islower() and not cell.lstrip()[0].islower() and len(words) == 1
     is_author = (mark == "&" and len(words) == 1) or re.fullmatch(r"\w{2,}\.\S*", words[0]) is not None
-    return is_epithet or is_author or not words[0][0].isalpha() or set(map(str.lower, words)) <= set(_MODIFIERS.split())
+    return is_epithet or is_author or not words[0][0].isalpha() or set(map(str.lower, words)) <= _MODIFIERS

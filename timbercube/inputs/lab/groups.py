@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from timbercube.errors import InputError
-from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
-from timbercube.inputs.lab.headers import Vocabulary
-from timbercube.inputs.lab.shapes import is_wide
-from timbercube.inputs.sheets import WORKBOOK_SUFFIXES, check_rows, read_batches
+from timbercube.inputs.columns import ColumnMap
+from timbercube.inputs.lab.kinds import of_samples
+from timbercube.inputs.tables import WORKBOOK_SUFFIXES, check_rows, read_tables
 from timbercube.storage import InputFile
 
 # Less than this is read in under a tenth of a second, which is no job for a task of its own.
@@ -40,7 +39,6 @@ def are_alike(files: Sequence[InputFile], analytes: Sequence[str], columns: Colu
         return False
     if len(files) == 1:
         return True
-    words = Vocabulary(tuple(analytes) or None, columns or NO_COLUMNS)
     found, header_lines = set(), set()
     for file in files:
         with file.path.open("rb") as content:
@@ -48,11 +46,12 @@ def are_alike(files: Sequence[InputFile], analytes: Sequence[str], columns: Colu
         if first_line in header_lines:
             continue
         try:
-            sheet = next(read_batches(file, words.knows))
+            table = next(read_tables(file, of_samples(analytes, columns)))
         except InputError:
             continue
+        sheet = table.sheet
         found.add(frozenset(sheet.headers))
-        if len(found) > 1 or not is_wide(sheet, words):
+        if len(found) > 1 or table.is_reshaped:
             return False
         if len(sheet) and sheet.row_numbers[0] == 2:
             header_lines.add(first_line)

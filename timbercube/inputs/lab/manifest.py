@@ -1,7 +1,6 @@
 """Join a manifest to samples, giving them the claim, shipment, supplier and genus that lab sheets lack."""
 
 import posixpath
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from timbercube.inputs import cells
 from timbercube.inputs.lab.paperwork import by_shipment, paperwork_of
 from timbercube.inputs.lab.remarks import Remarks, empty_text, gathered
 from timbercube.inputs.lab.statement_rows import link_statements, with_statement_claims
-from timbercube.inputs.lab.table import LabTable
+from timbercube.inputs.lab.table import LabTable, file_of
 
 _GIVES = ("shipment_id", "claim", "supplier", "genus", "statement_claim", "fault")
 # Several rows of a manifest add to these, where for the others they would contradict each other.
@@ -236,7 +235,7 @@ def _folder(file: str) -> str:
 
 
 def _stem(file: str) -> str:
-    return posixpath.splitext(posixpath.basename(re.sub(r" \[[^\[]*\]$", "", file)))[0]
+    return posixpath.splitext(posixpath.basename(file_of(file)))[0]
 
 
 def _places(rows: pa.Table) -> pa.Array:

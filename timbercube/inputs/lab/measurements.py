@@ -9,19 +9,16 @@ import pyarrow.compute as pc
 
 from timbercube.inputs import cells
 from timbercube.inputs.analytes import kind, label
-from timbercube.inputs.lab.headers import AnalyteColumn, Layout
-from timbercube.inputs.lab.limits import limit_signs
 from timbercube.inputs.lab.scales import WantedScales
 from timbercube.inputs.lab.table import ABOVE_LIMIT, BELOW_LIMIT, Part
-from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.tables import Sheet
+from timbercube.inputs.tables.layout import Layout
+from timbercube.inputs.tables.measured import AnalyteColumn
+from timbercube.inputs.tables.qualifiers import limit_signs
 from timbercube.inputs.uncertainties import Spread, split_spread
 from timbercube.inputs.units import conversion
+from timbercube.inputs.vocabulary import phrases
 
-_MISSING = (
-    r"(?i)^([-–—−_.?/*]+|#?n[./ ]*[adm]\.?|n\.?[qr]\.?|nan|<na>|null|none|missing|no data|\\n|"
-    r"not (detected|determined|measured|analy[sz]ed|available)|below .*limit|"
-    r"(<|≤|below)? *(l\.?o\.?[dqr]\.?|b?\.?d\.?l\.?|bd|bl[dq]|blo[dq]|mdl|r\.?l\.?|ld|lq)|<)$"
-)
 # A number inside other text: <0.01, >900, <LOD (0.01), 12.5 ± 0.3 or -25.1‰.
 _DRESSED = (
     r"(?i)^(?:(?:n\.?d\.? *\(?)?(?:<=?|≤|＜) *(?:lo[dq] *[(:=]? *)?(?P<limit>[^()]+)\)?"
@@ -37,7 +34,8 @@ _COPIES_AGREE = 1e-9
 
 def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: Part) -> None:
     """Put the sheet's analytes into `part`, converted, with a note or a fault for each cell that is not plain."""
-    columns = layout.measured
+    analytes = layout.analytes
+    columns = [column for found in analytes.values() for column in found]
     names = tuple(column.heading.name for column in columns)
     numbers = cells.read_numbers([sheet.columns[column.index] for column in columns], sheet.decimal_comma)
     values, censored = numbers.values, np.zeros(numbers.values.shape, np.int8)
@@ -46,6 +44,8 @@ def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: 
     if numbers.unread.size:
         _read_words(numbers, censored, uncertainty, names, part, sheet.decimal_comma)
     for column, value, signs, spread in zip(columns, values, censored, uncertainty, strict=True):
+        if spread.any():
+            spread *= Spread().deviations / (split_spread(sheet.headers[column.index])[0] or Spread()).deviations
         if column.uncertainty_at is not None:
             np.copyto(spread, _stated_uncertainty(sheet, column, value), where=spread == 0)
         if column.qualifier_at is not None:
@@ -55,7 +55,7 @@ def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: 
         scales.convert(value, sheet, column, part)
         if written is not None:
             spread *= np.divide(value, written, out=np.ones(len(value)), where=written != 0)
-    for name, found in layout.analytes.items():
+    for name, found in analytes.items():
         mine = slice(names.index(name), names.index(name) + len(found))
         value, signs = _one_column(found, values[mine], censored[mine], scales, part)
         part.numbers[name] = value
@@ -159,7 +159,7 @@ def _read_words(
     floors = _floors(names)[columns]
     is_isotope = np.array([kind(name) == "isotope" for name in names])[columns]
     read[np.where(is_isotope, is_limit, is_delta)] = np.nan
-    missing = cells.matches(words, _MISSING)[which] | (read <= floors)
+    missing = _say_missing(words)[which] | (read <= floors)
     read[missing] = np.nan
     numbers.values[columns, rows], censored[columns, rows] = read, np.where(np.isnan(read), 0, sign)
     stated = cells.numbers(spread, decimal_comma)[which] * np.where(cells.filled(percent)[which], abs(read) / 100, 1)
@@ -177,6 +177,11 @@ def _read_words(
         distinct, inverse = np.unique(which[bad], return_inverse=True)
         reasons = pa.array([_why_unread(word) for word in words.take(distinct).to_pylist()])
         part.faults.add(rows[bad], _join(labels.take(columns[bad]), reasons.take(inverse)))
+
+
+def _say_missing(words: pa.Array) -> np.ndarray:
+    """Which cells are words such as n.d., or only punctuation."""
+    return cells.matches(words, rf"^(?:[-–—−_.?/*]+|[#\\]?{phrases('missing').pattern}\.?)$|(?i)^below .*limit$")
 
 
 def _why_unread(cell: str) -> str:

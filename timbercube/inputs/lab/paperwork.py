@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from timbercube.inputs import cells
 from timbercube.inputs.lab.remarks import gathered
 from timbercube.inputs.lab.table import Part
-from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.tables import Sheet
 
 PAPERWORK = ("reference", "date", "volume")
 _SPREADSHEET_DAY_ZERO = date(1899, 12, 30)

@@ -1,53 +1,65 @@
-"""What each column of a table would be read as, for a user to check before anything is tested."""
+"""How each table and column of a file would be read, for a user to check and correct before anything is tested."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
-from timbercube.errors import InputError
-from timbercube.inputs import cells
-from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
-from timbercube.inputs.lab.headers import Layout, Vocabulary
-from timbercube.inputs.lab.roles import MANIFEST_ROLES, SAMPLE_ROLES
-from timbercube.inputs.lab.shapes import wide_batches
-from timbercube.inputs.lab.table_start import start_table
-from timbercube.inputs.lab.unused import find_doubts
-from timbercube.inputs.sheets import by_table, read_batches
+from timbercube.inputs.lab import kinds
+from timbercube.inputs.lab.parts import Reader
+from timbercube.inputs.tables import Table
+from timbercube.inputs.tables.hints import column_name
+from timbercube.inputs.tables.layout import Doubt
+from timbercube.inputs.tables.wanted import COMPANIONS, IGNORE, LONG_ROLES, TABLE_MEANINGS, ColumnMap
 from timbercube.storage import InputFile
 
-# What --columns may say that a column of a sample sheet is, besides an analyte.
-ROLES = (*(role for role in SAMPLE_ROLES if role not in ("site", "country")), "unit", "analyte", "result", "qualifier")
+__all__ = ["TABLE_MEANINGS", "ColumnPreview", "TablePreview", "meanings", "preview_tables"]
+
 _CELLS_SHOWN = 3
-_BATCHES_READ = 50
 
 
 @dataclass(frozen=True)
 class ColumnPreview:
-    table: str
-    header: str
+    header: str  # as --columns can name it
     read_as: str  # a role or an analyte, or "" if the column is not used
+    unit: str
     cells: list[str]
-    doubt: str  # why an unused column may matter, or ""
+    guess: str  # what an unused column most likely is, or ""
+    doubt: str  # why it may matter, or ""
 
 
-def preview_columns(file: InputFile, analytes: Sequence[str], columns: ColumnMap | None = None) -> list[ColumnPreview]:
-    """The columns of a sample sheet, or with no `analytes` of a manifest, even if it lacks those that it needs."""
-    words, roles = Vocabulary(tuple(analytes), columns or NO_COLUMNS), SAMPLE_ROLES if analytes else MANIFEST_ROLES
-    batches = islice(read_batches(file, words.knows), _BATCHES_READ)
-    firsts = (first for first, _ in by_table(batches))
+@dataclass(frozen=True)
+class TablePreview:
+    name: str
+    key: str  # as --columns can name it
+    read_as: str  # one of `TABLE_MEANINGS`
+    why: str
+    columns: list[ColumnPreview]
+
+
+def meanings(analytes: Sequence[str]) -> list[str]:
+    """What --columns may say that a column of a sample sheet or a manifest is."""
+    roles = [role for role in kinds.SAMPLE_ROLES if role not in ("site", "country", "check", "peak")]
+    return list(dict.fromkeys([*roles, *kinds.MANIFEST_ROLES, *LONG_ROLES, *COMPANIONS, *analytes, IGNORE]))
+
+
+def preview_tables(file: InputFile, analytes: Sequence[str], columns: ColumnMap | None = None) -> list[TablePreview]:
+    """The tables of a file of samples, or with no `analytes` of a manifest, even if they lack what they need."""
+    wanted = kinds.of_samples(analytes, columns) if analytes else kinds.of_manifest(columns)
     previews = []
-    for sheet in wide_batches(firsts, words) if analytes else firsts:
-        try:
-            sheet, layout = start_table(sheet, roles, words)
-        except InputError:  # two columns have one role, which is for the user to settle here
-            layout = Layout()
-        headers = sheet.headers
-        doubts = {doubt.header: doubt.sentence for doubt in find_doubts(headers, layout, roles, words)}
-        read_as = layout.read_as
-        for index, header in enumerate(headers):
-            shown = cells.text(sheet.columns[index][:_CELLS_SHOWN]).to_pylist()
-            if header:
-                previews.append(
-                    ColumnPreview(sheet.name, header, read_as.get(index, ""), shown, doubts.get(header, ""))
-                )
+    for table in Reader(wanted).tables(file):
+        problem = "" if table.completes_others else table.problem(wanted)
+        why = f"It cannot be used: {problem}." if problem else " ".join(table.sheet.notes[:1]) * table.is_reshaped
+        why = f"It was not read, because {problem}." if table.sheet.passed_over else why
+        previews.append(TablePreview(table.sheet.name, table.key, table.read_as, why, _columns(table)))
+    return previews
+
+
+def _columns(table: Table) -> list[ColumnPreview]:
+    sheet, layout, previews = table.sheet, table.layout, []
+    read_as, units = layout.read_as, {column.index: column.heading.unit for column in layout.measured}
+    for at, header in enumerate([] if sheet.passed_over else sheet.headers):
+        doubt, shown = layout.doubts.get(at, Doubt("")), sheet.first_cells(at)[:_CELLS_SHOWN]
+        if header or shown:
+            name = header if table.is_reshaped and header else column_name(sheet, at)
+            unit = units.get(at, doubt.unit)
+            previews.append(ColumnPreview(name, read_as.get(at, ""), unit, shown, doubt.guess, doubt.sentence))
     return previews

@@ -10,26 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.errors import InputError
-from timbercube.inputs.analytes import label
-from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
+from timbercube.inputs.analytes import label, recognise
+from timbercube.inputs.columns import ColumnMap
+from timbercube.inputs.lab import kinds
 from timbercube.inputs.lab.groups import are_alike
-from timbercube.inputs.lab.headers import Vocabulary, canonical
 from timbercube.inputs.lab.manifest import Manifest
 from timbercube.inputs.lab.paperwork import by_shipment
-from timbercube.inputs.lab.parts import UNNAMED, Reader, tidy_text
-from timbercube.inputs.lab.roles import MANIFEST_ROLES, REFERENCE_ROLES, SAMPLE_ROLES
+from timbercube.inputs.lab.parts import Reader, tidy_text, unreadable_part
 from timbercube.inputs.lab.scales import WantedScales
-from timbercube.inputs.lab.split_samples import merge_split_samples
+from timbercube.inputs.lab.split_samples import merge_split_samples, without_repeats
 from timbercube.inputs.lab.statement_rows import (
     STATEMENT_COLUMNS,
     link_statements,
     statement_part,
     with_statement_claims,
 )
-from timbercube.inputs.lab.table import Draft, LabTable, Part
-from timbercube.inputs.lab.unused import with_doubts
-from timbercube.inputs.sheets import check_rows, check_size
+from timbercube.inputs.lab.table import UNNAMED, Draft, LabTable, Part
 from timbercube.inputs.statements import is_statement
+from timbercube.inputs.tables import check_rows, check_size
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -52,11 +50,10 @@ def read_reference(source: Source, analytes: Sequence[str] = (), columns: Column
     >>> table.rows.select(["genus", "lon"]).to_pylist(), table.analytes
     ([{'genus': 'Betula', 'lon': 24.5}], ['Sr'])
     """
-    wanted = tuple(dict.fromkeys(map(canonical, analytes)))
-    if taken := [name for name in wanted if name.lower() in REFERENCE_ROLES]:
+    wanted = tuple(dict.fromkeys(heading.name if (heading := recognise(name)) else name.strip() for name in analytes))
+    if taken := [name for name in wanted if name.lower() in kinds.REFERENCE_ROLES]:
         raise InputError(f"{taken[0]} cannot be an analyte. Remove it from --analytes.")
-    words = Vocabulary(wanted or None, columns or NO_COLUMNS)
-    reader = Reader(REFERENCE_ROLES, words, WantedScales(is_reference=True), required=("genus", "lon", "lat"))
+    reader = Reader(kinds.of_reference(wanted, columns), WantedScales(is_reference=True))
     if isinstance(source, Sequence) and len(source) > 1:
         check_rows(source)
         reader.join_files(source)
@@ -69,7 +66,7 @@ def read_reference(source: Source, analytes: Sequence[str] = (), columns: Column
     rows = table.rows.append_column("lon", [table.values[:, 0]]).append_column("lat", [table.values[:, 1]])
     values, uncertainty = table.values[:, 2:].copy(), table.uncertainty[:, 2:]
     table = LabTable(rows, table.analytes[2:], values, table.censored[:, 2:], uncertainty=uncertainty)
-    return _described(merge_split_samples(table), reader)
+    return _described(merge_split_samples(without_repeats(table, reader.notes, across_files=True)), reader)
 
 
 def read_samples(
@@ -128,10 +125,7 @@ def read_bridge(
     >>> table.rows["material"].to_pylist(), table.values.tolist()
     (['whole wood', 'cellulose'], [[-27.0], [-25.5]])
     """
-    words = Vocabulary(tuple(analytes) or None, columns or NO_COLUMNS)
-    reader = Reader(
-        ("sample_id", "genus", "lab", "material", "replicate"), words, WantedScales(dict(units)), each_material=True
-    )
+    reader = Reader(kinds.of_bridge(analytes, columns), WantedScales(dict(units)), each_material=True)
     return _described(_table(_parts(source, reader), analytes), reader)
 
 
@@ -151,7 +145,7 @@ def read_manifest(source: Source, columns: ColumnMap | None = None) -> LabTable:
 
 
 def _manifest_rows(source: Source, columns: ColumnMap | None) -> tuple[pa.Table, Reader]:
-    reader, draft = Reader(MANIFEST_ROLES, Vocabulary((), columns or NO_COLUMNS)), Draft(["volume"])
+    reader, draft = Reader(kinds.of_manifest(columns)), Draft(["volume"])
     for file in _each(source):
         if isinstance(file, InputFile) and is_statement(file.path):
             tidy_text(part := statement_part(file))
@@ -170,8 +164,7 @@ def _manifest_rows(source: Source, columns: ColumnMap | None) -> tuple[pa.Table,
 def _sample_reader(
     analytes: Sequence[str], units: Mapping[str, str], columns: ColumnMap | None, materials: Mapping[str, str] | None
 ) -> Reader:
-    words = Vocabulary(tuple(analytes), columns or NO_COLUMNS)
-    return Reader(SAMPLE_ROLES, words, WantedScales(dict(units), dict(materials or {})))
+    return Reader(kinds.of_samples(analytes, columns), WantedScales(dict(units), dict(materials or {})))
 
 
 def _each(source: Source) -> Sequence[InputFile | pd.DataFrame]:
@@ -196,9 +189,7 @@ def _parts(source: Source, reader: Reader, one_of_several: bool = False) -> Iter
             errors.append(error)
             if len(errors) == len(files) and not one_of_several:
                 raise errors[0] from None
-            stub = Part(file.name, np.zeros(1, int), {"sample_id": pa.array([file.name])})
-            stub.faults.add([0], str(error))
-            yield stub
+            yield unreadable_part(file.name, str(error))
         check_size("The input", rows)
 
 
@@ -226,13 +217,16 @@ def _sample_tables(
         listed = {file.url for file in manifest}
         source = [file for file in source if file.url not in listed] or source
     listing = None if manifest is None else _manifest_for(reader, manifest)
-    analytes = reader.words.wanted or ()
+    analytes = reader.wanted.analytes or ()
     streams &= listing is None or not listing.needs_all_samples
-    streams = streams and (not isinstance(source, Sequence) or are_alike(_each(source), analytes, reader.words.columns))
+    streams = streams and (
+        not isinstance(source, Sequence) or are_alike(_each(source), analytes, reader.wanted.columns)
+    )
     parts = _parts(source, reader, one_of_several)
     for some in _in_lots(parts) if streams else [parts]:
         table = _sample_table(some, analytes)
-        table = merge_split_samples(with_doubts(listing.complete(table) if listing else table, reader.doubts))
+        table = reader.with_doubts(listing.complete(table) if listing else table)
+        table = merge_split_samples(without_repeats(table, reader.notes, across_files=False))
         yield _described(table, reader)
     if listing and listing.has_unsampled:
         yield _described(listing.unsampled(table, reader.notes), reader)
@@ -240,7 +234,7 @@ def _sample_tables(
 
 def _manifest_for(reader: Reader, source: Source) -> Manifest:
     """Read a manifest, and tell the samples' reader what it needs to know of it."""
-    rows, own = _manifest_rows(source, reader.words.columns)
+    rows, own = _manifest_rows(source, reader.wanted.columns)
     manifest = Manifest(rows)
     reader.listed_ids, reader.joins_worksheets = manifest.sample_ids, False
     reader.used |= own.used
@@ -266,7 +260,7 @@ def _in_lots(parts: Iterator[Part]) -> Iterator[list[Part]]:
 def _described(table: LabTable, reader: Reader) -> LabTable:
     """The table, with what the reader has to say so far about the whole input."""
     notes = list(dict.fromkeys(reader.notes))
-    if absent := [label(name) for name in reader.words.wanted or () if name not in reader.used.values()]:
+    if absent := [label(name) for name in reader.wanted.analytes or () if name not in reader.used.values()]:
         notes.append(f"No column gives {', '.join(absent)}, which the cube has.")
     if len(notes) > _MAX_NOTES:
         notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES:,} more notes are not shown."]

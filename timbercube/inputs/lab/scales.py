@@ -1,15 +1,16 @@
 """The units and materials that results are wanted in, and how each column is brought to them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from timbercube.inputs import cells
 from timbercube.inputs.analytes import kind, label
-from timbercube.inputs.lab.headers import AnalyteColumn, Layout
 from timbercube.inputs.lab.table import Part
 from timbercube.inputs.materials import WHOLE_WOOD
-from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.tables import Sheet
+from timbercube.inputs.tables.layout import Layout
+from timbercube.inputs.tables.measured import AnalyteColumn
 from timbercube.inputs.units import conversion, read_unit, stated_unit
 
 # No real column of units has more, and each one costs a pass over the rows.
@@ -32,14 +33,11 @@ class WantedScales:
         order = [self.materials.get(column.heading.name, WHOLE_WOOD), "", WHOLE_WOOD, column.heading.material]
         return order.index(column.heading.material)
 
-    def usable_columns(self, sheet: Sheet, layout: Layout) -> Layout:
+    def usable_columns(self, layout: Layout) -> Layout:
         """The layout without the columns that another gives better, such as counts beside concentrations."""
         columns = layout.measured
-        if len(columns) == len(layout.analytes) and all(column.unit_at is None for column in columns):
+        if len(columns) == len(layout.analytes):
             return layout
-        # A column called Unit may hold something else, such as the forest's management unit.
-        others = {at for at in {column.unit_at for column in layout.measured} if not _units_in(sheet, at)}
-        columns = [replace(column, unit_at=None) if column.unit_at in others else column for column in layout.measured]
         convertible = {column.heading.name for column in columns if self._converts(column)}
         columns = [column for column in columns if self._converts(column) or column.heading.name not in convertible]
         if self.is_reference:

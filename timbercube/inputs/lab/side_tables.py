@@ -1,61 +1,48 @@
 """Tables that only make sense together, such as a worksheet of samples and one of their sites' positions."""
 
-import contextlib
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from timbercube.errors import InputError
 from timbercube.inputs import cells
-from timbercube.inputs.lab.headers import Layout, Vocabulary, lay_out
-from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.tables import Sheet, Table, Wanted
+from timbercube.inputs.tables.layout import Layout
 
 _KEYS = ("sample_id", "site", "shipment_id")
 
 
-def join_side_tables(
-    tables: list[Sheet], roles: tuple[str, ...], required: tuple[str, ...], words: Vocabulary
-) -> dict[str, Sheet | None]:
-    """By name, each table of results that gained columns, and None for each table that only served to give them.
+def join_side_tables(tables: list[Table], wanted: Wanted) -> None:
+    """Give each table of results the columns that others have for it.
 
-    A table without results gives whatever another lacks. One with results gives only what is `required`.
+    A table without results gives whatever another lacks. One with results gives only what is required.
     """
-    layouts = {}
-    for table in tables:
-        with contextlib.suppress(InputError):  # it is reported when the table is read
-            layouts[table.name] = lay_out(tuple(table.headers), table.units, roles, words)
-    tables = [table for table in tables if table.name in layouts]
-    changed: dict[str, Sheet | None] = {}
-    for table in (table for table in tables if not _is_side(layouts[table.name])):
-        own = dict(layouts[table.name].roles)
+    tables = [table for table in tables if not (table.sheet.passed_over or table.layout.problem)]
+    required = {role for group in wanted.required for role in group}
+    givers = [(table, table.sheet, dict(table.layout.roles), _is_side(table.layout)) for table in tables]
+    for table in [table for table in tables if not _is_side(table.layout)]:
+        own = table.layout.roles
         # A table of trees can give a sample its site, and on the second round a table of sites gives its position.
-        for other in tables * 2:
-            theirs, is_side = layouts[other.name].roles, _is_side(layouts[other.name])
+        for giver, other, theirs, is_side in givers * 2:
             gives = [role for role in theirs if role not in own and (is_side or role in required)]
             # A table of samples has many rows for a site, and says nothing about the site itself.
             key = next((each for each in _KEYS if each in theirs), "")
             pairs = [(own[key], theirs[key])] if key in own else []
             if is_side and "lon" in gives and "genus" not in theirs:
-                pairs += _other_keys(table, own, other, theirs)
+                pairs += _other_keys(table.sheet, own, other, theirs)
             if pairs and gives:
-                key_at, other_key_at = max(pairs, key=lambda pair: _rows_found(table, other, *pair))
-                gives = [role for role in gives if role != key]
-                own |= {role: len(table.headers) + place for place, role in enumerate(gives)}
-                table = changed[table.name] = _looked_up(
-                    table, key_at, other, other_key_at, {role: theirs[role] for role in gives}
-                )
-                if is_side:
-                    changed[other.name] = None
-    return changed
+                key_at, other_key_at = max(pairs, key=lambda pair: _rows_found(table.sheet, other, *pair))
+                taken = {role: theirs[role] for role in gives if role != key}
+                own |= {role: len(table.sheet.headers) + place for place, role in enumerate(taken)}
+                table.sheet = _looked_up(table.sheet, key_at, other, other_key_at, taken)
+                giver.completes_others = is_side
 
 
 def _is_side(layout: Layout) -> bool:
     """Whether a table has no results. Numbers in a table of sites are about their soil or climate."""
-    return not layout.analytes or (
-        {"site", "lon"} <= set(layout.roles) and not {"genus", "sample_id"} & set(layout.roles)
-    )
+    roles = set(layout.roles)
+    return not layout.measured or ({"site", "lon"} <= roles and not {"genus", "sample_id"} & roles)
 
 
 def _other_keys(table: Sheet, own: dict[str, int], other: Sheet, theirs: dict[str, int]) -> list[tuple[int, int]]:

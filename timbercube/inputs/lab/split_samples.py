@@ -1,7 +1,6 @@
 """Make one row of a sample whose results came on several, as they do from several instruments."""
 
 import posixpath
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +9,43 @@ import pyarrow.compute as pc
 
 from timbercube.inputs import cells
 from timbercube.inputs.lab.remarks import Remarks, gathered
-from timbercube.inputs.lab.table import TEXT_COLUMNS, LabTable
+from timbercube.inputs.lab.table import TEXT_COLUMNS, UNNAMED, LabTable, file_of
 
 # Rows that differ in any of these are not one sample. Materials may differ: each analyte keeps its own.
 _MUST_AGREE = ("genus", "claim", "shipment_id", "replicate", "lab", "site", "lon", "lat")
 # Sheets often number their samples from 1, so such an id alone does not tie two files together.
 _SERIAL_NUMBER = r"^\d{1,3}$"
+
+
+def without_repeats(table: LabTable, notes: list[str], across_files: bool) -> LabTable:
+    """The table without the rows that only repeat, in whole or in part, a row of another worksheet or file."""
+    names = table.rows["file"].combine_chunks().dictionary_encode()
+    files = cells.each_distinct(names.dictionary, (lambda _: "") if across_files else file_of)
+    if len(files.unique()) == len(files):
+        return table
+    sheet, measured = names.indices.to_numpy(), ~np.isnan(table.values)
+    ids = pc.if_else(pc.match_substring(table.rows["note"], UNNAMED), "", table.rows["sample_id"])
+    labels = [table.rows[name].combine_chunks() for name in _MUST_AGREE if name in table.rows.column_names]
+    sample = cells.distinct_rows([files.take(sheet), ids.combine_chunks()])[0]
+    # The fullest rows come first, so that each value is traced to the fullest row of its sample that has it.
+    order = np.argsort(-measured.sum(axis=1), kind="stable")
+    origin = np.full(len(table), -1)
+    for column, has_value in zip(table.values.T, measured.T, strict=True):
+        if (rows := order[has_value[order]]).size:
+            codes, first = cells.distinct_rows([sample[rows], column[rows]])
+            origin[rows] = np.maximum(origin[rows], np.argsort(order)[rows[first[codes]]])
+    origin = np.where(origin < 0, np.arange(len(table)), order[origin])
+    repeats = (sheet[origin] != sheet) & ((table.values == table.values[origin]) | ~measured).all(axis=1)
+    # Without an id or a place, one or two equal values may be chance. A faulty row stays, to be seen.
+    repeats &= np.asarray(pc.not_equal(ids, "")) | (measured.sum(axis=1) > 2) | ("lon" in table.rows.column_names)
+    repeats &= np.asarray(pc.equal(table.rows["fault"], table.rows["fault"].take(origin)))
+    for label in (column.cast(pa.large_string()) for column in labels):
+        repeats &= np.asarray(pc.or_(pc.equal(label, label.take(origin)), pc.equal(label, "")))
+    for at, count in zip(*np.unique(sheet[repeats], return_counts=True), strict=True):
+        notes.append(
+            f"{names.dictionary[at]}: {count:,} rows repeat those of another worksheet or file, and count once."
+        )
+    return table.take(~repeats)
 
 
 def merge_split_samples(table: LabTable) -> LabTable:
@@ -38,7 +68,7 @@ def merge_split_samples(table: LabTable) -> LabTable:
         name: rows[name].combine_chunks().cast(pa.large_string()) for name in _MUST_AGREE if name in rows.column_names
     }
     files = rows["file"].combine_chunks()
-    labels["file"] = cells.each_distinct(files, lambda name: re.sub(r" \[[^\[]*\]$", "", name))
+    labels["file"] = cells.each_distinct(files, file_of)
     keys, left = [rows["sample_id"].combine_chunks()], np.ones(len(candidates), bool)
     # Where an id alone lumps several samples together, each further key may tell them apart.
     for further in (None, labels["shipment_id"], cells.each_distinct(files, posixpath.dirname), labels["replicate"]):

@@ -9,12 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from timbercube.inputs.lab.remarks import Remarks, empty_text
+from timbercube.inputs.tables.qualifiers import ABOVE_LIMIT, BELOW_LIMIT
+
+__all__ = ["ABOVE_LIMIT", "BELOW_LIMIT", "TEXT_COLUMNS", "UNNAMED", "Draft", "LabTable", "Part", "file_of"]
 
 TEXT_COLUMNS = (
     *("sample_id", "genus", "claim", "shipment_id", "supplier", "replicate", "lab", "site", "country", "material"),
     *("reference", "date"),
 )
-BELOW_LIMIT, ABOVE_LIMIT = -1, 1
+UNNAMED = "The row has no sample_id, so it is named after its place."
+
+
+def file_of(table_name: str) -> str:
+    """A table's name without that of its worksheet."""
+    return table_name.rpartition(" [")[0] or table_name if table_name.endswith("]") else table_name
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Geometries from a table's cells: a whole shape in one cell, or a coordinate in each of two."""
 
+import base64
 import re
 from typing import Any
 
@@ -11,14 +12,20 @@ import shapely
 
 from timbercube.inputs import cells
 from timbercube.inputs.degrees import to_degrees
-from timbercube.inputs.header_rows import header_words
-from timbercube.inputs.plots import layout, limits, wkb
+from timbercube.inputs.plots import limits, wkb
 from timbercube.inputs.plots.features import Features
 from timbercube.inputs.plots.mappings import Unusable, from_geometries
 from timbercube.inputs.plots.repair import CLOSED
 from timbercube.inputs.positions import LABELLED, LAT_FIRST, LON_FIRST, read_positions, stated_order
-from timbercube.inputs.sheets import Sheet
+from timbercube.inputs.tables import Sheet
+from timbercube.inputs.vocabulary import key_of, phrases
 
+BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
+WKT = r"(?i)^(SRID=\d+;\s*)?(multi|curve|geometry)?(point|linestring|polygon|collection|surface)\s*[zm]*\s*\("
+GEOJSON = r"""(?s)^\{.*["'](coordinates|geometry|geometries)["']"""
+HEX_WKB = r"^(\\x)?0[01][0-9A-Fa-f]{40,}$"
+# The brace that opens JSON, in base64, which is how TRACES holds a plot.
+_BASE64_JSON = r"^e[wy][A-Za-z0-9+/\s]{40,}=*$"
 # pandas saves a mapping as Python prints it.
 _PYTHON_TO_JSON = str.maketrans("'()", '"[]')
 _WKT_ORDER = (
@@ -30,9 +37,10 @@ _WKT_ORDER = (
 def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray) -> Features:
     """The wanted rows' geometries, from WKB, WKT, GeoJSON or a list of positions. The other rows get none."""
     column = column.storage if isinstance(column, pa.ExtensionArray) else column
-    if column.type in layout.BINARY:
+    if column.type in BINARY:
         return Features.from_wkb(column)
-    text = pc.replace_substring(pc.replace_substring(cells.text(column), "\u00a0", " "), "−", "-")
+    text = pc.replace_substring(decoded(cells.text(column)), "−", "-")
+    limits.check_vertices(name, (pc.max(pc.count_substring(text, ",")).as_py() or 0) // 2)
     wanted = wanted & cells.filled(text)
     is_wkt = wanted & cells.matches(text, "^[A-Za-z]{4}")
     is_wkt[is_wkt] = ~cells.matches(text.filter(is_wkt), LABELLED)
@@ -41,7 +49,7 @@ def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray) ->
     if order == LAT_FIRST and re.search("(?i)lat.*(lon|lng)", header):
         batch.faults |= dict.fromkeys(np.flatnonzero(is_wkt).tolist(), _WKT_ORDER)
     if (rows := np.flatnonzero(wanted & ~is_wkt)).size:
-        nested_order = order or LON_FIRST * (layout.is_geometry(header) or "json" in header_words(header))
+        nested_order = order or LON_FIRST * (header in phrases("geometry") or "json" in key_of(header))
         shapes = [_shape(cell, nested_order if cell[0] == "[" else order) for cell in text.take(rows).to_pylist()]
         found = from_geometries(shapes)
         batch.wkb = pc.replace_with_mask(batch.wkb, wanted & ~is_wkt, found.wkb)
@@ -50,11 +58,21 @@ def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray) ->
     return batch
 
 
+def decoded(text: pa.Array) -> pa.Array:
+    """Cells, with any JSON in base64 written out."""
+    if not (found := cells.matches(text, _BASE64_JSON)).any():
+        return text
+    packed = ("".join(cell.split()).rstrip("=") for cell in text.filter(found).to_pylist())
+    # One character left over is no byte.
+    written = [base64.b64decode(cell[: len(cell) - (len(cell) % 4 == 1)] + "==") for cell in packed]
+    return pc.replace_with_mask(text, found, pa.array([each.decode(errors="replace") for each in written], text.type))
+
+
 def _shape(cell: str, order: str) -> Any:
     try:
-        if re.match(layout.HEX_WKB, cell):
+        if re.match(HEX_WKB, cell):
             return bytes.fromhex(cell.removeprefix("\\x"))
-        if cell.startswith("{") and (re.match(layout.GEOJSON, cell) or not re.search(LABELLED, cell)):
+        if cell.startswith("{") and (re.match(GEOJSON, cell) or not re.search(LABELLED, cell)):
             text = cell if '"' in cell else cell.replace(",)", ")").translate(_PYTHON_TO_JSON)
             return _geometry(msgspec.json.decode(text))
         if order == LON_FIRST and re.match(r"(\[\s*){3}", cell):

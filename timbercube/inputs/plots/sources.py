@@ -28,8 +28,8 @@ from timbercube.inputs.plots.kml import read_kml
 from timbercube.inputs.plots.selection import DOCUMENT_STARTS, DOCUMENTS, SIDE_CARS, might_hold_plots, worth_opening
 from timbercube.inputs.plots.tables import read_frame, read_parquet, read_table
 from timbercube.inputs.plots.traces import read_statement_plots
-from timbercube.inputs.sheets import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from timbercube.inputs.statements import is_statement
+from timbercube.inputs.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from timbercube.inputs.xml_files import markup_start
 from timbercube.locations import Location, public_url
 from timbercube.storage import InputFile

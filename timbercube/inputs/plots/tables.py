@@ -13,30 +13,22 @@ import shapely
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
-from timbercube.inputs.header_rows import header_words, row_text
 from timbercube.inputs.parquet_files import open_parquet
 from timbercube.inputs.plots import corners, limits, wkb
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.cell_shapes import coordinates_of, read_points, read_shapes
 from timbercube.inputs.plots.crs import stated_crs
 from timbercube.inputs.plots.features import BATCH_ROWS, Features, stand_in
-from timbercube.inputs.plots.layout import PlotColumns, axis_of, find_layout, is_geometry, names_a_place
+from timbercube.inputs.plots.layout import PlotColumns, find_layout
 from timbercube.inputs.plots.mappings import from_geometries
 from timbercube.inputs.plots.selection import COORDINATES
-from timbercube.inputs.sheets import Sheet, by_table, read_batches, stacked
-from timbercube.inputs.split_degrees import with_whole_degrees
+from timbercube.inputs.tables import Sheet, Table, read_tables
+from timbercube.inputs.tables.sheet import stacked
+from timbercube.inputs.vocabulary import key_of, phrases, words_of
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_UNIT = re.compile(r"(?i)\W*(ha|hectares|m|dd|deg|(decimal )?degrees|wgs ?84|text)?\W*")
-_TOTAL = r"(?i)^((grand|sub)[ -]?)?totals?( area.*| ha| hectares| \(.*\)| of .*)?\W*$"
-# These could also name a plot, so they count only in a row with no geometry.
-_SUM = (
-    r"(?i)^\s*((grand|sub)[ -]?)?(total[es]?|sum|summe|summa|suma|gesamt|kopā|kokku|razem|iš viso|yhteensä|итого|всего)"
-    r"(\PL|$)|\stotal$"
-)
 
 
 class _GeoColumn(msgspec.Struct):
@@ -51,51 +43,48 @@ class _GeoMetadata(msgspec.Struct):
 
 def read_table(source: "InputFile | pd.DataFrame", attributes: Attributes) -> Iterator[Features]:
     """Each worksheet with geometry counts, as each layer of a GeoPackage does."""
-
-    def known(header: str) -> bool:
-        return attributes.is_field(header) or names_a_place(attributes.meaning(header))
-
-    def axis(header: str) -> str:
-        return axis_of(attributes.meaning(header))
-
-    without: list[Sheet] = []
-    found = False
-    for _, table in by_table(read_batches(source, known)):
-        sheets, layout = (with_whole_degrees(sheet, axis) for sheet in table), None
+    wanted, without, found = attributes.of_table, list[Table](), False
+    tables = list(read_tables(source, wanted))
+    unread = [note for table in tables if table.sheet.passed_over for note in table.sheet.notes]
+    for table in (table for table in tables if not table.sheet.passed_over):
+        sheets, layout = table.batches(), None
         for sheet in sheets:
-            if (layout := find_layout(sheet, attributes) or layout) is None:
-                without.append(sheet)
+            if (layout := find_layout(table, sheet, wanted) or layout) is None:
+                without.append(table)
                 break
             found = True
-            yield _read_sheet(sheet, sheets, layout, attributes)
-    for sheet in without:
-        fault = (
-            f"{sheet.name} has no geometry among its columns ({', '.join(sheet.headers)[:200]}). "
-            "Give it a WKT column, or longitude and latitude, or name them with --columns."
-        )
+            yield _read_sheet(sheet.noting(*unread), sheets, layout, attributes)
+    for table in without:
+        fault = table.refusal("it has no geometry. Give it WKT, or longitude and latitude, or name them with --columns")
         if not found:
-            raise InputError(fault)
-        if sum(cells.matches(cells.text(column), r"\d[.,]\d{4}|\d\s*°").any() for column in sheet.columns) > 1 or any(
-            cells.matches(cells.text(column), COORDINATES).any() for column in sheet.columns
-        ):
-            yield stand_in(sheet.name, fault)
+            raise fault
+        columns = list(map(cells.text, table.sheet.columns))
+        has_degrees = sum(cells.matches(column, r"\d[.,]\d{4}|\d\s*°").any() for column in columns) > 1
+        if has_degrees or any(cells.matches(column, COORDINATES).any() for column in columns):
+            yield stand_in(table.sheet.name, str(fault).splitlines()[0])
 
 
 def _read_sheet(sheet: Sheet, rest: Iterator[Sheet], layout: PlotColumns, attributes: Attributes) -> Features:
     """One batch of a table, or all that is left of it if it lists corners: those of a plot may be anywhere."""
     label = layout.others.get("corner")
     batch, xy, sheet = _rows(sheet, layout, attributes, repeats=label is not None)
-    if len(layout.pairs) > 1 or not (layout.pairs or label is not None) or not corners.has_several_points(batch):
+    if len(layout.pairs) > 1 or not (layout.pairs or label is not None):
         return batch
-    # Without ids, "Point 1, 2, 3" may as well be three plots, unless the numbers start again.
-    if label is not None and "plot_id" not in batch.text:
-        is_certain = re.match("vert|corner", header_words(attributes.meaning(sheet.headers[label])))
+    roles = list(map(attributes.of_table.role, sheet.headers))
+    if not corners.has_several_points(batch):
+        label = None
+    elif label is not None and "plot_id" not in batch.text:
+        # Without ids, "Point 1, 2, 3" may as well be three plots, unless the numbers start again.
+        is_certain = phrases("vertex").found_in(attributes.of_table.meaning(sheet.headers[label]))
         label = label if is_certain or len(sheet.columns[label].unique()) < len(sheet) else None
     elif label is None:
-        counts = (at for at, header in enumerate(sheet.headers) if header_words(header) in ("no", "nr", "number"))
+        counts = (at for at, header in enumerate(sheet.headers) if key_of(header) in ("no", "nr", "number"))
         label = next((at for at in counts if len(sheet.columns[at].unique()) < len(sheet)), None)
-    if label is None and not corners.closed_runs(batch, xy):
-        if "plot_id" in batch.text and cells.filled(batch.text["plot_id"]).all():
+    if label is None and not (corners.has_several_points(batch) and corners.closed_runs(batch, xy)):
+        names = [sheet.columns[at] for at, role in enumerate(roles) if role in ("plot_id", "corner")]
+        if any(
+            corners.may_be_corners(column, batch, xy) for column in [*names, *filter(None, [batch.text.get("plot_id")])]
+        ):
             batch.remark = f"{batch.remark} {sheet.name}: {corners.UNNUMBERED}".strip()
         return batch
     if more := list(rest):
@@ -111,10 +100,10 @@ def _rows(
     sheet = sheet.without([0] * _starts_with_units(sheet))
     sheet = sheet.without(_totals(sheet, layout))
     batch, xy = Features.from_wkb(pa.nulls(len(sheet), pa.large_binary())), np.full((2, len(sheet)), np.nan)
-    batch.remark = " ".join(filter(None, [*sheet.notes, layout.remark]))
+    batch.remark = " ".join(filter(None, [*sheet.notes, sheet.encoding_note, layout.remark]))
 
     def shapes_in(at: int) -> Features:
-        return read_shapes(sheet.name, attributes.meaning(sheet.headers[at]), sheet.columns[at], _open(batch))
+        return read_shapes(sheet.name, attributes.of_table.meaning(sheet.headers[at]), sheet.columns[at], _open(batch))
 
     for at in layout.outlines:
         _add(batch, shapes_in(at))
@@ -130,33 +119,34 @@ def _rows(
         _add(batch, shapes_in(at))
     _add_crs(batch, sheet, layout, xy)
     batch.faults |= sheet.faults
-    used = layout.used
+    used = layout.geometries | set(layout.others.values())
     columns = [column for at, column in enumerate(zip(sheet.headers, sheet.columns, strict=True)) if at not in used]
     return attributes.fill(batch, columns, sheet.decimal_comma, repeats), xy, sheet
 
 
 def _starts_with_units(sheet: Sheet) -> bool:
     """Whether the first row only gives the units that the columns are read in anyway."""
-    first = (cell for column in sheet.columns for cell in column[:1].to_pylist() if cell is not None)
-    return len(sheet) > 1 and all(isinstance(cell, str) and _UNIT.fullmatch(cell) for cell in first)
+    if len(sheet) < 2 or not all(isinstance(column[0].as_py(), str | None) for column in sheet.columns):
+        return False
+    return not any(phrases("plot_unit").without(words_of(cell)) for cell in sheet.row(0))
 
 
-def _totals(sheet: Sheet, layout: PlotColumns) -> np.ndarray:
+def _totals(sheet: Sheet, layout: PlotColumns) -> list[int]:
     """The rows that add up the others. One with a shape in a cell is a plot, whatever it is called."""
-    labels = [column for column in sheet.columns[:4] if column.type in (pa.string(), pa.large_string())]
-    rows = np.flatnonzero(np.any([cells.matches(column, _SUM) for column in labels], axis=0))
-    if not rows.size:
-        return rows
-    is_total = np.any([cells.matches(column.take(rows), _TOTAL) for column in labels], axis=0)
-    for lon, lat in layout.pairs[:1]:
-        is_total |= ~np.all([cells.matches(cells.text(sheet.columns[at].take(rows)), r"\d") for at in (lon, lat)], 0)
-    is_total |= not layout.pairs
-    for at in (*layout.outlines, *layout.corners, *layout.points):
-        column = sheet.columns[at].take(rows)
-        is_total &= np.array(
-            [not (isinstance(cell, bytes) or re.search(r"\d", str(cell))) for cell in column.to_pylist()]
-        )
-    return rows[is_total]
+    labels = [at for at, column in enumerate(sheet.columns[:4]) if column.type in (pa.string(), pa.large_string())]
+    pattern = rf"^\s*{phrases('sum').pattern}(\PL|$)|(?i:\stotal$)"
+    totals = []
+    for at in np.flatnonzero(
+        np.any([cells.matches(sheet.columns[index], pattern) for index in labels], axis=0)
+    ).tolist():
+        row = sheet.row(at)
+        has_number = {index for index in layout.geometries if any(map(str.isdigit, row[index]))}
+        pair = {index for pair in layout.pairs for index in pair}
+        # A sum of coordinates is no place.
+        is_plain_total = any(row[index].partition("(")[0] in phrases("total") for index in labels)
+        if not has_number - pair and (is_plain_total or len(has_number) < 2):
+            totals.append(at)
+    return totals
 
 
 def _open(batch: Features) -> np.ndarray:
@@ -193,8 +183,8 @@ def _outlines(corner_xy: np.ndarray) -> Features:
 
 def _add_crs(batch: Features, sheet: Sheet, layout: PlotColumns, xy: np.ndarray) -> None:
     """Give the rows that are not in degrees the coordinate system that their cells, headers or title state."""
-    headers = " ".join(sheet.headers[at] for at in sorted(layout.used - set(layout.others.values())))
-    headers += "".join(f" {cell}" for row in sheet.top[:-1] for cell in row_text(row))
+    headers = " ".join(sheet.headers[at] for at in sorted(layout.geometries))
+    headers += "".join(f" {cell}" for row in sheet.top[:-1] for cell in row)
     if not layout.others.keys() & {"crs", "zone"} and not re.search("(?i)epsg|utm", headers):
         return
     projected = (np.abs(xy) > 360).any(axis=0)
@@ -233,7 +223,7 @@ def read_frame(frame: "pd.DataFrame | pd.Series", attributes: Attributes) -> Ite
         crs = system.to_wkt() if (system := getattr(plain[active].array, "crs", None)) else ""
         shapes = plain[active].to_numpy(object)
         binary = shapely.to_wkb(np.where(shapely.is_geometry(shapes), shapes, None))
-        others = [header for header in plain if is_geometry(header)]
+        others = [header for header in plain if str(header) in phrases("geometry")]
         plain = plain.drop(columns=shaped + others).assign(geometry=binary)
     # A row with nothing in it is still a feature, and a table's blank rows are left out.
     plain.insert(0, "", 1, allow_duplicates=True)

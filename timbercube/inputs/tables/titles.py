@@ -5,15 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from timbercube.inputs.analytes import kind
 from timbercube.inputs.units import one_unit, read_unit, units_mentioned
+from timbercube.inputs.vocabulary import phrases
 
-# A phrase with one of these words gives the unit of something else, unless it also speaks of the results.
-_OF_SOMETHING_ELSE = re.compile(
-    r"(?i)limit|grenze|\b(lo[dqr]|m?dl|rl|r?sd)s?\b|uncertain|error|precision|accura|deviation|recover|moisture|humid"
-    r"|standard|calibrat|blank|spike|isotop|soil"
-)
-_OF_THE_RESULTS = re.compile(r"(?i)result|ergebnis|wynik|concentration")
 # Much else is given in per cent, and PPB could be a firm, so a unit needs a word or a mark that introduces it.
-_OF_ELEMENTS = re.compile(r"(?i)result|ergebnis|wynik|conc|gehalt|element|oxide|major|values|data|unit|einheit|wt|m/m")
 _INTRODUCED = re.compile(r"(?i)(\b(in|en|as|w) |[(\[])(pp[bm]|k?cps|\S{1,3} ?/)")
 
 
@@ -49,7 +43,7 @@ def title_units(rows: Sequence[Sequence[str]], elements: Mapping[int, str]) -> d
 
 def is_about_results(phrase: str) -> bool:
     """Whether a unit in this phrase could be that of the results, and not of their limits or errors."""
-    return bool(_OF_THE_RESULTS.search(phrase) or not _OF_SOMETHING_ELSE.search(phrase))
+    return phrases("of_the_results").found_in(phrase) or not phrases("of_something_else").found_in(phrase)
 
 
 def _read_phrase(label: str, phrase: str) -> tuple[list[str], dict[str, list[str]]]:
@@ -73,6 +67,6 @@ def _units_of_results(label: str, clause: str) -> list[str]:
     """`label` is the cell on the left, as in Units: ppm."""
     text = clause if units_mentioned(label) else f"{label} {clause}"
     units = units_mentioned(text) if is_about_results(text) else []
-    if _OF_ELEMENTS.search(text) or _elements_named(clause) or (not label and read_unit(clause)):
+    if phrases("of_elements").found_in(text) or _elements_named(clause) or (not label and read_unit(clause)):
         return units
     return [unit for unit in units if unit != "%" and (_INTRODUCED.search(text) or read_unit(clause))]

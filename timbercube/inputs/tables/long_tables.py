@@ -1,6 +1,5 @@
 """Tables with a row for each measurement, spread into a row for each sample."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,15 +8,18 @@ import pyarrow.compute as pc
 
 from timbercube.errors import LimitError
 from timbercube.inputs import cells
-from timbercube.inputs.lab.headers import Vocabulary
-from timbercube.inputs.lab.limits import limit_signs, with_signs
-from timbercube.inputs.sheets import Sheet, check_size
+from timbercube.inputs.tables.layout import find_roles
+from timbercube.inputs.tables.measured import companion_of
+from timbercube.inputs.tables.orientation import analyte_evidence
+from timbercube.inputs.tables.places import axis_columns
+from timbercube.inputs.tables.qualifiers import limit_signs
+from timbercube.inputs.tables.rows import looks_merged
+from timbercube.inputs.tables.sheet import Sheet, check_size, is_number
+from timbercube.inputs.tables.wanted import Wanted, split_bracket
 from timbercube.inputs.units import one_unit, stated_unit
 
 # A long table is spread into a rectangle, which a few rows for each of many analytes would make huge.
 MAX_SPREAD_CELLS = 200_000_000
-# Merged cells leave at least half of a column empty, or a little less if some samples have only one result.
-_LEAST_GAPS = 1 / 3
 _NO_SAMPLE = "The row has no sample_id, so its result belongs to no sample. Give it one."
 _NO_ANALYTE = "The row has a result, but names no analyte. Give it one."
 
@@ -30,12 +32,51 @@ class LongColumns:
     result: int
     unit: int | None
     qualifiers: tuple[int, ...]
-    result_unit: str  # from a header such as "Result (mg/kg)"
+    uncertainty: int | None
     keys: tuple[int, ...]  # those that tell one sample from another
     sample_id: int | None
+    is_keyed: bool  # the keys are enough to do so
 
 
-def spread(sheet: Sheet, long: LongColumns, words: Vocabulary) -> Sheet:
+def long_columns(sheet: Sheet, wanted: Wanted) -> LongColumns | None:
+    """None unless the table has a column of results, and one whose cells are the names of analytes."""
+    roles = list(map(wanted.role, sheet.headers))
+    results = [at for at, role in enumerate(roles) if role == "result" and sheet.holds_numbers(at)]
+    if not results:
+        return None
+    result = min(results, key=lambda at: wanted.ranks(sheet.headers[at])["result"])
+    is_wide = analyte_evidence(sheet.headers, wanted) >= 1
+
+    def evidence(at: int) -> float:
+        names = sheet.first_cells(at)
+        if roles[at] == "analyte":
+            return analyte_evidence(names, wanted) + any(map(wanted.analyte, set(names)))
+        return 0 if is_wide or roles[at] not in ("", "result") else analyte_evidence(names, wanted)
+
+    analyte = max((at for at in range(len(roles)) if at not in results), key=evidence, default=None)
+    if analyte is None or evidence(analyte) < 0.5:
+        return None
+    companions = {at: companion_of(sheet, at, wanted) for at in range(len(roles)) if at not in (analyte, result)}
+
+    def nearest(what: str) -> list[int]:
+        return sorted((at for at in companions if companions[at] == (what, "")), key=lambda at: abs(at - result))
+
+    # Only the best of several ids counts, since the lab's own may differ between one sample's instruments.
+    keys = {role: at for role, at in find_roles(sheet, wanted).roles.items() if role not in ("check", "peak")}
+    places = axis_columns(sheet, wanted) if "lon" in wanted.roles else {}
+    return LongColumns(
+        analyte=analyte,
+        result=result,
+        unit=next(iter(nearest("unit")), None),
+        qualifiers=tuple(nearest("qualifier")),
+        uncertainty=next(iter(nearest("uncertainty")), None),
+        keys=tuple({*keys.values(), *places} - {analyte, result}),
+        sample_id=keys.get("sample_id"),
+        is_keyed=bool(places or keys.keys() & {"sample_id", "site"}),
+    )
+
+
+def spread(sheet: Sheet, long: LongColumns, wanted: Wanted) -> Sheet:
     """The table with a column for each analyte and unit. An analyte that a sample repeats starts another row."""
     sheet, result_unit = _without_header_rows(sheet, long)
     sheet = _unmerged(sheet, long)
@@ -43,7 +84,7 @@ def spread(sheet: Sheet, long: LongColumns, words: Vocabulary) -> Sheet:
     units = pa.repeat("", len(sheet)) if long.unit is None else cells.text(sheet.columns[long.unit])
     results = sheet.columns[long.result]
     for at in long.qualifiers:
-        results = with_signs(cells.text(results), limit_signs(sheet.columns[at], sheet.headers[at]))
+        results = _with_signs(cells.text(results), limit_signs(sheet.columns[at], sheet.headers[at]))
     apart = np.zeros(len(sheet), np.int64)
     apart[list(sheet.faults)] = np.arange(len(sheet.faults)) + 1
     sample, _ = cells.distinct_rows([apart, *(cells.text(sheet.columns[index]) for index in long.keys)])
@@ -59,28 +100,43 @@ def spread(sheet: Sheet, long: LongColumns, words: Vocabulary) -> Sheet:
     source[column, row] = np.arange(len(sheet))
 
     analytes = names.take(first_of_column).to_pylist()
-    gone = (long.analyte, long.result, long.unit, *long.qualifiers)
+    gone = (long.analyte, long.result, long.unit, long.uncertainty, *long.qualifiers)
     # What else a long table has is about one result, as SE and N are, and is no analyte.
-    kept = [at for at, header in enumerate(sheet.headers) if at not in gone and not words.analyte(header)]
+    kept = [at for at, header in enumerate(sheet.headers) if at not in gone and not wanted.analyte(header)]
+    headers, columns = [sheet.headers[at] for at in kept], [sheet.columns[at].take(first_rows) for at in kept]
+    stated = [""] * len(kept)
+    analyte_units = _column_units(analytes, units.take(first_of_column).to_pylist(), result_unit)
+    for name, unit, rows in zip(analytes, analyte_units, source, strict=True):
+        taken = pa.array(rows, mask=rows < 0)
+        headers, stated = [*headers, name], [*stated, unit]
+        columns.append(results.take(taken))
+        if long.uncertainty is not None:
+            headers, stated = [*headers, f"± {wanted.meaning(sheet.headers[long.uncertainty])}"], [*stated, ""]
+            columns.append(sheet.columns[long.uncertainty].take(taken))
     return replace(
         sheet,
-        headers=[sheet.headers[at] for at in kept] + analytes,
-        columns=[sheet.columns[at].take(first_rows) for at in kept]
-        + [results.take(pa.array(at, mask=at < 0)) for at in source],
-        units=("",) * len(kept) + _column_units(analytes, units.take(first_of_column).to_pylist(), result_unit),
+        headers=headers,
+        columns=columns,
+        units=tuple(stated),
         row_numbers=sheet.row_numbers[first_rows],
         faults={int(row[at]): fault for at, fault in sheet.faults.items()},
     )
 
 
+def _with_signs(results: pa.Array, signs: np.ndarray) -> pa.Array:
+    """Text such as <0.5, from 0.5 and its sign."""
+    marks = pa.array(["<", "", ">"]).take(np.where(cells.matches(results, r"^[\d.,]"), signs, 0) + 1)
+    return pc.binary_join_element_wise(marks, results, "")
+
+
 def _without_header_rows(sheet: Sheet, long: LongColumns) -> tuple[Sheet, str]:
     """The table without a row of units or a header that each page repeats, and the unit of all its results."""
-    names, unit = cells.text(sheet.columns[long.analyte]), long.result_unit
+    names, unit = cells.text(sheet.columns[long.analyte]), split_bracket(sheet.headers[long.result])[1]
     again = np.asarray(pc.equal(names, sheet.headers[long.analyte])).copy()
     again &= np.asarray(pc.equal(cells.text(sheet.columns[long.result]), sheet.headers[long.result]))
     if len(sheet) and not names[0].as_py() and 0 not in sheet.faults:
-        cell = cells.text(sheet.columns[long.result][:1])[0].as_py()
-        if cell and not re.search(r"^[-<>]?[\d.,]+$", cell):
+        cell = sheet.cell(0, long.result)
+        if cell and not is_number(cell):
             again[0], unit = True, stated_unit(cell) or unit
     return sheet.without(np.flatnonzero(again)), unit
 
@@ -111,13 +167,7 @@ def _unmerged(sheet: Sheet, long: LongColumns) -> Sheet:
 def _filled_down(column: pa.Array) -> pa.Array:
     """Labels with their gaps filled from above, if they are written once for each run of rows. Else a gap is a slip."""
     labels = cells.text(column)
-    filled = cells.filled(labels)
-    if (
-        filled.sum() > (1 - _LEAST_GAPS) * len(labels)
-        or (filled[1:] & np.asarray(pc.equal(labels[1:], labels[:-1]))).any()
-    ):
-        return labels
-    return labels.take(cells.last_filled(labels))
+    return labels.take(cells.last_filled(labels)) if looks_merged(labels) else labels
 
 
 def _column_units(names: list[str], units: list[str], for_all: str) -> tuple[str, ...]:

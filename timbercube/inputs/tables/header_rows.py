@@ -1,53 +1,52 @@
 """Find the header among a table's first rows, and make one row of a header that has two."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from itertools import zip_longest
-from typing import Any
 
-import numpy as np
+from timbercube.inputs.tables.sheet import is_number
 
 Known = Callable[[str], bool]  # whether a cell would be a header
 
-_NUMBER = re.compile(r"[-−<>\d.,eE+ ]{0,40}\d *")
+HEADER_ROWS = 100
+_LONGEST_HEADER = 200
+# Any record may hold a word or two that could be headers, such as Sample or CA.
+_CHANCE_WORDS = 2
 
 
-def count_known(row: Sequence[Any], known: Known) -> int:
+def count_known(row: Sequence[str], known: Known) -> int:
     """How many distinct cells of a row would be headers."""
-    return sum(map(known, {cell.strip() for cell in row if isinstance(cell, str) and 0 < len(cell) < 200} - {""}))
+    return sum(known(cell) for cell in set(row) if 0 < len(cell) < _LONGEST_HEADER and not is_number(cell))
 
 
-def find_header(rows: Sequence[Sequence[Any]], known: Known) -> tuple[tuple[int, int], int]:
-    """How good the best header is (its known cells, then its filled ones), and its index."""
+def find_header(rows: Sequence[Sequence[str]], known: Known) -> tuple[tuple[int, int], int]:
+    """How good the best header is (its known cells, then its filled ones), and its index. Of equals, the first wins."""
     best, at = (0, 0), 0
     for index, row in enumerate(rows):
-        size = sum(str(cell).strip() != "" for cell in row)
+        size = sum(map(bool, row))
         if size > best[0]:
             score = count_known(row, known)
+            if best[1] and any(map(is_number, row)):
+                # A row with numbers is a record, unless it has several headers that are too long to be codes.
+                score *= count_known([cell for cell in row if len(cell) > 2], known) > _CHANCE_WORDS
             # A label and its value, such as "Lab:, Acme", give way to a wider row that is as well known.
             if score > best[0] or (score == best[0] and size > best[1] and (not score or best[1] <= 2)):
                 best, at = (score, size), index
-            if score >= 3 and score * 2 > max(map(len, rows)):
+            if score > _CHANCE_WORDS and score * 2 > max(map(len, rows)):
                 break
     return best, at
 
 
-def read_headers(rows: Sequence[Sequence[Any]], at: int, known: Known) -> tuple[list[str], int]:
+def read_headers(rows: Sequence[list[str]], at: int, known: Known) -> tuple[list[str], int]:
     """The headers and their last row. A header of two rows, of which row `at` is either, is joined into one."""
-    single = row_text(rows[at])
     for last in (at + 1, at):
-        if not 0 < last < len(rows):
+        if not 0 < last < len(rows) or any(map(is_number, rows[last])):
             continue
-        if any(_NUMBER.fullmatch(cell_text(cell)) for cell in rows[last]):
-            continue
-        upper, lower = row_text(rows[last - 1]), row_text(rows[last])
+        upper, lower = rows[last - 1], rows[last]
         is_title = not any(upper[1:])
         if is_title or not any(lower):
             continue
         joined = _joined(upper, lower, known)
-        gain = count_known(joined, known) - count_known(single, known)
+        gain = count_known(joined, known) - count_known(rows[at], known)
         if last == at:
             if gain > 0 or (gain == 0 and _has_spans(upper, lower)):
                 return joined, last
@@ -57,7 +56,7 @@ def read_headers(rows: Sequence[Sequence[Any]], at: int, known: Known) -> tuple[
             alone = [index for index in alone if upper.count(upper[index]) == 1 and known(upper[index])]
             if all(upper[index] in joined[index] and known(joined[index]) for index in alone):
                 return joined, last
-    return single, at
+    return rows[at], at
 
 
 def _has_spans(upper: list[str], lower: list[str]) -> bool:
@@ -82,22 +81,3 @@ def _joined(upper: list[str], lower: list[str], known: Known) -> list[str]:
             next(filter(known, choices), both[0] if above or len(choices) == 2 else below) if below else above
         )
     return headers
-
-
-@lru_cache(4096)
-def header_words(header: object) -> str:
-    """A header's words in lower case, without accents: "ProducerCountry_2" is "producer country 2"."""
-    plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", str(header)))
-    return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold()))
-
-
-def row_text(row: Sequence[Any]) -> list[str]:
-    return [" ".join(cell_text(cell).split()) for cell in row]
-
-
-def cell_text(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    if isinstance(cell, list | tuple | np.ndarray) and all(isinstance(each, str) for each in cell):
-        return ";".join(cell)
-    return "" if cell is None else str(cell)

@@ -5,19 +5,22 @@ import pandas as pd
 import pytest
 
 from timbercube.errors import InputError, LimitError
-from timbercube.inputs import cells, sheets, workbooks
+from timbercube.inputs import cells
+from timbercube.inputs.tables import TABLE_SUFFIXES, Wanted, read_records, read_tables, text_files, workbooks
+from timbercube.inputs.tables import sheet as sizes
 from timbercube.storage import fetch
 
 CLEAN = "id,name,size\n007,Åre,1\nNA,b,2\n"
 CELLS = {"id": ["007", "NA"], "name": ["Åre", "b"], "size": ["1", "2"]}
 
 
-def known(header):
-    return header in CELLS
+def tables_of(source):
+    file = source if isinstance(source, pd.DataFrame) else fetch(source, TABLE_SUFFIXES)[0]
+    return [table.whole().sheet for table in read_tables(file, Wanted(tuple(CELLS)))]
 
 
-def load(path):
-    return sheets.read_sheet(fetch(path, sheets.TABLE_SUFFIXES)[0], known)
+def load(source):
+    return tables_of(source)[0]
 
 
 def contents(sheet):
@@ -92,7 +95,7 @@ def test_long_and_multi_line_cells_are_read_whole(read):
 
 def test_batches_join_up_without_changing_anything(read, monkeypatch):
     content = "id,name,size\n" + 'a,"two\nlines",1\n\nb,short\nc,x,3\n' * 20
-    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 20)
+    monkeypatch.setattr(text_files, "BATCH_CHARACTERS", 20)
     sheet = read(content)
     assert contents(sheet)["name"] == ["two\nlines", "short", "x"] * 20
     assert sheet.row_numbers.tolist() == [start + step for start in range(2, 82, 4) for step in (0, 2, 3)]
@@ -118,7 +121,7 @@ def test_other_encodings_are_told_how_to_save(read, content):
 
 def test_lists_in_a_data_frame_are_joined_and_other_objects_become_text():
     frame = pd.DataFrame({"id": [["P1", "P2"], None], "name": [["P1", "P2"], "P3"], "size": [{"a": 1}, [[1.5]]]})
-    assert contents(sheets.read_sheet(frame, known)) == {
+    assert contents(load(frame)) == {
         "id": ["P1;P2", ""],
         "name": ["P1;P2", "P3"],
         "size": ["{'a': 1}", "[[1.5]]"],
@@ -127,16 +130,18 @@ def test_lists_in_a_data_frame_are_joined_and_other_objects_become_text():
 
 def test_a_workbook_is_searched_for_its_table(tmp_path):
     data = [["Report"], [], [None, *CELLS], [None, "007", "Åre", 1], [], [None, "NA", "b", 2.0]]
-    sheet = load(workbook(tmp_path / "t.xlsx", cover=[["Dear customer"]], data=data, hidden=data))
+    cover, sheet, hidden = tables_of(workbook(tmp_path / "t.xlsx", cover=[["Dear customer"]], data=data, hidden=data))
     assert (sheet.name, contents(sheet), sheet.row_numbers.tolist()) == ("t.xlsx", CELLS, [4, 6])
-    assert ["'cover'" in sheet.notes[0], "'hidden'" in sheet.notes[1]] == [True, True]
+    assert ["[cover] was not read" in cover.notes[0], "it is hidden" in hidden.notes[0]] == [True, True]
 
 
 def test_worksheets_are_stacked_only_under_the_same_header(tmp_path):
     same = workbook(tmp_path / "same.xlsx", a=[["id", "size"], [7, 1]], b=[["id", "size"], ["x", 2]])
-    assert contents(load(same)) == {"id": ["7", "x"], "size": ["1", "2"]}
+    assert read_records(same, list(CELLS))[["id", "size"]].to_dict("list") == {"id": ["7", "x"], "size": ["1", "2"]}
     with pytest.raises(InputError, match="different tables"):
-        load(workbook(tmp_path / "two.xlsx", a=[["id", "size"], [7, 1]], b=[["id", "name"], [7, "x"]]))
+        read_records(
+            workbook(tmp_path / "two.xlsx", a=[["id", "size"], [7, 1]], b=[["id", "name"], [7, "x"]]), list(CELLS)
+        )
 
 
 def test_a_cell_merged_down_counts_for_each_of_its_rows(tmp_path):
@@ -152,9 +157,9 @@ def test_parquet_and_data_frames(tmp_path):
     frame = pd.DataFrame(CELLS).astype({"size": float, "name": "category"})
     frame.to_parquet(tmp_path / "t.parquet")
     assert contents(load(tmp_path / "t.parquet")) == CELLS
-    assert contents(sheets.read_sheet(frame.set_index("id"), known)) == CELLS
+    assert contents(load(frame.set_index("id"))) == CELLS
     mixed = pd.DataFrame({"id": [7.0, "007", None, 8], "size": 1})
-    assert contents(sheets.read_sheet(mixed, known))["id"] == ["7", "007", "", "8"]
+    assert contents(load(mixed))["id"] == ["7", "007", "", "8"]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +167,7 @@ def test_parquet_and_data_frames(tmp_path):
 )
 def test_limits_are_enforced(tmp_path, monkeypatch, limit, value):
     path = workbook(tmp_path / "t.xlsx", data=[list(CELLS), *zip(*CELLS.values(), strict=True)])
-    monkeypatch.setattr(workbooks if "WORK" in limit else sheets, limit, value)
+    monkeypatch.setattr(workbooks if "WORK" in limit else sizes, limit, value)
     with pytest.raises(LimitError, match=f"limit of {value:,}"):
         load(path)
 
@@ -177,14 +182,14 @@ def test_a_stray_cell_in_the_far_corner_is_refused_before_it_fills_memory(tmp_pa
 
 @pytest.mark.parametrize("line_end", [b"\n", b"\r"])
 def test_one_line_too_many_is_refused_before_any_is_parsed(read, monkeypatch, line_end):
-    monkeypatch.setattr(sheets, "MAX_ROWS", 1000)
+    monkeypatch.setattr(sizes, "MAX_ROWS", 1000)
     with pytest.raises(LimitError, match="1,000 rows"):
         read((b"\x81 not even text" + line_end) * 1002)
 
 
 def test_an_endless_line_is_refused(read, monkeypatch):
-    monkeypatch.setattr(sheets, "BATCH_CHARACTERS", 10)
-    monkeypatch.setattr(sheets, "MAX_LINE_CHARACTERS", 100)
+    monkeypatch.setattr(text_files, "BATCH_CHARACTERS", 10)
+    monkeypatch.setattr(text_files, "MAX_LINE_CHARACTERS", 100)
     with pytest.raises(LimitError, match="line past the limit"):
         read("x" * 200)
 

@@ -1,0 +1,122 @@
+"""What the columns that were not used may be, and the refusal of a table that lacks what it needs."""
+
+import csv
+import io
+
+import numpy as np
+
+from timbercube.inputs import cells
+from timbercube.inputs.analytes import guess, is_capital_delta, kind, label
+from timbercube.inputs.tables.layout import Doubt, Layout
+from timbercube.inputs.tables.orientation import analyte_evidence
+from timbercube.inputs.tables.rows import looks_merged
+from timbercube.inputs.tables.sheet import FIRST_CELLS, Sheet
+from timbercube.inputs.tables.wanted import IGNORE, Wanted
+from timbercube.inputs.units import MASS_FRACTIONS
+from timbercube.inputs.vocabulary import VOCABULARY, phrases
+
+_FOR_PEOPLE = {"shipment_id": "the shipment", "sample_id": "the sample's id", "analyte": "the names of analytes"}
+# Natural δ values lie within these, in ‰. A raw ratio of isotopes lies near 0.
+_DELTAS, _RAW_RATIO = (-400, 200), 0.05
+_HEADERS_SHOWN = 40
+
+
+def add_doubts(sheet: Sheet, layout: Layout, wanted: Wanted) -> None:
+    """Add a doubt for each unused column that looks like something that the table lacks. --columns can silence each."""
+    used = layout.read_as
+    for index, header in enumerate(sheet.headers):
+        if index in used:
+            layout.doubts.pop(index, None)
+        elif said := wanted.columns.meaning(header):
+            if said.name != IGNORE and wanted.measures and not (wanted.knows(said.name) or wanted.companion(header)):
+                sentence = f"The column {header[:60]!r} was not used: --columns calls it {said.name[:60]!r}, "
+                layout.doubts[index] = Doubt(sentence + "which is no column of this table.")
+        elif header and index not in layout.doubts and (doubt := _doubt(sheet, index, layout, wanted)):
+            layout.doubts[index] = doubt
+    for role in ("claim", "shipment_id", "genus", "supplier"):
+        at = layout.roles.get(role)
+        if at is not None and len(sheet) and sheet.cell(0, at) and looks_merged(cells.text(sheet.columns[at])):
+            sentence = f"The column {sheet.headers[at]!r} is filled on only some rows, as merged cells leave it. "
+            layout.doubts[at] = Doubt(sentence + "If a cell also stands for the rows below it, copy it down.", role)
+
+
+def _doubt(sheet: Sheet, index: int, layout: Layout, wanted: Wanted) -> Doubt | None:
+    header = sheet.headers[index]
+
+    def may_give(name: str, what: str, unit: str = "") -> Doubt:
+        sentence = f"The column {header[:60]!r} was not used, but may give {what}. If so, say so with --columns."
+        return Doubt(sentence, name, name, unit)
+
+    def has(words: str) -> bool:
+        return phrases(words).found_in(header)
+
+    if wanted.measures:
+        heading = guess(header)
+        if heading and heading.name not in layout.analytes and heading.name in (wanted.analytes or [heading.name]):
+            if is_capital_delta(header):
+                sentence = f"a capital Δ is another quantity than {label(heading.name)}."
+                return Doubt(f"The column {header[:60]!r} was not used: {sentence}", heading.name)
+            # One letter among other words is too often something else.
+            is_likely = len(heading.name) > 1 or heading.unit in MASS_FRACTIONS or wanted.analytes is not None
+            if is_likely and _suits(sheet, index, heading.name):
+                return may_give(heading.name, label(heading.name), heading.unit)
+        if not layout.measured and analyte_evidence(sheet.first_cells(index), wanted) >= 1:
+            return may_give("analyte", _FOR_PEOPLE["analyte"])
+        unitless = any(not column.heading.unit and column.unit_at is None for column in layout.measured)
+        if (has("dilution") or (unitless and has("scale_hint"))) and not wanted.companion(header):
+            sentence = f"The column {header[:60]!r} was not used, but may give the unit or the scale of the numbers. "
+            return Doubt(sentence + "If so, apply it to them. If not, have --columns ignore it.")
+        if has("limit_hint") and not (wanted.companion(header) or "__")[1].strip("_"):
+            return Doubt(may_give("", "the numbers that are only limits").sentence)
+    for role in VOCABULARY["hints"]:
+        if phrases(role, "hints").found_in(header) and not has("time"):
+            # A manifest may list whole shipments, and so lacks nothing if it has no sample_id.
+            is_lacking = role in wanted.roles and role not in layout.roles
+            if role == "sample_id" and not (wanted.measures and _may_be_ids(sheet, index)):
+                return None
+            if is_lacking and sheet.first_cells(index):
+                return may_give(role, _FOR_PEOPLE.get(role, f"the {role}"))
+    return None
+
+
+def _suits(sheet: Sheet, index: int, analyte: str) -> bool:
+    """Whether a column's values could be this analyte's."""
+    if not sheet.holds_numbers(index):
+        return False
+    values = cells.numbers(sheet.columns[index][:FIRST_CELLS], sheet.decimal_comma)
+    typical = np.median(values[np.isfinite(values)]) if np.isfinite(values).any() else 1
+    if kind(analyte) == "element" or "/" in analyte:
+        return typical > 0
+    return _DELTAS[0] < typical < _DELTAS[1] and not 0 < typical < _RAW_RATIO
+
+
+def _may_be_ids(sheet: Sheet, index: int) -> bool:
+    """Ids differ, and are not measurements."""
+    written = sheet.first_cells(index)
+    fractions = cells.numbers(sheet.columns[index][:FIRST_CELLS]) % 1 > 0
+    return (len(set(written)) > 1 or len(written) == 1) and 2 * fractions.sum() < len(written)
+
+
+def refusal(sheet: Sheet, own_headers: list[str], layout: Layout, cause: str) -> str:
+    """The cause, the likeliest remedies and the file's own headers. Further lines are a --columns table to fill in."""
+    hints = [doubt.sentence for doubt in layout.doubts.values()][:2]
+    first = " ".join(filter(None, [f"{sheet.name}: {cause}.", *hints, sheet.encoding_note]))
+    shown = ", ".join(header[:40] for header in own_headers[:_HEADERS_SHOWN] if header)
+    table, guessed = io.StringIO(), set()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(["header", "means", "unit"])
+    unused = [at for at in range(len(sheet.headers)) if at not in layout.read_as and sheet.first_cells(at)]
+    for index in sorted(unused, key=lambda at: at not in layout.doubts)[:_HEADERS_SHOWN]:
+        doubt = layout.doubts.get(index, Doubt(""))
+        # Two columns with one meaning would be refused in their turn.
+        name = "" if doubt.guess in guessed else doubt.guess
+        guessed.add(name)
+        writer.writerow([column_name(sheet, index), name, doubt.unit if name else ""])
+    offer = f"\nSave these lines as a file, correct the guesses, and give it as --columns:\n{table.getvalue().strip()}"
+    return f"{first} Its headers are: {shown}.{offer * bool(unused)}"
+
+
+def column_name(sheet: Sheet, index: int) -> str:
+    """What --columns can call a column: its header, or its place if that is missing or shared."""
+    header = sheet.headers[index]
+    return header if header and sheet.headers.count(header) == 1 else f"column {index + 1}"

@@ -1,0 +1,175 @@
+"""The columns that hold coordinates, in a reference or in a table of plots."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from timbercube.inputs import cells
+from timbercube.inputs.analytes import recognise
+from timbercube.inputs.positions import axis_of, read_positions, stated_order
+from timbercube.inputs.tables.sheet import Sheet
+from timbercube.inputs.tables.wanted import Wanted
+from timbercube.inputs.vocabulary import key_of, phrases, words_of
+
+_SIDES = {"lon": ("east", "west"), "lat": ("north", "south")}
+_PARTS = {"minutes": "'", "seconds": '"'}
+
+
+def axis_columns(sheet: Sheet, wanted: Wanted) -> dict[int, tuple[str, str]]:
+    """By position, the axis that each column of coordinates names, and its header's other words."""
+    headers = list(map(wanted.meaning, sheet.headers))
+    found = {at: axis for at, header in enumerate(headers) if (axis := axis_of(header))}
+    if not wanted.measures:
+        return found
+    # Y is also yttrium. It is a coordinate if it has no unit, and sits beside an X or else beside no analyte.
+    xs = [at for at, (axis, _) in found.items() if axis == "x"]
+    for at in [at for at in found if recognise(headers[at])]:
+        beside = headers[max(at - 1, 0) : at] + headers[at + 1 : at + 2]
+        is_paired = at - 1 in xs or at + 1 in xs or (xs and not any(map(recognise, beside)))
+        is_paired = headers[at] == "y" if wanted.is_said(sheet.headers[at]) else is_paired
+        if not is_paired or found[at][1] or (sheet.units and recognise(f"Y {sheet.units[at]}") != recognise("Y")):
+            del found[at]
+    return found
+
+
+def coordinate_pairs(sheet: Sheet, wanted: Wanted, is_needed: bool = True) -> tuple[list[tuple[int, int]], str, str]:
+    """The columns of each row's place, longitude first; a remark on that choice; and any problem with it.
+
+    Two columns are a pair if their headers have the same other words, as "GPS lat" and "GPS lon" do. Three or more
+    numbered pairs are the corners of an outline. Unless a pair `is_needed`, one that may be another place is no choice.
+    """
+    axes = axis_columns(sheet, wanted)
+    said = {at for at in axes if wanted.is_said(sheet.headers[at])}
+    axes = {at: axis for at, axis in axes.items() if at in said or axis not in map(axes.get, said)}
+    partners = {"lon": "lat", "x": "y"}
+    pairs = [(x, y) for x in axes for y in axes if axes[y] == (partners.get(axes[x][0]), axes[x][1])]
+    xs, ys = ([at for at in axes if axes[at][0] in names] for names in (partners, partners.values()))
+    if not pairs and len(xs) == len(ys) == 1 and sheet.holds_numbers(xs[0]) and sheet.holds_numbers(ys[0]):
+        pairs = [(xs[0], ys[0])]
+    numbers = {pair: [int(word[:9]) for word in axes[pair[0]][1].split() if word.isdecimal()] for pair in pairs}
+    numbered = [pair for pair in pairs if numbers[pair]]
+    if len(corners := [pair for pair in numbered if axes[pair[0]][0] == axes[numbered[0][0]][0]]) >= 3:
+        return sorted(corners, key=lambda pair: numbers[pair][-1]), "", ""
+
+    def rank(pair: tuple[int, int]) -> tuple[bool, bool, bool, bool]:
+        axis, rest = axes[pair[0]]
+        return pair[0] not in said, bool(phrases("own_place").without(rest.split())), bool(rest), axis != "lon"
+
+    def named(pair: tuple[int, int]) -> str:
+        return " and ".join(repr(sheet.headers[at]) for at in pair)
+
+    pairs = sorted((pair for pair in pairs if not rank(pair)[1] or (is_needed and not rank(pair)[3])), key=rank)
+    # Columns that only repeat the best are no rivals.
+    best = [sheet.columns[at] for pair in pairs[:1] for at in pair]
+    pairs[1:] = [pair for pair in pairs[1:] if [sheet.columns[at] for at in pair] != best]
+    if len(pairs) > 1 and rank(pairs[0]) == rank(pairs[1]):
+        problem = f"there are several pairs of coordinates ({'; '.join(map(named, pairs[:3]))}). "
+        return [], "", (problem + "Say which are the lon and the lat with --columns") * is_needed
+    # A plain "Latitude" beside "Harvest latitude" may be the supplier's office.
+    rivals = [pair for pair in pairs[1:] if axes[pair[0]][1] and not rank(pair)[3] and is_needed]
+    if pairs and pairs[0][0] not in said and (rivals or rank(pairs[0])[1]):
+        other = f", but could be in {named(rivals[0])}" if rivals else ""
+        return (
+            pairs[:1],
+            f"the places were taken from {named(pairs[0])}{other}. If that is wrong, say so with --columns.",
+            "",
+        )
+    return pairs[:1], "", ""
+
+
+def with_split_position(sheet: Sheet, wanted: Wanted) -> Sheet:
+    """The sheet with `lon` and `lat` added, if it has both only in one column such as "GPS (lat, lon)"."""
+    headers = list(map(wanted.meaning, sheet.headers))
+    found = [at for at, header in enumerate(headers) if stated_order(header) or header in phrases("one_position")]
+    if not found or any(axis == "lat" for axis, _ in axis_columns(sheet, wanted).values()):
+        return sheet
+    pairs, faults = [], {}
+    for row, cell in enumerate(cells.text(sheet.columns[found[0]]).to_pylist()):
+        try:
+            pair, *more = read_positions(cell, stated_order(headers[found[0]])) if cell else [(None, None)]
+            if more:
+                raise ValueError("has several pairs of coordinates. Give the tree's own.")
+        except ValueError as error:
+            pair, faults[row] = (None, None), f"The position {error}"
+        pairs.append(pair)
+    return replace(
+        sheet,
+        headers=[*sheet.headers[: found[0]], "", *sheet.headers[found[0] + 1 :], *_SIDES],
+        columns=[*sheet.columns[: found[0]], pa.nulls(len(sheet), pa.string()), *sheet.columns[found[0] + 1 :]]
+        + [pa.array([pair[axis] for pair in pairs], pa.float64()) for axis in (0, 1)],
+        units=(*sheet.units, "", "") if sheet.units else (),
+        faults=faults | sheet.faults,
+    )
+
+
+def with_whole_degrees(sheet: Sheet, wanted: Wanted) -> Sheet:
+    """The sheet with each coordinate's minutes, seconds and hemisphere in its own column. No column moves."""
+    headers, columns = list(sheet.headers), list(sheet.columns)
+    for at, (axis, _) in axis_columns(sheet, wanted).items():
+        if not headers[at] or axis not in _SIDES:
+            continue
+        stem = "".join(phrases("degrees").without(words_of(headers[at])))
+        parts = _part_columns(sheet, at, stem)
+        hemisphere = _hemisphere_column(sheet, at, stem, axis, max([at, *parts]) + 1)
+        if parts:
+            pieces = [pc.replace_substring_regex(cells.text(columns[at]), r"^(-?\d+)°?$", r"\1°")]
+            for part, mark in zip(parts, _PARTS.values(), strict=False):
+                pieces.append(pc.replace_substring_regex(cells.text(columns[part]), r"(\d)$", rf"\1{mark}"))
+            columns[at] = pc.if_else(cells.filled(columns[at]), pc.binary_join_element_wise(*pieces, ""), "")
+        plus, minus = (phrases(side).found_in(headers[at]) for side in _SIDES[axis])
+        if hemisphere is not None:
+            columns[at] = _signed(columns[at], pc.utf8_upper(cells.text(columns[hemisphere])))
+        elif minus and not plus:
+            columns[at] = _signed(columns[at], pa.repeat("S", len(sheet)))
+        for used in parts if hemisphere is None else [*parts, hemisphere]:
+            headers[used], columns[used] = "", pa.nulls(len(sheet), pa.string())
+    return replace(sheet, headers=headers, columns=columns)
+
+
+def _part_columns(sheet: Sheet, at: int, stem: str) -> list[int]:
+    """The columns of minutes and seconds: named after the coordinate, or next to its whole degrees."""
+    keys = list(map(key_of, sheet.headers))
+    # Beside "lat max", "lat min" is no number of minutes.
+    if f"{stem}max" in keys:
+        return []
+    found: list[int] = []
+    for names in map(phrases, _PARTS):
+        named = [index for index, key in enumerate(keys) if key.startswith(stem) and key[len(stem) :] in names]
+        beside = (found or [at])[-1] + 1
+        if named and named[0] != at:
+            found.append(named[0])
+        elif beside < len(keys) and (not keys[beside] or keys[beside] in names) and _is_next_part(sheet, beside):
+            found.append(beside)
+        else:
+            break
+    return found
+
+
+def _is_next_part(sheet: Sheet, at: int) -> bool:
+    """Whether a column holds sixtieths, and the one before it whole numbers."""
+    before, own = cells.text(sheet.columns[at - 1]), cells.text(sheet.columns[at])
+    whole, sixtieths = cells.matches(before, r"^-?\d+[°']?$"), cells.matches(own, r"^[0-5]?\d([.,]\d+)?['\"]?$")
+    return 2 * int((whole & sixtieths).sum()) > len(sheet)
+
+
+def _hemisphere_column(sheet: Sheet, at: int, stem: str, axis: str, after: int) -> int | None:
+    """The column of N and S, or of E and W. One whose header does not say so must be next to its coordinate."""
+    plus, minus = map(phrases, _SIDES[axis])
+    for index, header in sorted(enumerate(sheet.headers), key=lambda each: abs(each[0] - after)):
+        word = key_of(header).removeprefix(stem)
+        is_beside = index in (at - 1, after) or word != key_of(header)
+        if index != at and (
+            word in phrases("hemisphere") or (is_beside and (not word or word in phrases("direction")))
+        ):
+            written = sheet.first_cells(index)
+            if 2 * sum(cell in plus or cell in minus for cell in written) > len(written):
+                return index
+    return None
+
+
+def _signed(column: pa.Array, hemispheres: pa.Array) -> pa.Array:
+    """With a minus sign in the south and the west, unless the cell has a sign or a letter of its own."""
+    written = cells.text(column)
+    negative = cells.matches(hemispheres, "^[SW]") & cells.matches(written, r"^\d[^NSEWnsew]*$")
+    return pc.if_else(negative, pc.binary_join_element_wise("-", written, ""), written)

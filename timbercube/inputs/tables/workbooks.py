@@ -1,0 +1,118 @@
+"""The tables of an Excel or OpenDocument workbook."""
+
+import re
+import zipfile
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from timbercube.errors import InputError, LimitError
+from timbercube.inputs.parquet_files import check_growth
+from timbercube.inputs.tables.header_rows import HEADER_ROWS, find_header, read_headers
+from timbercube.inputs.tables.sheet import Sheet, check_size, column_of, row_text
+from timbercube.inputs.tables.wanted import IGNORE, Wanted
+from timbercube.inputs.vocabulary import phrases, words_of
+from timbercube.storage import InputFile
+
+MAX_WORKBOOK_BYTES = 2**30
+MAX_WORKSHEET_CELLS = 50_000_000
+
+
+def read_worksheets(source: InputFile, wanted: Wanted) -> list[Sheet]:
+    """Every worksheet that is not empty. One that is passed over has no rows, and says why."""
+    try:
+        grids, hidden = _grids(source)
+    except (InputError, KeyboardInterrupt, MemoryError):
+        raise
+    except BaseException as error:  # on some damaged files calamine panics, which is no Exception
+        raise OSError(error) from None
+    tops = {title: list(map(row_text, rows[:HEADER_ROWS])) for title, rows in grids.items()}
+    found = {title: find_header(top, wanted.knows) for title, top in tops.items() if any(map(any, top))}
+    if not found:
+        raise InputError(f"{source.name} is empty. It needs a header row, and a row for each record.")
+    said = {title: _said(source, title, tops[title][at], wanted) for title, (_, at) in found.items()}
+    reasons = {title: "--columns says so" for title in found if said[title] == IGNORE}
+    reasons |= {title: "it is hidden" for title in hidden if title in found and not said[title]}
+    if wanted.measures and sum(quality[0] > 1 for quality, _ in found.values()) > 1:
+        controls = [title for title in found if names_controls(title) and not said[title]]
+        reasons |= dict.fromkeys(controls, "its name says that it holds the lab's own standards")
+    best = max((quality for title, (quality, _) in found.items() if title not in reasons), default=(0, 0))
+    for title, (quality, _) in found.items():
+        if quality[0] < 2 and quality != best and not said[title]:
+            reasons.setdefault(title, "it has no header that is recognised")
+    sheets = []
+    for title, (_, at) in found.items():
+        name = source.name if len(found) == len(reasons) + 1 and title not in reasons else f"{source.name} [{title}]"
+        headers, at = read_headers(tops[title], at, wanted.knows)
+        rows = [] if title in reasons else grids.pop(title)
+        check_size(name, len(rows), len(headers) * bool(rows))
+        columns = [column_of([row[index] for row in islice(rows, at + 1, None)]) for index in range(len(headers))]
+        numbers, top = np.arange(at + 2, len(rows) + 1), tops[title][: at + 1]
+        sheets.append(Sheet(name, headers, columns, numbers, title=title, top=top, passed_over=reasons.get(title, "")))
+    return sheets
+
+
+def names_controls(title: str) -> bool:
+    """Whether a title speaks of standards or blanks, and of nothing else.
+
+    >>> names_controls("QA-QC data"), names_controls("Standards & blanks"), names_controls("Results after QC")
+    (True, True, False)
+    """
+    words = [word for word in words_of(title) if not word.isdigit()]
+    others = phrases("control_title").without(words)
+    has_both = others[:2] == ["samples", "and"] or (others == ["samples"] and words[0] == "samples")
+    return len(others) < len(words) and not has_both and not phrases("title_filler").without(others)
+
+
+def table_names(name: str, title: str, headers: list[str]) -> list[str]:
+    """What --columns may call a table. A worksheet's bare title counts unless one of its columns is called so too."""
+    is_clear = title.casefold() not in map(str.casefold, headers)
+    return [name, f"[{title}]", *[title] * is_clear] if title else [name]
+
+
+def _said(source: InputFile, title: str, headers: list[str], wanted: Wanted) -> str:
+    return wanted.columns.of_table(*table_names(f"{source.name} [{title}]", title, headers))
+
+
+def _grids(source: InputFile) -> tuple[dict[str, list[list[Any]]], list[str]]:
+    """The rows of each worksheet by its title, and the titles of the hidden ones."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    _check_workbook(source)
+    with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        tabs = [tab for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
+        merges = not source.name.lower().endswith(".ods")
+        grids = {tab.name: _grid(book.get_sheet_by_name(tab.name, load_merged_cells=merges), merges) for tab in tabs}
+    return grids, [tab.name for tab in tabs if tab.visible != SheetVisibleEnum.Visible]
+
+
+def _grid(worksheet: Any, merges: bool) -> list[list[Any]]:
+    """A worksheet's rows. A cell merged down several rows, as a shipment's id often is, counts for each."""
+    rows = worksheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in worksheet.merged_cell_ranges if merges else []:
+        if left == right and top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return rows
+
+
+def _check_workbook(source: InputFile) -> None:
+    """A workbook is unpacked whole, each worksheet into a full rectangle, so look at their sizes first."""
+    if not zipfile.is_zipfile(source.path):
+        return
+    with zipfile.ZipFile(source.path) as archive:
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+        if unpacked > MAX_WORKBOOK_BYTES:
+            raise LimitError(f"{source.name} unpacks past the limit of {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
+        check_growth(source.name, unpacked, source.path.stat().st_size)
+        for entry in archive.namelist():
+            if entry.startswith("xl/worksheets/"):
+                with archive.open(entry) as part:
+                    corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
+                width = sum((letter - 64) * 26**at for at, letter in enumerate(corner[1][::-1])) if corner else 0
+                if corner and width * int(corner[2]) > MAX_WORKSHEET_CELLS:
+                    raise LimitError(
+                        f"{source.name} has a worksheet that reaches cell {(corner[1] + corner[2]).decode()}, past "
+                        f"the limit of {MAX_WORKSHEET_CELLS:,} cells. Delete its unused rows and columns."
+                    )
