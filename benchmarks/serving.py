@@ -10,6 +10,7 @@ import pandas as pd
 import timbercube
 from benchmarks import inputs
 from benchmarks.tiles import Server, running
+from timbercube.storage import scratch_folder
 from timbercube.training.origin.simulation import BOUNDS
 
 TILE = "tiles/WebMercatorQuad/4/9/4.png"
@@ -33,7 +34,9 @@ def first_tile(folder: Path) -> None:
         cube = timbercube.build(reference, folder / f"birch-{resolution}.zarr", **options)
         run = timbercube.screen(cube, birch)
         first, *paths = (f"/runs/run/samples/{name}/posterior/{TILE}" for name in birch["sample_id"])
-        with running("timbercube", "serve", cube.url, "--run", run.url) as server:
+        with running(
+            "timbercube", "serve", cube.url, "--run", run.url, "--store", folder / f"store-{resolution}"
+        ) as server:
             server.load([first])
             costs.append((load := server.load(paths)).cpu_ms)
         print(f"{resolution}°, {cube.grid.size:,} cells: {load}")
@@ -47,7 +50,8 @@ def large_run(run: str) -> None:
     opened = timbercube.Run(run)
     print(f"{opened.record.samples:,} samples")
     with (
-        running("timbercube", "serve", opened.atlas.cube.url, "--run", run) as server,
+        scratch_folder() as store,
+        running("timbercube", "serve", opened.atlas.cube.url, "--run", run, "--store", store) as server,
         httpx.Client(base_url=f"http://127.0.0.1:{server.port}/runs/{opened.name}/", timeout=None) as client,
     ):
         print(f"{'Started':28}{'':12}{_memory_mib(server):6,.0f} MiB")

@@ -141,7 +141,7 @@ def main(folder: Path, resolution: float, samples: int, tiles: int) -> None:
         f"/runs/{run.name}/samples/{id_}/posterior/{at}" for id_, at in zip(run.samples.sample_id, places, strict=True)
     ]
     with (
-        running("timbercube", "serve", cube.url, "--run", run.url) as ours,
+        running("timbercube", "serve", cube.url, "--run", run.url, "--store", folder / "store") as ours,
         running("uvicorn", "--factory", "benchmarks.tiles:stock_app", "--log-level", "warning") as stock,
     ):
         print(f"Simulated cube of {cube.grid.width} × {cube.grid.height} cells")

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from timbercube.commands import options
+
 _users_file = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 _organisation = click.option("--organisation", required=True, help="Its users share their batches.")
 
@@ -21,8 +23,8 @@ _organisation = click.option("--organisation", required=True, help="Its users sh
     help="postgresql://… for the register. The default is SQLite in the store's folder.",
 )
 @click.option("--share-layers", is_flag=True, help="Give every organisation the expected layers, not only the host.")
-@click.option("--forest", multiple=True, metavar="RASTERS", help="Forest cover in 2020, for every screening.")
-@click.option("--loss", multiple=True, metavar="RASTERS", help="Tree loss by year, for every screening.")
+@options.forest
+@options.loss
 @click.option("--users", metavar="FILE", help="Named users and their organisations; see `timbercube users`.")
 @click.option("--host", default="127.0.0.1", help="Any address but loopback needs a token or users.")
 @click.option("--port", default=8000, type=click.IntRange(0, 65535), help="0 picks a free port.")

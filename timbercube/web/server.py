@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from timbercube import __version__
 from timbercube.errors import InputError, LimitError, NotFoundError, StoreError
 from timbercube.locations import Location
+from timbercube.screening.forests import ForestMaps
 from timbercube.storage import scratch_folder
 from timbercube.web import downloads, job_routes, layer_routes, page, register_routes, run_routes, sign_in
 from timbercube.web.catalogue import Catalogue
@@ -59,8 +60,8 @@ def create_app(
     users: Location | None = None,
     database: str | None = None,
     share_layers: bool = False,
-    forest: Sequence[Location] = (),
-    loss: Sequence[Location] = (),
+    forest: Location | None = None,
+    loss: Location | None = None,
 ) -> FastAPI:
     """The ASGI application, with the arguments of `serve`. With no `store`, batches last only as long as it does."""
     known = Users(token, users)
@@ -76,6 +77,8 @@ def create_app(
     )
     if store is None:
         app.state.scratch = scratch_folder()
+    # Maps that cannot be used stop the server now, and not each upload later.
+    ForestMaps.find(forest, loss)
     forest_maps = {name: given for name, given in (("forest", forest), ("loss", loss)) if given}
     catalogue = Catalogue(cube, store or app.state.scratch.name, database, share_layers, forest_maps)
     start_register(catalogue, runs)
@@ -136,8 +139,8 @@ def serve(
     users: Location | None = None,
     database: str | None = None,
     share_layers: bool = False,
-    forest: Sequence[Location] = (),
-    loss: Sequence[Location] = (),
+    forest: Location | None = None,
+    loss: Location | None = None,
     host: str = "127.0.0.1",
     port: int = 8000,
     token: str | None = None,
