@@ -46,15 +46,15 @@ def test_history_and_volume_break_a_tie_and_a_shipments_rows_count_once(study, c
     assert "4 of 4 tested shipments rejected" in found["reason"][0]
 
 
-def test_a_fifth_is_drawn_at_random_from_all_that_have_a_map():
-    worth, has_map = np.arange(100.0), np.arange(100) >= 10
-    choices = [choose(worth, np.arange(100), has_map, 10, seed) for seed in (*range(300), 0)]
+def test_a_fifth_is_drawn_at_random_from_all_that_could_be_rejected():
+    worth, is_open = np.arange(100.0), np.arange(100) >= 10
+    choices = [choose(worth, np.arange(100), is_open, 10, seed) for seed in (*range(300), 0)]
     assert all(np.flatnonzero(each.ranked).tolist() == list(range(92, 100)) for each in choices)
     assert all(each.drawn.sum() == 2 for each in choices)
     assert np.flatnonzero(np.any([each.drawn for each in choices], axis=0)).tolist() == list(range(10, 92))
     assert (choices[0].drawn == choices[-1].drawn).all()
-    everything = choose(worth, np.zeros(100), has_map, 1000, 0)
-    assert ((everything.ranked | everything.drawn) == has_map).all()
+    everything = choose(worth, np.zeros(100), is_open, 1000, 0)
+    assert ((everything.ranked | everything.drawn) == is_open).all()
 
 
 def test_the_chance_of_a_lie_follows_bayes_rule():
@@ -69,7 +69,27 @@ def test_the_chance_of_a_lie_follows_bayes_rule():
 def test_the_draw_repeats_for_one_manifest_and_falls_on_other_rows_of_the_next(cube):
     def drawn(month):
         rows = {"shipment_id": [f"{month}-{row:03}" for row in range(100)], "volume": np.arange(100.0) + 1}
-        found = timbercube.plan(cube, pd.DataFrame(rows).assign(genus="Betula", claim="EE"), 20).plan
+        found = timbercube.plan(cube, pd.DataFrame(rows).assign(genus="Betula", claim="EE"), 20, seed=7).plan
         return set(found.query("chosen_by == 'chance'")["volume"])
 
     assert drawn("may") == drawn("may") != drawn("june")
+
+
+def test_the_seed_is_a_new_secret_that_a_repeated_command_keeps(cube, tmp_path):
+    manifest = pd.DataFrame({"shipment_id": list("ABC"), "genus": "Betula", "claim": "EE"})
+    first, again, other = (timbercube.plan(cube, manifest, 1, tmp_path / name).record for name in "aab")
+    assert first == again
+    assert first.options["seed"] != other.options["seed"]
+    assert str(first.options["seed"]) not in (tmp_path / "a/report.html").read_text()
+
+
+def test_no_test_is_spent_on_what_is_tested_or_could_not_be_rejected(study, cube, tmp_path):
+    manifest = pd.DataFrame(
+        {"shipment_id": list("ABCD"), "genus": "Betula", "claim": ["north", "north", "far", "north"]}
+    )
+    boards = study.trees(19.1, 51.1, count=2, shipment_id="A")
+    timbercube.screen(cube, boards, tmp_path / "may", plots=PLOTS, manifest=manifest)
+    found = timbercube.plan(cube, manifest, 4, history=tmp_path / "may").plan.set_index("shipment_id")
+    assert found["chosen"].to_dict() == {"A": False, "B": True, "C": False, "D": True}
+    assert found["reason"]["A"].startswith("It is already tested, and was rejected.")
+    assert timbercube.plan(cube, manifest, 4).record.notes[0].startswith("No claim could be resolved")

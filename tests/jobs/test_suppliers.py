@@ -50,8 +50,8 @@ def test_a_sample_that_is_screened_again_counts_once_as_its_latest_version(month
     assert april.loc["Again", "p_value"] == pytest.approx(march.loc["Again", "p_value"], rel=1e-3)
     assert april.loc[["Again", "Corrected"], "tested_shipments"].tolist() == [4, 1]
     assert march.loc["Corrected", "p_value"] < 0.05 < april.loc["Corrected", "p_value"]
-    assert "Wrong name" not in april.index
-    assert april.loc["Right name", "p_value"] < 0.05
+    assert (april.loc[["Wrong name", "Right name"], "p_value"] < 0.05).all()
+    assert april.loc["Wrong name", "changed_after_rejection"] == 1
 
 
 def test_a_lab_that_reuses_its_sample_numbers_loses_no_history(months):

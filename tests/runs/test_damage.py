@@ -24,7 +24,7 @@ def copied(screened, tmp_path):
 def test_any_flipped_bit_is_found_before_a_query(copied, cube):
     part = next(copied.rglob("shipments-*.parquet"))
     whole = part.read_bytes()
-    assert duckdb.sql(f"SELECT count(*) FROM '{part}'").fetchone()[0] == len(timbercube.Run(copied).shipments)
+    assert duckdb.sql(f"SELECT count(*) FROM '{part}'").fetchall()[0][0] == len(timbercube.Run(copied).shipments)
     for position in [*np.linspace(0, len(whole) - 1, 40).astype(int), *range(len(whole) - 8, len(whole))]:
         part.unlink()
         part.write_bytes(whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :])

@@ -18,6 +18,7 @@ comparable = click.option("--comparable-labs", is_flag=True, help="Use elements 
 forest = click.option("--forest", metavar="RASTERS", help="Forest in 2020, as JRC's GFC2020: a GeoTIFF or a folder.")
 loss = click.option("--loss", metavar="RASTERS", help="Tree loss, as Hansen's lossyear: a GeoTIFF or a folder.")
 max_yield = click.option("--max-yield", default=1200.0, metavar="M3_PER_HA", help="The most wood that a hectare gives.")
+lab = click.option("--lab", metavar="NAME", help="Who measured the samples whose rows name no lab.")
 out = click.option("--out", required=True, metavar="RUN", help="A new folder for the results.")
 
 
@@ -53,7 +54,7 @@ def fitting(command: Command) -> Command:
 
 def finding_origins(command: Command) -> Command:
     """The options that `locate` and `compare` share."""
-    options = [regions, manifest, columns, bridge, comparable, formats("xlsx|parquet"), scheduler, overwrite]
+    options = [regions, manifest, columns, bridge, comparable, lab, formats("xlsx|parquet"), scheduler, overwrite]
     return with_options(command, options)
 
 

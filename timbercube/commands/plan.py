@@ -20,7 +20,7 @@ from timbercube.commands.printing import json_option, show_run
 @options.history
 @options.watch
 @options.alpha
-@click.option("--seed", type=click.IntRange(0), default=0, help="Fixes the share that is drawn at random.")
+@click.option("--seed", type=click.IntRange(0), help="Fixes the random share. Keep it secret.  [default: a new one]")
 @options.formats("xlsx|parquet")
 @options.overwrite
 @json_option

@@ -11,7 +11,7 @@ from timbercube.commands.printing import fail_on_option, json_option, show_run
 
 @click.command()
 @click.argument("cube")
-@click.argument("samples")
+@click.argument("samples", required=False)
 @options.out
 @options.plots
 @options.manifest
@@ -19,10 +19,12 @@ from timbercube.commands.printing import fail_on_option, json_option, show_run
 @options.columns
 @options.bridge
 @options.history
+@click.option("--again", is_flag=True, help="Also screen every shipment of the history afresh, as on a new cube.")
 @options.alpha
 @options.watch
 @click.option("--wood", metavar="RUN", help="Join a run of `wood identify --declared`.")
 @options.comparable
+@options.lab
 @options.formats("xlsx|parquet|gpkg")
 @options.scheduler
 @options.overwrite

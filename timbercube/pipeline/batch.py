@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from timbercube.atlas import Atlas
-from timbercube.execution.workers import Step, Workers
-from timbercube.inference.origin.lab_values.comparability import Labs
 from timbercube.inputs.columns import ColumnMap, ColumnsInput, read_columns
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_manifest, gather_plots, gather_table
 from timbercube.locations import Location
-from timbercube.pipeline.reading import reading_tasks
 from timbercube.samples.bridges import read_labs
+from timbercube.samples.scales import RunLabs
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,7 @@ class Batch:
     columns: ColumnMap
     bridge: Gathered
     comparable_labs: bool
+    lab: str = ""  # of the samples that name none
 
     @classmethod
     def gather(
@@ -33,9 +32,10 @@ class Batch:
         columns: "ColumnsInput | None",
         bridge: TableInput | None = None,
         comparable_labs: bool = False,
+        lab: str | None = None,
     ) -> Self:
         tables = gather_table(samples), gather_manifest(manifest), gather_plots(regions), read_columns(columns)
-        return cls(Atlas.open(cube), *tables, gather_table(bridge), comparable_labs)
+        return cls(Atlas.open(cube), *tables, gather_table(bridge), comparable_labs, (lab or "").strip())
 
     @property
     def record(self) -> dict[str, Any]:
@@ -46,11 +46,9 @@ class Batch:
     @property
     def options(self) -> dict[str, Any]:
         """Its part of the `options` of a run's record."""
-        return {"comparable_labs": self.comparable_labs} | ({"columns": self.columns.record} if self.columns else {})
+        given = {"columns": self.columns and self.columns.record, "lab": self.lab}
+        return {"comparable_labs": self.comparable_labs} | {name: each for name, each in given.items() if each}
 
-    def labs(self) -> Labs:
+    def labs(self) -> RunLabs:
         """Read the bridge."""
         return read_labs(self.atlas, self.bridge, self.comparable_labs, self.columns)
-
-    def reading_tasks(self, workers: Workers) -> list[Step]:
-        return reading_tasks(workers, self.atlas, self.samples, self.manifest, self.columns)

@@ -5,7 +5,7 @@ This step reads only ids and claims. The samples' values and the plots' shapes s
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,8 @@ from timbercube.pipeline.reading import ReadingNotes, joint_notes
 from timbercube.runs import sql
 from timbercube.runs.groups import GROUP_COLUMNS, MOST_MEMBERS
 from timbercube.runs.large_tables import Input, LargeTable, end_to_end, first_rows, numbered, take
-from timbercube.samples.prepared import Labs, Samples, genus_positions, prepare, with_columns
+from timbercube.samples.prepared import genus_positions, with_columns
+from timbercube.samples.scales import RunLabs
 
 SAMPLE_TEXT = ["sample_id", "shipment_id", "supplier", "genus", "claim", "lab", "replicate", "file"]
 # SQL for a fixed shuffle of numbers, by which some rows are drawn from many.
@@ -30,7 +31,7 @@ SELECT *, nullif({group}, '') AS group_name, CASE WHEN replicate <> '' THEN
     concat_ws(chr(31), if(shipment_id <> '', shipment_id, file), sample_id, genus, claim, supplier) END AS piece_name
 FROM given;
 CREATE TABLE samples AS
-SELECT named.* EXCLUDE (group_name, piece_name),
+SELECT named.* EXCLUDE (group_name, piece_name), row::BIGINT AS sample_row,
     coalesce(piece_first, row) AS piece, coalesce(group_first, piece) AS group_key
 FROM named
 LEFT JOIN (SELECT piece_name, min(row) AS piece_first FROM named GROUP BY ALL) USING (piece_name)
@@ -84,6 +85,7 @@ class Outline:
     genera: list[int]
     about: ReadingNotes
     starts: dict[str, list[int]]
+    earlier_labs: Mapping[str, RunLabs] = field(default_factory=dict)  # of the runs whose samples are pooled, by key
 
 
 @dataclass(frozen=True)
@@ -119,14 +121,12 @@ class Share:
     def take(self, name: str, rows: np.ndarray, without: Sequence[str] = ()) -> pa.Table:
         return take({**self.readings[name], **self.batch.added.get(name, {})}, rows, without)
 
-    def prepared(self, atlas: Atlas, labs: Labs) -> Samples:
-        """The partition's samples, ready for the cube, with the columns that dealing gave them."""
-        dealt = self.dealt("samples")
-        rows = self.take("samples", dealt["row"].to_numpy())
+    def samples(self, atlas: Atlas, dealt: pa.Table | None = None) -> LabTable:
+        """The partition's samples, or some that were `dealt` to it, with the columns that dealing gave them."""
+        dealt = self.dealt("samples") if dealt is None else dealt
         noted = {name: dealt[name] for name in dealt.column_names if name not in ("number", "row")}
-        return prepare(
-            atlas, LabTable.from_arrow(with_columns(rows, **noted), atlas.cube.analytes, atlas.cube.units), labs
-        )
+        rows = with_columns(self.take("samples", dealt["row"].to_numpy()), **noted)
+        return LabTable.from_arrow(rows, atlas.cube.analytes, atlas.cube.units)
 
 
 def load_samples(db: sql.Database, samples: Input, group: str, more: Sequence[str] = ()) -> None:
@@ -165,7 +165,8 @@ def partitions_of(tables: Mapping[str, LargeTable], starts: Mapping[str, list[in
     found: dict[int, Partition] = {}
     for name, table in tables.items():
         for first, piece in zip(table.starts, table, strict=False):
-            reading = np.array(starts[name])[np.searchsorted(starts[name], piece["row"].to_numpy(), "right") - 1]
+            firsts = np.array(starts.get(name, [0]))
+            reading = firsts[np.searchsorted(firsts, piece["row"].to_numpy(), "right") - 1]
             numbers, begins, counts = np.unique(piece["number"].to_numpy(), return_index=True, return_counts=True)
             for number, begin, end in zip(numbers.tolist(), begins.tolist(), (begins + counts).tolist(), strict=True):
                 empty = Partition(number, dict.fromkeys(tables, range(0)), {each: [0] for each in tables})

@@ -43,7 +43,7 @@ class Job:
             out, self.name, options=self.options, inputs=self.inputs, outputs=outputs, overwrite=overwrite
         )
         if not folder.finished:
-            places = [self.atlas.url, *(run["url"] for run in self.options.get("history", ()))]
+            places = [self.atlas.url, *(run["url"] for run in self.options.get("history", ()) if "url" in run)]
             with folder, workers_at(scheduler, places, folder.url) as workers:
                 work(Pipeline(self, workers, folder))
         return Run(out, self.atlas.cube, scratch=scratch)

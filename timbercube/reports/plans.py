@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from timbercube.inference.origin.shipments.choosing import Choice
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.reports import reasons, shipment_reasons
 from timbercube.reports.phrases import Part, either, filled, named, phrase, rounded, text
+
+NOTHING_RESOLVED = "No claim could be resolved, so nothing is chosen. If the claims name plots, give them with --plots."
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,13 @@ def of_claims(
 
 
 def of_choice(
-    choice: Choice, about_claim: Part, tested: np.ndarray, rejected: np.ndarray, volume: np.ndarray
+    choice: Choice, tested_as: Part, about_claim: Part, tested: np.ndarray, rejected: np.ndarray, volume: np.ndarray
 ) -> pa.Array:
     remarks = Remarks()
     remarks.add(np.flatnonzero(choice.ranked), "Chosen as one of the likeliest to expose a lie.")
     remarks.add(np.flatnonzero(choice.drawn), "Chosen at random, so that any shipment may be tested.")
+    rows, verdicts = reasons.given(text(tested_as))
+    remarks.add(rows, phrase("It is already tested, and was ", pc.replace_substring(verdicts, "_", " "), "."))
     remarks.add(*reasons.given(text(about_claim)))
     known = np.flatnonzero(tested)
     of_them = either(tested[known] > 1, " tested shipments", " tested shipment")

@@ -90,7 +90,8 @@ def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     _draw_best_fits(run, drawn, [row["worst_row"] for row in queue if row["verdict"] == "rejected"][:LINKED_ROWS])
     notes = "SELECT DISTINCT genus || ': ' || watch_note FROM samples WHERE watch_note <> '' ORDER BY 1"
     return {
-        "counts": counts,
+        "counts": counts | _on_record(run),
+        "turned": run.query(f"FROM changes WHERE is_own AND what = 'verdict' LIMIT {QUEUE_ROWS}").to_pylist(),
         "unsampled": unsampled,
         "actions": actions,
         "expected_false_alarms": run.alpha * (counts["shipments"]["rejected"] + counts["shipments"]["not_rejected"]),
@@ -100,6 +101,16 @@ def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
         "suppliers": next(run.parts("suppliers"))[:OTHER_ROWS].to_pylist(),
         "watch_notes": run.query(notes)[0].to_pylist() if run.record.options["watch"] else [],
     }
+
+
+def _on_record(run: Run) -> dict[str, dict[str, int]]:
+    """With a history: how many shipments it had, and how many of their verdicts have changed."""
+    if "changes" not in run.record.tables:
+        return {}
+    query = """SELECT count(*) AS shipments_on_record, count(*) FILTER (verdict <> last_verdict) AS verdicts_changed,
+        (SELECT count(*) FROM samples WHERE earlier AND NOT unsampled) AS earlier_samples
+        FROM shipments WHERE last_verdict <> ''"""
+    return {"history": run.query(query).to_pylist()[0]}
 
 
 def _draw_plots(run: Run, drawn: OutlineMap) -> None:

@@ -127,6 +127,16 @@ class Run:
         return self._frame("samples")
 
     @cached_property
+    def earlier_samples(self) -> pd.DataFrame:
+        """The history's samples that were pooled with those given."""
+        return self._frame("earlier_samples")
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """Each change on the shipments' records, with the verdict before it."""
+        return self._frame("changes")
+
+    @cached_property
     def locations(self) -> pd.DataFrame:
         return self._frame("locations")
 
@@ -251,6 +261,11 @@ class Run:
         if name not in self.record.tables:
             raise InputError(f"A {self.job} run has no {name} table. It has {', '.join(self.record.tables)}.")
         columns = self.record.tables[name]
+        if self.job == "screen" and name in ("samples", "earlier_samples"):
+            for part in self.stored.in_order("samples", [*columns, "earlier"]):
+                wanted = part["earlier"].to_numpy() == (name == "earlier_samples")
+                yield part.select(columns) if wanted.all() else part.select(columns).filter(wanted)
+            return
         if name != "plots":
             yield from self.stored.in_order("samples" if name == "locations" else name, columns)
             return

@@ -14,6 +14,7 @@ from timbercube.errors import StoreError
 from timbercube.execution.workers import cores
 from timbercube.names import name_keys
 from timbercube.runs.large_tables import LargeTable
+from timbercube.scratch import Scratch
 from timbercube.storage import scratch_folder
 
 Database = duckdb.DuckDBPyConnection
@@ -49,7 +50,7 @@ def database(rows: int = 0) -> Iterator[Database]:
         raise StoreError(f"{cause}. Check the free space in {tempfile.gettempdir()}, or set TMPDIR.") from None
 
 
-def _engine(rows: int) -> tuple[Database, tempfile.TemporaryDirectory[str]]:
+def _engine(rows: int) -> tuple[Database, Scratch]:
     threads, folder = min(cores(), _MOST_THREADS), scratch_folder()
     settings: dict[str, str | bool | int | float | list[str]] = {
         "threads": threads,
@@ -66,7 +67,7 @@ def _engine(rows: int) -> tuple[Database, tempfile.TemporaryDirectory[str]]:
 
 
 @cache
-def _shared_engine() -> tuple[Database, tempfile.TemporaryDirectory[str]]:
+def _shared_engine() -> tuple[Database, Scratch]:
     """Starting an engine costs more than a small batch's queries, so those share one, with room for many at once."""
     return _engine(_SHARED_BYTES // _BYTES_A_ROW)
 
@@ -95,6 +96,10 @@ def pieces(db: Database, query: str) -> Iterator[pa.Table]:
     tables = (pa.Table.from_batches([batch]) for batch in reader)
     yield next(tables, reader.schema.empty_table())
     yield from tables
+
+
+def rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist() for column in table.columns), strict=True)
 
 
 def large(db: Database, query: str) -> LargeTable:

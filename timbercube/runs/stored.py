@@ -10,7 +10,6 @@ from threading import Lock, RLock, Semaphore
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
@@ -20,7 +19,7 @@ from timbercube.runs.folder import PARTS
 from timbercube.runs.large_tables import blocks_of, merged
 from timbercube.runs.parts import ROW_NUMBERS, DamagedError, check_part, part_name, read_part, write_part
 from timbercube.runs.record import FORMAT_VERSION, RunRecord
-from timbercube.runs.upgrades import upgraded
+from timbercube.runs.upgrades import added_tables, upgraded
 from timbercube.storage import Download, filesystem, localise, scratch_folder
 
 _RECENT_PART_BYTES = 64 * 2**20
@@ -41,7 +40,7 @@ class StoredTables:
     def __init__(self, url: str, record: RunRecord) -> None:
         self._url, self._record, self.is_served = url, record, False
         self._on_disk: dict[str, tuple[list[Path], Download | None]] = {}
-        self._contents: dict[str, np.ndarray] = {}
+        self._contents: dict[tuple[str, str | None], np.ndarray] = {}
         self._checked: dict[Path, int] = {}
         self._lock = RLock()
 
@@ -104,20 +103,18 @@ class StoredTables:
         positions[numbers] = np.arange(len(numbers))
         return positions
 
-    def first_row(self, name: str, column: str, value: str) -> int | None:
-        """The least row number that has this value in a column."""
-        found = []
-        for path in self.paths(name):
-            table = self._read(path, [column, ROW_NUMBERS[name]])
-            if (position := pc.index(table[0], value).as_py()) >= 0:
-                found.append(table[1][position].as_py())
-        return min(found, default=None)
+    def of_shipments(self, name: str, keys: np.ndarray) -> Iterator[pa.Table]:
+        """The rows that have any of these `shipment_key`s. Parts that cannot hold one are not read."""
+        for path, (_, least, greatest) in zip(self.paths(name), self._contents_of(name, "shipment_key"), strict=True):
+            if ((keys >= least) & (keys <= greatest)).any():
+                table = self._read(path, None)
+                yield table.filter(np.isin(table["shipment_key"].to_numpy(), keys))
 
     def query(self, query: str, parameters: object = None) -> pa.Table:
         rows = self._record.samples
         turn = _LARGE_QUERIES if self.is_served and rows > _LARGE_ROWS else nullcontext()
         with turn, sql.database(rows) as db:
-            for name in self._record.parts.keys() & set(re.findall(r"\w+", query)):
+            for name in {*self._record.parts, *added_tables(self._record)} & set(re.findall(r"\w+", query)):
                 self.view(db, name, name)
             return sql.fetch(db, query, parameters)
 
@@ -131,11 +128,12 @@ class StoredTables:
         size, least, greatest = self._contents_of("samples").T
         return bool((greatest - least + 1 == size).all() and (np.diff(least) > 0).all())
 
-    def _contents_of(self, name: str) -> np.ndarray:
-        """For each part: how many rows it has, and the least and greatest of their numbers."""
-        if name not in self._contents:
-            self._contents[name] = np.array([_contents(path, ROW_NUMBERS.get(name)) for path in self.paths(name)])
-        return self._contents[name]
+    def _contents_of(self, name: str, column: str | None = None) -> np.ndarray:
+        """For each part: how many rows it has, and the least and greatest of their numbers, or of another `column`."""
+        column = column or ROW_NUMBERS.get(name)
+        if (name, column) not in self._contents:
+            self._contents[name, column] = np.array([_contents(path, column) for path in self.paths(name)])
+        return self._contents[name, column]
 
     def _check(self, path: Path) -> None:
         """A part is checked again only if its file has changed."""
@@ -182,4 +180,4 @@ def _contents(path: Path, number: str | None) -> tuple[int, int, int]:
         return about.num_rows, 0, -1
     column = about.schema.names.index(number)
     ranges = [about.row_group(each).column(column).statistics for each in range(about.num_row_groups)]
-    return about.num_rows, ranges[0].min, ranges[-1].max
+    return about.num_rows, min(each.min for each in ranges), max(each.max for each in ranges)

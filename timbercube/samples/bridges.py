@@ -1,19 +1,21 @@
 """Read a table of pieces that were measured in two ways."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from timbercube.atlas import Atlas
 from timbercube.cube.ragged import groups
 from timbercube.errors import InputError
-from timbercube.inference.origin.lab_values.bridge import FEWEST_PIECES, Bridge
-from timbercube.inference.origin.lab_values.comparability import Labs, MapScale
-from timbercube.inference.origin.lab_values.sources import Source
+from timbercube.inference.origin.lab_values.bridge import FEWEST_PIECES, Bridge, Link
+from timbercube.inference.origin.lab_values.comparability import MapScale
+from timbercube.inference.origin.lab_values.sources import Offset, Source
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import reading
 from timbercube.inputs.sources import Gathered
 from timbercube.reports.phrases import codes, filled
+from timbercube.samples.scales import RunLabs
 
 # Every pair of them is compared, and a real bridge has two or three.
 MOST_SOURCES = 12
@@ -51,7 +53,7 @@ def read_bridge(
     return bridge
 
 
-def read_labs(atlas: Atlas, bridge: Gathered, comparable: bool, columns: ColumnMap | None = None) -> Labs:
+def read_labs(atlas: Atlas, bridge: Gathered, comparable: bool, columns: ColumnMap | None = None) -> RunLabs:
     """What a run on a cube is told of other labs and materials. A bridge that leads to none of its maps is refused."""
     found = read_bridge(bridge, atlas.cube.analytes, atlas.cube.units, columns)
     scales = [MapScale.from_summary(summary) for summary in atlas.cube.attributes["summary"].values()]
@@ -62,7 +64,20 @@ def read_labs(atlas: Atlas, bridge: Gathered, comparable: bool, columns: ColumnM
             f"The bridge joins {' and '.join(map(_named, found.sources))}, but the cube is on the scale of {theirs}. "
             "Give one side of the bridge the reference's lab and material, or leave blank what the reference does."
         )
-    return Labs(comparable, found)
+    return RunLabs(comparable, found)
+
+
+def labs_of(format_version: int, options: Mapping[str, Any], details: Mapping[str, Any]) -> RunLabs:
+    """What an earlier run knew of labs, from its record. Before format 3, a run stored values on the map's scale."""
+    if format_version < 3:
+        return RunLabs(comparable=True)
+    links = []
+    for each in details["bridge"]:
+        one, other = Source(**each["measured"]), Source(**each["against"])
+        for measured, wanted, sign in ((one, other, 1), (other, one, -1)):
+            offset = Offset(sign * each["shift"], each["error"])
+            links.append(Link(each["analyte"], measured, wanted, offset, each["scatter"], each["pieces"]))
+    return RunLabs(options["comparable_labs"], Bridge(tuple(links)), details["drifting"])
 
 
 def _named(source: Source) -> str:

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 # Two trees can share one or two rounded values by chance.
 FEWEST_IDENTICAL = 3
+# About the most that a float32 holds.
+LARGEST_VALUE = 1e38
 
 
 def fingerprints(values: np.ndarray, analytes: Sequence[str]) -> pa.Array:
@@ -17,5 +19,5 @@ def fingerprints(values: np.ndarray, analytes: Sequence[str]) -> pa.Array:
     """
     weights = [int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little") | 1 for name in analytes]
     measured = ~np.isnan(values)
-    bits = np.clip(values, -1e38, 1e38).astype(np.float32).view(np.uint32) * measured
+    bits = np.clip(values, -LARGEST_VALUE, LARGEST_VALUE).astype(np.float32).view(np.uint32) * measured
     return pa.array(bits @ np.array(weights, np.uint64), mask=measured.sum(axis=1) < FEWEST_IDENTICAL)

@@ -1,13 +1,13 @@
 """Find the plots, countries and regions that each sample's claim names, by joins against a table of names.
 
-Places are numbered: first the plots, then the regions that are named, then the names that nothing has. A name with
-several meanings claims them all, so that no reading of it is falsely rejected. Letter case never matters.
+Places are numbered: first the plots, then the regions that are named, then the plots of earlier runs, then the names
+that nothing has. A name with several meanings claims them all, so that no reading of it is falsely rejected. Letter
+case never matters.
 """
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from timbercube.inputs.plots.limits import check_plots
 from timbercube.reports.phrases import TEXT, named, text
 from timbercube.runs import sql
 from timbercube.runs.large_tables import Input, LargeTable, numbered
+from timbercube.runs.standings import OWN_PLOTS, UNREAD_FILES
 from timbercube.screening.grounds import put_on_map, region_table, unknown_table
 from timbercube.screening.watch import Watched
 
@@ -32,14 +33,13 @@ _UNKNOWN_REASONS = (
     f"{_NO_SUCH_NAME} The plots are only numbered from 1: give their ids as plot_id, or as the index of a GeoSeries.",
 )
 
-# A sample with no shipment lends its id to its own.
-_CLAIMANTS = """
-CREATE VIEW claimants AS SELECT *, lower(if(shipment_id <> '', shipment_id, sample_id)) AS shipment FROM samples
-"""
+# SQL for the name of a sample's shipment. A sample with no shipment lends its id to its own.
+SHIPMENT_NAME = "lower(if(shipment_id <> '', shipment_id, sample_id))"
 
 # A plot belongs to the shipment that it names, or else to the one that its file or folder is named after. Samples
 # often repeat a claim, so each distinct claim is resolved once; it is numbered after the first sample that makes it.
-_ASK = r"""
+_ASK = f"""
+CREATE MACRO last_position() AS 2147483647;
 CREATE MACRO pair(first, second) AS first || chr(31) || second;
 CREATE MACRO trimmed(name) AS trim(name, ' ' || chr(9) || chr(10) || chr(13) || chr(160));
 
@@ -48,13 +48,19 @@ SELECT DISTINCT owner, place, unread FROM (
     SELECT shipment AS owner, place, unread FROM plots WHERE shipment <> ''
     UNION ALL SELECT reference, place, unread FROM plots WHERE reference <> ''
     UNION ALL SELECT owner, place, unread FROM plots JOIN owned_files USING (file) WHERE shipment = ''
-) WHERE owner IN (SELECT shipment FROM claimants);
+) WHERE owner IN (FROM shipment_names);
 
 CREATE VIEW samples_with_owner AS
-SELECT row, group_key, claim AS written, coalesce(owner, '') AS owner
-FROM claimants LEFT JOIN (SELECT DISTINCT owner FROM owned) ON owner = shipment;
+SELECT row, group_key, supplier, ground_key, claim AS written, coalesce(owner, '') AS owner
+FROM samples LEFT JOIN (SELECT DISTINCT owner FROM owned) ON owner = {SHIPMENT_NAME};
 
-CREATE TABLE claims AS SELECT min(row) AS claim, written, owner FROM samples_with_owner GROUP BY written, owner;
+CREATE TABLE claims AS
+SELECT min(row) AS claim, written, owner, ground_key, trimmed(replace(written, ';', '')) = '' AS names_nothing
+FROM samples_with_owner GROUP BY written, owner, ground_key;
+
+CREATE VIEW claimants AS
+SELECT row, group_key, supplier, claim FROM samples_with_owner JOIN claims USING (written, owner, ground_key);
+CREATE TABLE carried (claim INTEGER, position INTEGER, name TEXT, place INTEGER);
 
 CREATE TABLE asked AS
 SELECT claim, owner, position, written, lower(written) AS name FROM (
@@ -111,33 +117,35 @@ LEFT JOIN (FROM sizes WHERE scope = 'file id') AS file_ids
 DROP TABLE ids;
 """
 
-# A meaning of one place gives that `place`. One of several gives the `scope` and `name` that list them. A claim that
+# A meaning of one place gives that `place`. One of several gives the `scope` and `key` that list them. A claim that
 # names nothing has its shipment's own plots, and a file of the shipment's that could not be read joins every claim.
-_MEANINGS = r"""
+_MEANINGS = f"""
 CREATE TABLE meanings AS
-SELECT claim, position, 'id' AS scope, if(id_size > 1, name, NULL) AS name, id_size AS size,
+SELECT claim, position, name, 'id' AS scope, if(id_size > 1, name, NULL) AS key, id_size AS size,
     if(id_size = 1, first, NULL) AS place FROM found WHERE id_size > 0
-UNION ALL SELECT claim, position, 'own id', pair(owner, name), own_size, NULL FROM found WHERE own_size > 0
-UNION ALL SELECT claim, position, 'file', name, file_size, NULL FROM found WHERE file_size > 0
-UNION ALL SELECT claim, position, 'file id', pair(file_half(name), id_half(name)), file_id_size, NULL
+UNION ALL SELECT claim, position, name, 'own id', pair(owner, name), own_size, NULL FROM found WHERE own_size > 0
+UNION ALL SELECT claim, position, name, 'file', name, file_size, NULL FROM found WHERE file_size > 0
+UNION ALL SELECT claim, position, name, 'file id', pair(file_half(name), id_half(name)), file_id_size, NULL
     FROM found WHERE file_id_size > 0
-UNION ALL SELECT claim, position, 'region', NULL, 1, place FROM found JOIN regions USING (written) WHERE may_be_region
-UNION ALL SELECT claim, position, 'unknown', NULL, 1, place FROM found JOIN unknown USING (written, why_lost)
+UNION ALL SELECT claim, position, name, 'region', NULL, 1, place FROM found JOIN regions USING (written)
+    WHERE may_be_region
+UNION ALL SELECT claim, position, NULL, 'unknown', NULL, 1, place FROM found JOIN unknown USING (written, why_lost)
     WHERE is_lost
-UNION ALL SELECT claim, 2147483647, scope, name, size, NULL FROM claims JOIN sizes ON name = owner
-    WHERE scope = if(trimmed(replace(written, ';', '')) = '', 'own', 'unread');
+UNION ALL SELECT claim, position, NULL, 'carried', NULL, 1, place FROM carried
+UNION ALL SELECT claim, last_position(), if(names_nothing, '{OWN_PLOTS}', '{UNREAD_FILES}'), scope, name, size, NULL
+    FROM claims JOIN sizes ON name = owner WHERE scope = if(names_nothing, 'own', 'unread');
 
 CREATE TABLE sample_claims AS
-SELECT row, group_key, claim, coalesce(checks, 0) AS checks FROM samples_with_owner JOIN claims USING (written, owner)
+SELECT row, group_key, claim, coalesce(checks, 0) AS checks FROM claimants
 LEFT JOIN (SELECT claim, sum(size)::BIGINT AS checks FROM meanings GROUP BY claim) USING (claim);
 
 CREATE VIEW claim_places AS
-SELECT claim, position, place FROM meanings WHERE place IS NOT NULL
-UNION ALL SELECT claim, position, listed.place FROM meanings
-    JOIN (FROM scoped UNION ALL SELECT 'id', name, place FROM plot_names) AS listed USING (scope, name);
+SELECT claim, position, name, place FROM meanings WHERE place IS NOT NULL
+UNION ALL SELECT claim, position, meanings.name, listed.place FROM meanings
+    JOIN (FROM scoped UNION ALL SELECT 'id', name, place FROM plot_names) AS listed
+    ON meanings.scope = listed.scope AND key = listed.name;
 DROP TABLE asked;
 DROP TABLE found;
-DROP TABLE claims;
 """
 
 
@@ -153,29 +161,48 @@ class ClaimNames:
 
 @dataclass(frozen=True)
 class Resolved:
-    """`other_places` are the regions and unknown names, numbered after the plots. `notes` name the unread files."""
+    """`other_places` are numbered after the plots. `notes` name the unread files."""
 
     other_places: LargeTable
     notes: list[str]
 
 
-def resolve(db: sql.Database, plots: Input, names: ClaimNames, genera: list[int], max_checks: int) -> Resolved:
-    """Add `sample_claims(row, group_key, claim, checks)` and `claim_places(claim, position, place)` to a database.
+def names_in_claim(claim: str) -> set[str]:
+    return {name.strip().lower() for name in claim.split(";")} - {""}
 
-    It must hold the `samples` of `load_samples`. Regions are measured for `genera`.
+
+def resolve(
+    db: sql.Database,
+    plots: Input,
+    names: ClaimNames,
+    genera: list[int],
+    max_checks: int,
+    carry: Callable[[int], Iterable[pa.Table]] | None = None,
+) -> Resolved:
+    """Add `sample_claims(row, group_key, claim, checks)` and `claim_places(claim, position, name, place)`.
+
+    `name` is that which gave the place, or null if this batch's files did not. The database must hold the `samples`
+    of `load_samples`, with a `ground_key`. Regions are measured for `genera`. `carry` may settle names in `found` with
+    places of earlier runs: it lists them in `carried`, numbered from its argument on, and gives them as plots.
     """
     plot_count = sum(map(len, plots.values()))
     check_plots("The input", plot_count)
-    db.execute(_CLAIMANTS)
+    db.execute(f"CREATE VIEW shipment_names AS SELECT {SHIPMENT_NAME} AS shipment FROM samples")
     unread = _load_plots(db, plots, names.paths)
     db.execute(_ASK + _NAME + _LOOK_UP)
-    regions = _find_regions(db, names.gazetteer, plot_count)
-    unknown = _number_unknown(db, plot_count + len(regions), unread)
-    others = LargeTable(
-        put_on_map(names.atlas, each, names.watched, genera) for each in chain([regions], unknown) if len(each)
-    )
+
+    def other_places() -> Iterator[pa.Table]:
+        regions = _find_regions(db, names.gazetteer, plot_count)
+        first = plot_count + len(regions)
+        yield regions
+        for table in carry(first) if carry else ():
+            first += len(table)
+            yield table
+        yield from _number_unknown(db, first, unread)
+
+    others = LargeTable(put_on_map(names.atlas, each, names.watched, genera) for each in other_places() if len(each))
     db.execute(_MEANINGS)
-    if (checks := sql.value(db, "SELECT sum(checks)::BIGINT FROM sample_claims")) > max_checks:
+    if (checks := sql.value(db, "SELECT coalesce(sum(checks), 0)::BIGINT FROM sample_claims")) > max_checks:
         raise LimitError(f"The claims make {checks:,} plot checks; the limit is {max_checks:,}. Split the batch.")
     notes = [f"A plot file was not read. {reason}" for reason in unread["reason"][:_MOST_UNREAD_NAMED].to_pylist()]
     return Resolved(others, notes)
@@ -188,11 +215,12 @@ def path_with_folder(name: str, url: str) -> str:
 
 def _load_plots(db: sql.Database, plots: Input, paths: dict[str, str]) -> pa.Table:
     """Create `plots` and the tables of their files' names. Returns the files that could not be read."""
-    wanted = ["file", "plot_id", "alias", "shipment_id", "reference", "kind", "reason"]
+    wanted = ["file", "plot_id", "alias", "shipment_id", "reference", "kind", "reason", "lon", "lat", "area_ha"]
     lowered = (
         "lower(plot_id) AS id, lower(alias) AS alias, lower(shipment_id) AS shipment, lower(reference) AS reference"
     )
-    select = f"place, file, {lowered}, kind = 'file' AS unread, if(unread, reason, NULL) AS reason"
+    unread = "kind = 'file' AS unread, if(unread, reason, NULL) AS reason"
+    select = f"place, file, plot_id, lon, lat, area_ha, {lowered}, {unread}"
     sql.load(db, "plots", numbered(plots, "place", wanted), select)
 
     owners, names = [], []
@@ -206,7 +234,7 @@ def _load_plots(db: sql.Database, plots: Input, paths: dict[str, str]) -> pa.Tab
     # Two formats of one statement may share a name. Files in two folders may not.
     db.execute("""
         CREATE TABLE owned_files AS SELECT file, lower(owner) AS owner, source = 'stem' AS by_stem FROM file_owners
-        WHERE owner <> '' AND lower(owner) IN (SELECT shipment FROM claimants);
+        WHERE owner <> '' AND lower(owner) IN (FROM shipment_names);
         CREATE TABLE file_names AS SELECT DISTINCT file, lower(name) AS name,
             min(stem) OVER same_name = max(stem) OVER same_name AS is_clear
         FROM spellings WHERE name <> '' WINDOW same_name AS (PARTITION BY lower(name))

@@ -1,15 +1,20 @@
 """Resolve a batch's claims, and deal it into partitions that hold whole shipments."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain
 
-from timbercube.errors import LimitError
+from timbercube.errors import InputError, LimitError
 from timbercube.pipeline.dealing import SHUFFLED, Dealt, Outline, declared_genera, load_samples, partitions_of
 from timbercube.pipeline.reading import joint_notes
 from timbercube.runs import parts, sql
-from timbercube.runs.large_tables import LargeTable, end_to_end, first_rows
-from timbercube.runs.result import Run
-from timbercube.screening.claims import ClaimNames, resolve
+from timbercube.runs.large_tables import Input, LargeTable, end_to_end, first_rows, numbered
+from timbercube.runs.standings import BOUNDS
+from timbercube.samples.bridges import labs_of
+from timbercube.screening.claims import SHIPMENT_NAME, ClaimNames, resolve
+from timbercube.screening.record import joining
+from timbercube.screening.record.history import History
 
 MAX_CHECKS = 500_000_000
 CHECKS_A_PARTITION = 1_500_000
@@ -22,22 +27,22 @@ _WORTH_A_PARTITION, _SMALL_BATCH_PARTITIONS = 8192, 3
 
 # Shipments are dealt out by their first rows, so the partitions of a sheet that is sorted by shipment are in order.
 _DEAL = f"""
-CREATE TABLE dealt AS
-SELECT row, group_key, claim, number FROM sample_claims JOIN (
-    SELECT group_key, ((sum(size) OVER earlier - size) // {{rows}}
-        + (sum(checks) OVER earlier - checks) // {CHECKS_A_PARTITION})::INTEGER AS number
-    FROM (SELECT group_key, count(*) AS size, sum(checks)::BIGINT AS checks FROM sample_claims GROUP BY group_key)
-    WINDOW earlier AS (ORDER BY group_key ROWS UNBOUNDED PRECEDING)
-) USING (group_key);
+CREATE TABLE numbers AS
+SELECT group_key, ((sum(size) OVER earlier - size) // {{rows}}
+    + (sum(checks) OVER earlier - checks) // {CHECKS_A_PARTITION})::INTEGER AS number
+FROM (SELECT group_key, count(*) AS size, sum(checks)::BIGINT AS checks FROM sample_claims GROUP BY group_key)
+WINDOW earlier AS (ORDER BY group_key ROWS UNBOUNDED PRECEDING);
+CREATE TABLE dealt AS SELECT row, group_key, claim, number FROM sample_claims JOIN numbers USING (group_key);
 
+CREATE VIEW named_suppliers AS FROM samples WHERE supplier <> '' AND NOT unsampled AND NOT earlier;
 CREATE TABLE probed AS
-SELECT lab, supplier FROM (SELECT lab, supplier, count(*) AS size FROM samples WHERE supplier <> '' GROUP BY ALL)
-WHERE lab IN (SELECT lab FROM samples WHERE supplier <> '' GROUP BY lab ORDER BY count(*) DESC, lab LIMIT {PROBED_LABS})
+SELECT lab, supplier FROM (SELECT lab, supplier, count(*) AS size FROM named_suppliers GROUP BY ALL)
+WHERE lab IN (SELECT lab FROM named_suppliers GROUP BY lab ORDER BY count(*) DESC, lab LIMIT {PROBED_LABS})
 QUALIFY row_number() OVER (PARTITION BY lab ORDER BY size DESC, supplier) <= {PROBED_SUPPLIERS};
 
 INSERT INTO dealt SELECT row, group_key, claim, {PROBE} FROM sample_claims WHERE row IN (
     SELECT unnest(min_by(row, {SHUFFLED.format("row")}, {PROBED_SAMPLES}))
-    FROM samples JOIN probed USING (lab, supplier) GROUP BY lab, supplier
+    FROM named_suppliers JOIN probed USING (lab, supplier) GROUP BY lab, supplier
 );
 """
 
@@ -54,29 +59,38 @@ SELECT row, if(group_key = first_key, last_id, first_id) AS twin, '' AS twin_run
     FROM repeated GROUP BY fingerprint
 ) USING (fingerprint) WHERE first_key <> last_key;
 """
-_EARLIER_TWINS = """
-INSERT INTO twins
-SELECT row, if(shipment = first_shipment, last_id, first_id), $run FROM claimants JOIN (
-    SELECT fingerprint, min(theirs) AS first_shipment, max(theirs) AS last_shipment,
-        arg_min(sample_id, (theirs, sample_row)) AS first_id, arg_max(sample_id, (theirs, sample_row)) AS last_id
-    FROM (SELECT *, lower(if(shipment_id <> '', shipment_id, sample_id)) AS theirs FROM earlier)
-    WHERE fingerprint IN (SELECT fingerprint FROM samples) GROUP BY fingerprint
-) USING (fingerprint)
-WHERE (shipment <> first_shipment OR shipment <> last_shipment) AND row NOT IN (SELECT row FROM twins)
-"""
 
+# A pooled shipment's own rows are not tested as they are, but its partition still stores them as given.
 _SAMPLES = """
-SELECT number, row, row::BIGINT AS sample_row, group_key::BIGINT AS shipment_key, claim AS claim_number, twin, twin_run,
-    shared.row IS NOT NULL AS id_is_shared
-FROM dealt LEFT JOIN twins USING (row)
-LEFT JOIN (SELECT row FROM samples SEMI JOIN shared_ids USING (sample_id)) AS shared USING (row) ORDER BY number, row
+FROM (
+    SELECT number, row, sample_row, group_key::BIGINT AS shipment_key, dealt.claim AS claim_number,
+        row < {given} AS is_given, sample_id IN (FROM shared_ids) AS id_is_shared,
+        coalesce(twins.twin, earlier.twin, '') AS twin, coalesce(twins.twin_run, earlier.twin_run, '') AS twin_run
+    FROM dealt JOIN samples USING (row, group_key)
+    LEFT JOIN twins USING (row) LEFT JOIN earlier_twins AS earlier USING (row)
+    UNION ALL BY NAME
+    SELECT number, row, group_key AS shipment_key, true AS is_given FROM given_only JOIN numbers USING (group_key)
+) ORDER BY number, sample_row, row
+"""
+_BY_SHIPMENT = """
+SELECT number, 0 AS row, group_key AS shipment_key, {table}.* EXCLUDE (group_key)
+FROM {table} JOIN numbers USING (group_key) ORDER BY ALL
+"""
+# A shipment may have one row from its own record, and one from a namesake's.
+_RECORDS = """
+CREATE OR REPLACE TABLE records AS SELECT group_key, any_value(COLUMNS(* EXCLUDE (group_key))) FROM records GROUP BY ALL
 """
 # A place is stored by the first partition that claims it.
 _PLACES = f"""
 WITH claimed AS MATERIALIZED (FROM (SELECT DISTINCT number, claim FROM dealt) JOIN claim_places USING (claim))
-SELECT number, claim AS claim_number, place AS row, number = first AS is_stored FROM claimed
+SELECT number, claim AS claim_number, name, place AS row, number = first AS is_stored FROM claimed
 JOIN (SELECT place, min(number) AS first FROM claimed WHERE number <> {PROBE} GROUP BY place) USING (place)
 ORDER BY number, claim, position, place
+"""
+_BOXES = """
+SELECT group_key, [min(west), min(south), max(east), max(north)]
+FROM (SELECT DISTINCT group_key, claim FROM sample_claims) JOIN claim_places USING (claim) JOIN bounds USING (place)
+GROUP BY group_key HAVING count(west) = count(*)
 """
 
 
@@ -87,25 +101,62 @@ class Limits:
 
 
 def deal_shipments(
-    history: Sequence[Run], limits: Limits, names: ClaimNames, samples: list[LargeTable], plots: list[LargeTable]
+    history: History | None,
+    again: bool | Collection[str],
+    limits: Limits,
+    names: ClaimNames,
+    samples: list[LargeTable],
+    plots: list[LargeTable],
 ) -> Dealt:
-    about, size, plot_count = joint_notes(samples), sum(map(len, samples)), sum(map(len, plots))
-    if limits.samples is not None and size > limits.samples:
-        raise LimitError(f"The batch has {size:,} samples; the limit is {limits.samples:,}. Split it.")
-    with sql.database(size + plot_count) as db:
-        load_samples(db, end_to_end(samples), "lower(shipment_id)", ["fingerprint"])
+    """Beside the samples and places, partitions are dealt their shipments' `records` and `changes`."""
+    about, given, plot_count = joint_notes(samples), sum(map(len, samples)), sum(map(len, plots))
+    if limits.samples is not None and given > limits.samples:
+        raise LimitError(f"The batch has {given:,} samples; the limit is {limits.samples:,}. Split it.")
+    batch, places, joined = end_to_end(samples), end_to_end(plots), joining.NO_HISTORY
+    with sql.database(given + plot_count) as db:
+        load_samples(db, batch, "lower(shipment_id)", ["fingerprint", "reference", "date"])
+        db.execute(joining.TABLES)
+        if history is not None:
+            boxes = cache(partial(_claimed_boxes, db, places, names))
+            known = joining.match(db, history, again, lambda group: boxes().get(group, [None] * 4))
+            joined = joining.join(db, names.atlas.cube, batch, history, known, again)
+        size, shipments = next(sql.rows(sql.fetch(db, "SELECT count(*), count(DISTINCT group_key) FROM samples")))
+        if not size:
+            raise InputError(
+                "There is nothing to screen: the history has no such shipments. Give samples or a manifest."
+            )
         genera = declared_genera(db, names.atlas)
-        resolved = resolve(db, end_to_end(plots), names, genera, limits.checks)
-        db.execute(_DEAL.format(rows=_partition_rows(size)) + _TWINS)
-        for run in reversed(history):
-            run.stored.view(db, "samples", "earlier")
-            db.execute(_EARLIER_TWINS, {"run": run.name})
-        shipments = sql.value(db, "SELECT count(*) FROM samples WHERE row = group_key")
-        tables = {"samples": sql.large(db, _SAMPLES), "places": sql.large(db, _PLACES)}
+        resolved = resolve(db, places, names, genera, limits.checks, joined.ground.carry if joined.ground else None)
+        if joined.ground:
+            joined.ground.note_new_outlines()
+        db.execute(_DEAL.format(rows=_partition_rows(size)) + _TWINS + _RECORDS)
+        queries = {"samples": _SAMPLES.format(given=given), "places": _PLACES}
+        queries |= {name: _BY_SHIPMENT.format(table=name) for name in ("records", "changes")}
+        tables = {name: sql.large(db, query) for name, query in queries.items()}
+
     about.notes.extend(resolved.notes)
     starts = {"samples": first_rows(samples), "places": first_rows(plots)}
-    outline = Outline(partitions_of(tables, starts), size, shipments, genera, about, starts)
-    return Dealt(outline, tables, {"places": {plot_count: resolved.other_places}})
+    labs = {
+        run.record.key: labs_of(run.record.format_version, run.record.options, run.record.details)
+        for run in joined.runs.values()
+    }
+    added = {"places": {plot_count: resolved.other_places}, "known": {0: LargeTable([joined.known])}}
+    added["samples"] = {given: joined.pooled} if joined.pooled else {}
+    return Dealt(Outline(partitions_of(tables, starts), size, shipments, genera, about, starts, labs), tables, added)
+
+
+def _claimed_boxes(db: sql.Database, plots: Input, names: ClaimNames) -> dict[int, list[float]]:
+    """The bounds of what each shipment claims, if its id is on record, by this batch's files alone."""
+    namesakes = f"FROM samples WHERE {SHIPMENT_NAME} IN (SELECT lower(shipment_id) FROM known)"
+    with sql.database() as apart:
+        sql.load(apart, "samples", sql.pieces(db, namesakes))
+        others = resolve(apart, plots, names, [], MAX_CHECKS).other_places
+        places = chain(
+            numbered(plots, "place", BOUNDS), numbered({sum(map(len, plots.values())): others}, "place", BOUNDS)
+        )
+        sql.load(apart, "bounds", places)
+        boxes = sql.fetch(apart, _BOXES)
+    return dict(sql.rows(boxes))
 
 
 def _partition_rows(samples: int) -> int:

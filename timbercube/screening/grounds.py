@@ -115,6 +115,12 @@ def unknown_table(names: pa.Array, reasons: pa.Array) -> pa.Table:
     return _table(len(names), plot_id=names, reason=reasons, kind="unknown", outcome="error")
 
 
+def as_plots(grounds: pa.Table) -> pa.Table:
+    """A run's stored places, in the form of checked plots."""
+    names = set(PLOT_SCHEMA.names) & set(grounds.column_names)
+    return _table(len(grounds), **{name: grounds[name].combine_chunks() for name in names})
+
+
 def put_on_map(atlas: Atlas, table: pa.Table, watched: Watched, genera: Iterable[int] | None = None) -> pa.Table:
     """Add `flags` and the columns `ON_THE_MAP`. Regions get their cover for `genera`, or else for all."""
     # A statement that withholds its plots stands for a whole country.

@@ -1,6 +1,6 @@
 """What `screen` was asked to do, and on which inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,10 +11,10 @@ from timbercube.inputs.sources import Gathered
 from timbercube.inputs.statements import is_statement
 from timbercube.pipeline.batch import Batch
 from timbercube.pipeline.steps import Pipeline
-from timbercube.runs.result import Run
 from timbercube.screening.claims import ClaimNames, path_with_folder
 from timbercube.screening.dealing import Limits, deal_shipments
 from timbercube.screening.grounds import plot_tasks
+from timbercube.screening.record.history import History, RunHistory
 from timbercube.screening.watch import Watched
 from timbercube.storage import checksums
 
@@ -26,7 +26,8 @@ class ScreenInputs:
     batch: Batch
     plots: Gathered
     wood: Gathered
-    history: list[Run]
+    history: History | None
+    again: bool | Collection[str] = False
 
     @property
     def plot_paths(self) -> dict[str, str]:
@@ -42,8 +43,11 @@ class ScreenInputs:
     @property
     def options(self) -> dict[str, Any]:
         """Their part of the `options` of the run's record."""
-        history = [{"name": run.name, "url": run.url, "key": run.record.key} for run in self.history]
-        return self.batch.options | ({"history": history} if history else {})
+        given = {
+            "history": self.history and self.history.record,
+            "again": self.again and (self.again is True or sorted(self.again)),
+        }
+        return self.batch.options | {name: each for name, each in given.items() if each}
 
     def deal(self, pipeline: Pipeline, samples: list[Step], watch: list[str], limits: Limits) -> Step:
         """Read the plots, and deal the batch that the tasks in `samples` read. Returns its `ClaimNames`."""
@@ -51,7 +55,9 @@ class ScreenInputs:
         watched = Watched(watch, gazetteer)
         names = workers.shared("share-names", ClaimNames(batch.atlas, gazetteer, watched, self.plot_paths))
         plots = plot_tasks(workers, batch.atlas, self.plots, batch.columns, workers.shared("share-watched", watched))
-        pipeline.deal(partial(deal_shipments, self.history, limits), names, samples=samples, places=plots)
+        pipeline.deal(partial(deal_shipments, self.history, self.again, limits), names, samples=samples, places=plots)
+        if isinstance(self.history, RunHistory):
+            pipeline.outline.about.notes.extend(self.history.notes)
         return names
 
 

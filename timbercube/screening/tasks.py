@@ -1,23 +1,29 @@
 """The tasks that test a batch's partitions."""
 
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
 
 from timbercube.cube.ragged import Ragged
 from timbercube.pipeline.dealing import Share
-from timbercube.reports.phrases import either, filled, phrase
-from timbercube.samples.prepared import Labs, with_columns
+from timbercube.reports.phrases import either, filled, named
+from timbercube.reports.record_flags import same_chemistry
+from timbercube.runs.standings import BOUNDS, standings_of
+from timbercube.samples.prepared import Labs, prepare, with_columns
 from timbercube.screening import queue, species
 from timbercube.screening.block import Block, Test
 from timbercube.screening.claims import ClaimNames
 from timbercube.screening.decisions import Decisions
 from timbercube.screening.drifts import NO_DRIFTS, Drifts, find_drifts
-from timbercube.screening.grounds import ON_THE_MAP, ClaimedPlaces
+from timbercube.screening.grounds import ON_THE_MAP, ClaimedPlaces, columns
 from timbercube.screening.ranking import UNRANKED
+from timbercube.screening.record.outcome import stored_changes, with_records
+from timbercube.screening.record.pooling import SOMETIMES, completed
+from timbercube.screening.record.values import by_name
 
-STORED = ("samples", "checks", "grounds", UNRANKED)
+STORED = ("given", "claims", "grounds", "checks", "samples", UNRANKED, "standings", "changes")
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,15 @@ def set_up(alpha: float, labs: Labs, declared: pa.Table | None, genera: list[int
 
 def block_of(share: Share, screening: Screening) -> Block:
     """Gather a partition's samples and the places that they claim."""
-    dealt = share.dealt("samples")
-    ready = share.prepared(screening.test.atlas, screening.labs)
+    atlas, dealt = screening.test.atlas, share.dealt("samples")
+    dealt = dealt[: len(dealt) - dealt["sample_row"].null_count]
+    table = share.samples(atlas, dealt)
+    table.rows = completed(table.rows)
+    ready = prepare(atlas, table, screening.labs)
     if screening.declared is not None:
         ready = species.with_species(ready, screening.declared)
-    ready.rows = with_columns(ready.rows, counted=ready.piece == np.arange(len(ready)), identical=_identical(dealt))
+    identical = same_chemistry(dealt["twin"], dealt["twin_run"])
+    ready.rows = with_columns(ready.rows, counted=ready.piece == np.arange(len(ready)), identical=identical)
 
     listed = share.dealt("places")
     claims, claim_of = np.unique(dealt["claim_number"].to_numpy(), return_inverse=True)
@@ -53,25 +63,69 @@ def block_of(share: Share, screening: Screening) -> Block:
     return Block(screening.test, rows, ready, Ragged(offsets, position).distinct().take(claim_of), claimed, places)
 
 
-def _identical(rows: pa.Table) -> pa.Array:
-    twin, run = rows["twin"].fill_null(""), rows["twin_run"].fill_null("")
-    where = either(filled(run), phrase(' of the earlier run "', run, '"'))
-    said = phrase("Its chemistry is identical to that of sample ", twin, " in another shipment", where, ".")
-    return either(filled(twin), said)
-
-
 def look_for_drift(probe: Share, screening: Screening) -> Screening:
     """Add what a bounded sample of the whole batch shows of its labs."""
     return replace(screening, drifts=find_drifts(block_of(probe, screening)))
 
 
-def screen_partition(share: Share, screening: Screening) -> dict[str, pa.Table]:
+def screen_partition(run_key: str, run_name: str, share: Share, screening: Screening) -> dict[str, pa.Table]:
     """The partition's part of each of the tables that are `STORED`."""
-    block = block_of(share, screening)
+    block, cube, changes = block_of(share, screening), screening.test.atlas.cube, share.dealt("changes")
     decisions = Decisions(block, screening.drifts)
-    samples = with_columns(decisions.table(), sample_row=block.rows, fingerprint=block.samples.rows["fingerprint"])
+    samples = _with_provenance(decisions.table(), block, run_name)
     shipments = queue.shipment_rows(block, samples)
-    return {"samples": samples, "checks": decisions.checks(), "grounds": _grounds(share), UNRANKED: shipments}
+    shipments = with_columns(shipments, has_finding=np.zeros(len(shipments), bool))
+    shipments = with_records(shipments, share.dealt("records"), changes, run_key, screening.test.alpha)
+    for_standings = with_columns(samples, tested_genus=named(cube.genera, samples["genus_index"].to_numpy()))
+    return {
+        "given": _given(share, cube.analytes),
+        "claims": _claims(share),
+        "grounds": _grounds(share),
+        "checks": decisions.checks(),
+        "samples": samples,
+        UNRANKED: shipments,
+        "standings": standings_of(shipments, for_standings, _claimed_bounds(block)),
+        "changes": stored_changes(shipments, changes, run_name),
+    }
+
+
+def _with_provenance(samples: pa.Table, block: Block, run_name: str) -> pa.Table:
+    """Add where each sample stands in the run, which run it came in, and who measured it."""
+    rows = block.samples.rows
+    earlier, today = filled(rows["run"]), datetime.now(UTC).date().isoformat()
+    if "may_accuse" not in samples.column_names:
+        samples = with_columns(samples, may_accuse=samples["whole"].to_numpy() & ~filled(samples["fault"]))
+    return with_columns(
+        samples,
+        **{name: rows[name] for name in ("sample_row", "fingerprint", "claim_number")},
+        earlier=earlier,
+        run=either(earlier, rows["run"], run_name),
+        run_date=either(earlier, rows["run_date"], today),
+        lab=either(filled(rows["measured_by"]), rows["measured_by"], rows["lab"]),
+    )
+
+
+def _claimed_bounds(block: Block) -> np.ndarray:
+    """Over (sample, edge), the bounds of its claim."""
+    claims, claim_of = block.distinct_claims
+    edges = columns(block.grounds.table, BOUNDS)[claims.values].T
+    return np.vstack([claims.reduce(np.fmin, edges[:2], np.nan), claims.reduce(np.fmax, edges[2:], np.nan)]).T[claim_of]
+
+
+def _given(share: Share, analytes: list[str]) -> pa.Table:
+    """The rows that this run was given, as they were read. A later run tests them afresh."""
+    dealt = share.dealt("samples")
+    dealt = dealt.select(["row", "shipment_key"]).filter(dealt["is_given"])
+    rows = share.take("samples", dealt["row"].to_numpy())
+    unused = [name for name in rows.column_names if name in SOMETIMES and not filled(rows[name].fill_null("")).any()]
+    return with_columns(by_name(rows.drop_columns(unused), analytes), shipment_key=dealt["shipment_key"])
+
+
+def _claims(share: Share) -> pa.Table:
+    """Which places of this run's own files each name in a claim stands for."""
+    listed = share.dealt("places")
+    own = listed.select(["claim_number", "name", "row"]).filter(listed["name"].is_valid())
+    return own.rename_columns({"row": "ground"})
 
 
 def _grounds(share: Share) -> pa.Table:

@@ -41,8 +41,8 @@ def volume_weight(volume: np.ndarray) -> np.ndarray:
     return np.clip(np.sqrt(np.nan_to_num(relative, nan=1)), 1 / MOST_VOLUME_WEIGHT, MOST_VOLUME_WEIGHT)
 
 
-def choose(worth: np.ndarray, supplier: np.ndarray, has_map: np.ndarray, budget: int, seed: int) -> Choice:
-    """Choose up to `budget` shipments. Those whose genus has no map are never chosen: no test could tell anything.
+def choose(worth: np.ndarray, supplier: np.ndarray, is_open: np.ndarray, budget: int, seed: int) -> Choice:
+    """Choose up to `budget` shipments. Only those that are `is_open`, and so could still be rejected, are chosen.
 
     A supplier's second test teaches less than its first, so its nth shipment's `worth` is divided by the root of n.
     """
@@ -52,10 +52,10 @@ def choose(worth: np.ndarray, supplier: np.ndarray, has_map: np.ndarray, budget:
     score = np.empty(len(worth))
     nth = np.arange(len(worth)) - np.searchsorted(supplier[by_supplier], supplier[by_supplier]) + 1
     score[by_supplier] = worth[by_supplier] / np.sqrt(nth)
-    order = np.lexsort([tie_break, -score, ~has_map])
+    order = np.lexsort([tie_break, -score, ~is_open])
 
     ranked, drawn = np.zeros((2, len(worth)), bool)
-    budget = min(budget, int(has_map.sum()))
+    budget = min(budget, int(is_open.sum()))
     ranked[order[: budget - round(RANDOM_SHARE * budget)]] = True
-    drawn[rng.choice(np.flatnonzero(has_map & ~ranked), budget - ranked.sum(), replace=False)] = True
+    drawn[rng.choice(np.flatnonzero(is_open & ~ranked), budget - ranked.sum(), replace=False)] = True
     return Choice(score, order[np.argsort(~(ranked | drawn)[order], kind="stable")], ranked, drawn)

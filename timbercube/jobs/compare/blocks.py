@@ -13,7 +13,7 @@ from timbercube.jobs.compare.sides import Sides
 from timbercube.pipeline.dealing import Share
 from timbercube.reports import comparisons, joint_origins, reasons
 from timbercube.runs.groups import members_of, tested_values, value_names
-from timbercube.samples.prepared import Labs, Samples
+from timbercube.samples.prepared import Labs, Samples, prepare
 
 _FIGURES = ("log10_ratio", "misleading", "p_value_a", "p_value_b", "covered_a", "covered_b", "cap")
 _MEMBER_COLUMNS = ["sample_id", "supplier", "about_data", *_FIGURES]
@@ -28,7 +28,7 @@ def compare_partition(
     atlas: Atlas, labs: Labs, names: tuple[str, str], share: Share, sides: dict[int, Sides]
 ) -> dict[str, pa.Table]:
     """`names` are those of A and B."""
-    samples = _compare_samples(atlas, names, share.prepared(atlas, labs), sides)
+    samples = _compare_samples(atlas, names, prepare(atlas, share.samples(atlas), labs), sides)
     members = members_of(samples, share.dealt("samples"), "shipment", [*_MEMBER_COLUMNS, *value_names(atlas)])
     return {"samples": samples, "members": members, "shipments": _compare_shipments(atlas, names, members, sides)}
 

@@ -12,6 +12,7 @@ from timbercube.jobs.compare.sides import Origin, find_origins, sides_by_genus
 from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
 from timbercube.pipeline.dealing import deal_groups
+from timbercube.pipeline.reading import reading_tasks
 from timbercube.pipeline.steps import Job, Pipeline
 from timbercube.runs.parts import block_rows
 from timbercube.runs.publishing import check_formats, publish
@@ -32,6 +33,7 @@ def compare(
     columns: "ColumnsInput | None" = None,
     bridge: TableInput | None = None,
     comparable_labs: bool = False,
+    lab: str | None = None,
     formats: Sequence[str] = (),
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -54,7 +56,7 @@ def compare(
     >>> for_finland = run.shipments.query("log10_ratio >= 1")
     """
     formats = check_formats(formats, ("xlsx", "parquet"))
-    batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs)
+    batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs, lab)
     origins = find_origins(Gazetteer(batch.regions), a, b)
     options = {"a": origins[0].name, "b": origins[1].name, "formats": formats} | batch.options
     job = Job("compare", batch.atlas, options, batch.record, TABLES)
@@ -64,7 +66,7 @@ def compare(
 def _compare(batch: Batch, origins: tuple[Origin, Origin], pipeline: Pipeline) -> None:
     workers, atlas, labs = pipeline.workers, batch.atlas, batch.labs()
     deal = partial(deal_groups, atlas, "shipment", block_rows, False)
-    outline = pipeline.deal(deal, samples=batch.reading_tasks(workers))
+    outline = pipeline.deal(deal, samples=reading_tasks(workers, batch))
     load = workers.task("load-cube", partial(sides_by_genus, atlas, outline.genera, origins))
     [sides] = workers.keep("Loading the cube", [load])
     compare = partial(compare_partition, atlas, labs, (origins[0].name, origins[1].name))

@@ -17,7 +17,7 @@ from timbercube.reports import reasons
 from timbercube.reports.phrases import named
 from timbercube.runs import groups, posteriors
 from timbercube.runs.folder import RunFolder
-from timbercube.samples.prepared import Labs, Samples
+from timbercube.samples.prepared import Labs, Samples, prepare
 
 PLACES = ("lon", "lat", "mode_lon", "mode_lat", "region_km2", "off_map")
 ALPHA = 1 - REGION_LEVEL
@@ -44,7 +44,7 @@ class Locating:
 
 
 def locate_samples(job: Locating, share: Share, by_genus: dict[int, tuple[Origins, Summariser]]) -> dict[str, pa.Table]:
-    samples = share.prepared(job.atlas, job.labs)
+    samples = prepare(job.atlas, share.samples(job.atlas), job.labs)
     if (borrowed := samples.rows["borrowed"].to_numpy()).any():
         samples = samples.take(np.flatnonzero(~borrowed))
     found, used = _Found(job, samples.rows["sample_row"].to_numpy()), np.zeros(len(samples), np.int32)
@@ -67,7 +67,7 @@ def locate_samples(job: Locating, share: Share, by_genus: dict[int, tuple[Origin
 
 
 def _members(job: Locating, share: Share, by: str) -> pa.Table:
-    samples = share.prepared(job.atlas, job.labs)
+    samples = prepare(job.atlas, share.samples(job.atlas), job.labs)
     remarks, measured = Remarks(), (~np.isnan(samples.values)).sum(axis=1)
     reasons.of_data(remarks, samples.rows, measured, measured)
     table = _described(job.atlas, samples) | {"reason": remarks.column(len(samples))}

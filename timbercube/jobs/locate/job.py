@@ -14,6 +14,7 @@ from timbercube.jobs.locate.origins import CellOrigins, Origins
 from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
 from timbercube.pipeline.dealing import deal_groups
+from timbercube.pipeline.reading import reading_tasks
 from timbercube.pipeline.steps import Job, Pipeline
 from timbercube.runs import groups, posteriors
 from timbercube.runs.parts import block_rows
@@ -33,6 +34,7 @@ def locate(
     columns: "ColumnsInput | None" = None,
     bridge: TableInput | None = None,
     comparable_labs: bool = False,
+    lab: str | None = None,
     formats: Sequence[str] = (),
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -60,7 +62,7 @@ def locate(
     if by not in (None, *groups.GROUP_COLUMNS):
         raise InputError(f"by is {by!r}. Choose shipment or supplier.")
     options = {"by": by, "maps": maps, "formats": check_formats(formats, ("xlsx", "parquet"))}
-    batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs)
+    batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs, lab)
     files = posteriors.FILES if maps else ()
     job = Job("locate", batch.atlas, options | batch.options, batch.record, public_tables(by), files)
     return job.run(partial(_locate, batch, by, maps), out, scheduler, overwrite)
@@ -71,7 +73,7 @@ def _locate(batch: Batch, by: str | None, maps: bool, pipeline: Pipeline) -> Non
     locating = Locating(atlas, batch.labs(), folder if maps else None)
     by_cell = workers.task("map-origins", partial(CellOrigins, grid, Gazetteer(batch.regions)))
     size = partial(posteriors.block_rows, grid) if maps else block_rows
-    outline = pipeline.deal(partial(deal_groups, atlas, by, size, True), samples=batch.reading_tasks(workers))
+    outline = pipeline.deal(partial(deal_groups, atlas, by, size, True), samples=reading_tasks(workers, batch))
 
     stored = ["samples", "origins"]
     if maps:

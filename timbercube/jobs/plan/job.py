@@ -1,14 +1,17 @@
 """Choose which shipments to send to the lab, from their paperwork alone."""
 
+import secrets
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from timbercube.errors import InputError
+from timbercube.errors import InputError, NotFoundError
 from timbercube.inference.origin.shipments.choosing import chance_of_a_lie, choose, volume_weight
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots
@@ -17,15 +20,16 @@ from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
 from timbercube.pipeline.steps import Job, Pipeline
 from timbercube.reports import plans
-from timbercube.reports.phrases import either
+from timbercube.reports.phrases import either, filled
+from timbercube.runs.folder import read_record
 from timbercube.runs.parts import part_name, write_part
 from timbercube.runs.publishing import check_formats, publish
 from timbercube.runs.result import Run
 from timbercube.samples.prepared import with_columns
 from timbercube.screening import tasks
 from timbercube.screening.dealing import Limits
-from timbercube.screening.history import HistoryInput, earlier_runs
 from timbercube.screening.inputs import ScreenInputs, listed_names, with_statements
+from timbercube.screening.record.history import HistoryInput, open_history
 
 TABLES = {
     "plan": [
@@ -56,7 +60,7 @@ def plan(
     history: HistoryInput | None = None,
     watch: str | Sequence[str] | None = None,
     alpha: float = 0.05,
-    seed: int = 0,
+    seed: int | None = None,
     formats: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Run:
@@ -66,8 +70,8 @@ def plan(
     ----------
     manifest : The shipments, with their genus and claim, and if known their supplier and volume; or TRACES statements.
     budget : How many shipments can be tested.
-    history : Earlier runs of `screen`, or folders of them, which give each supplier's record.
-    seed : Fixes the random share, together with the shipments' ids.
+    history : Earlier runs of `screen`, or folders of them, which give each supplier's record, and what is tested.
+    seed : Fixes the random share, with the shipments' ids. By default it is a new secret, or that of the plan in `out`.
 
     The others are those of `screen`.
 
@@ -87,42 +91,59 @@ def plan(
     watch, formats = listed_names(watch), check_formats(formats, ("xlsx", "parquet"))
     batch = Batch.gather(cube, None, manifest, regions, columns)
     claimed = with_statements(gather_plots(plots), batch.manifest)
-    inputs = ScreenInputs(batch, claimed, Gathered(None, []), earlier_runs(history, out))
+    inputs = ScreenInputs(batch, claimed, Gathered(None, []), open_history(history, out))
+    seed = _own_seed(out) if seed is None else seed
     options = {"budget": int(budget), "alpha": alpha, "watch": watch, "seed": seed, "formats": formats} | inputs.options
     return Job("plan", batch.atlas, options, inputs.record, TABLES).run(partial(_plan, inputs), out, None, overwrite)
+
+
+def _own_seed(out: Location | None) -> int:
+    """A supplier who knew the seed could tell which shipments will be drawn."""
+    with suppress(NotFoundError, KeyError):
+        if out is not None and (record := read_record(out)).job == "plan":
+            return record.options["seed"]
+    return secrets.randbits(48)
 
 
 def _plan(inputs: ScreenInputs, pipeline: Pipeline) -> None:
     workers, options, batch = pipeline.workers, pipeline.job.options, inputs.batch
     read = partial(read_shipments, batch.atlas.cube.analytes, batch.columns, workers.portable(batch.manifest.source))
     names = inputs.deal(pipeline, [workers.task("read-manifest", read)], options["watch"], Limits())
-    set_up = partial(tasks.set_up, options["alpha"], batch.labs(), None, pipeline.outline.genera)
+    set_up = partial(
+        tasks.set_up,
+        options["alpha"],
+        replace(batch.labs(), earlier=pipeline.outline.earlier_labs),
+        None,
+        pipeline.outline.genera,
+    )
     screening = workers.task("load-cube", set_up, names)
     weighing = [pipeline.task("weigh-claims", weigh_claims, each, screening) for each in pipeline.partitions]
     weighed = pa.concat_tables(workers.results("Weighing", weighing))
 
-    table = _chosen(weighed, inputs.history, options["budget"], options["alpha"], options["seed"])
+    if not weighed["is_resolved"].to_numpy().any():
+        pipeline.outline.about.notes.insert(0, plans.NOTHING_RESOLVED)
+    find_records = workers.task("supplier-records", partial(supplier_records, weighed["supplier"]), pipeline.dealt)
+    [records] = workers.results("Weighing", [find_records])
+    table = _chosen(weighed, records, options["budget"], options["alpha"], options["seed"])
     pipeline.folder.start()
     write_part(pipeline.folder.part(part_name("plan")), table)
     pipeline.parts["plan"] = 1
     publish(workers, pipeline.folder, pipeline.stored_run(len(table)), {"plan": []}, describe=_overview)
 
 
-def _chosen(weighed: pa.Table, history: Sequence[Run], budget: int, alpha: float, seed: int) -> pa.Table:
-    supplier, tested, rejected = (each.to_numpy() for each in supplier_records(weighed["supplier"], history).columns)
-    blind_spot, can_fail, has_map, volume = (
-        weighed[name].to_numpy() for name in ("blind_spot", "can_fail", "has_map", "volume")
-    )
+def _chosen(weighed: pa.Table, records: Sequence[np.ndarray], budget: int, alpha: float, seed: int) -> pa.Table:
+    (supplier, tested, rejected), is_tested = records, filled(weighed["tested_as"])
+    blind_spot, can_fail, volume = (weighed[name].to_numpy() for name in ("blind_spot", "can_fail", "volume"))
     worth = np.where(can_fail, 1 - blind_spot, 0) * chance_of_a_lie(tested, rejected, alpha) * volume_weight(volume)
     # On the seed alone, each month's draw would fall on the same rows, and so often on the same suppliers.
     of_manifest = zlib.crc32("\n".join(weighed["shipment_id"].to_pylist()).encode())
-    choice = choose(worth, supplier, has_map, budget, seed + of_manifest)
+    choice = choose(worth, supplier, can_fail & ~is_tested, budget, seed + of_manifest)
     return with_columns(
         weighed,
         chosen=choice.ranked | choice.drawn,
         chosen_by=either(choice.ranked, "rank", either(choice.drawn, "chance")),
         score=choice.score.astype(np.float32),
-        reason=plans.of_choice(choice, weighed["about_claim"], tested, rejected, volume),
+        reason=plans.of_choice(choice, weighed["tested_as"], weighed["about_claim"], tested, rejected, volume),
     ).take(choice.order)
 
 

@@ -1,23 +1,26 @@
 """What a manifest and earlier runs say of each shipment, before any sample is taken."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from timbercube.inference.origin.testing.blind_spots import blind_spot
 from timbercube.inference.origin.testing.claimed_cells import ClaimedCells
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import LabTable, read_manifest
-from timbercube.pipeline.dealing import Share
-from timbercube.pipeline.reading import ReadingNotes
+from timbercube.names import name_keys
+from timbercube.pipeline.dealing import Dealt, Share
+from timbercube.pipeline.reading import ReadingNotes, as_read
 from timbercube.reports import plans, reasons
+from timbercube.reports.phrases import codes, either, filled
 from timbercube.runs import sql
 from timbercube.runs.large_tables import LargeTable
-from timbercube.runs.result import Run
 from timbercube.samples.prepared import with_columns
 from timbercube.screening import tasks
+from timbercube.screening.suppliers import known_to, supplier_counts
 
 # A shipment may have several rows, whose claims and genera add up. A row that names none stands for itself.
 _SHIPMENTS = """
@@ -26,17 +29,6 @@ SELECT min(number) AS first, name, string_agg(DISTINCT nullif(claim, ''), ';' OR
     arg_min(supplier, number) FILTER (supplier <> '') AS supplier, arg_min(fault, number) FILTER (fault <> '') AS fault
 FROM (SELECT *, coalesce(nullif(shipment_id, ''), nullif(sample_id, ''), file || ' row ' || row) AS name FROM listed)
 GROUP BY name ORDER BY first
-"""
-_SUPPLIER_KEY = "name_key(supplier)"
-# A shipment that was screened again counts once, with its latest verdict.
-_RECORDS = f"""
-SELECT dense_rank() OVER (ORDER BY key, if(key = '', number, 0)) AS supplier, coalesce(tested, 0) AS tested,
-    coalesce(rejected, 0) AS rejected
-FROM (SELECT number, {_SUPPLIER_KEY} AS key FROM planned) LEFT JOIN (
-    SELECT key, count(*) AS tested, count(*) FILTER (verdict = 'rejected') AS rejected
-    FROM (SELECT key, arg_max(verdict, run) AS verdict FROM seen WHERE key <> '' GROUP BY key, shipment_id)
-    WHERE verdict <> 'not_assessed' GROUP BY key
-) USING (key) ORDER BY number
 """
 
 
@@ -47,10 +39,16 @@ def read_shipments(analytes: list[str], columns: ColumnMap, manifest: Callable[[
         sql.load(db, "listed", [with_columns(listed.rows, number=np.arange(len(listed)))])
         found = sql.fetch(db, _SHIPMENTS)
     texts = {name: found[name].fill_null("") for name in ("claim", "genus", "supplier", "fault")}
-    names = {"shipment_id": found["name"], "sample_id": found["name"], "unsampled": np.ones(len(found), bool)}
+    names = {
+        "shipment_id": found["name"],
+        "sample_id": found["name"],
+        "listed_claim": texts["claim"],
+        "listed_genus": texts["genus"],
+    }
+    names |= dict.fromkeys(["unsampled", "unnamed"], np.ones(len(found), bool))
     rows, shape = with_columns(listed.rows.take(found["first"]), **texts, **names), (len(found), len(analytes))
-    table = LabTable(rows, analytes, np.full(shape, np.nan), np.zeros(shape, np.int8)).to_arrow()
-    read = LargeTable([with_columns(table, fingerprint=pa.nulls(len(table), pa.uint64()))])
+    table = LabTable(rows, analytes, np.full(shape, np.nan), np.zeros(shape, np.int8))
+    read = LargeTable([as_read(table)])
     read.about = ReadingNotes(listed.columns_used, listed.columns_ignored, listed.notes)
     return read
 
@@ -75,7 +73,6 @@ def weigh_claims(partition: Share, screening: tasks.Screening) -> pa.Table:
     table |= {
         "blind_spot": pa.array(share.astype(np.float32), from_pandas=True),
         "can_fail": can_fail,
-        "has_map": has_map,
     }
     broken = block.claims.where(block.broken[block.claims.values])
     first = pa.array(np.append(broken.values, 0)[broken.offsets[:-1]], mask=broken.counts == 0)
@@ -83,15 +80,18 @@ def weigh_claims(partition: Share, screening: tasks.Screening) -> pa.Table:
     table["about_claim"] = plans.of_claims(
         share, can_fail, block.claims.counts, block.samples.genus, test.atlas.cube.genera, origins, trouble
     )
-    return pa.table(table)
+    # A shipment that was tested before has a row for each of its samples.
+    key, sampled = rows["shipment_key"].to_numpy(), ~rows["unsampled"].to_numpy()
+    records = partition.dealt("records")
+    verdict = records["last_verdict"].take(pc.index_in(key, records["shipment_key"].combine_chunks()))
+    table["tested_as"] = either(np.isin(key, key[sampled]), verdict.fill_null(""))
+    table["is_resolved"] = block.claims.counts > broken.counts
+    return pa.table(table).filter(key == rows["sample_row"].to_numpy())
 
 
-def supplier_records(suppliers: pa.ChunkedArray, history: Sequence[Run]) -> pa.Table:
-    """For each shipment: a number for its `supplier`, and how many of theirs were `tested` and `rejected` before."""
-    with sql.database(len(suppliers) + sum(run.record.samples for run in history)) as db:
-        sql.load(db, "planned", [pa.table({"supplier": suppliers, "number": np.arange(len(suppliers))})])
-        db.execute("CREATE TABLE seen (run INTEGER, key VARCHAR, shipment_id VARCHAR, verdict VARCHAR)")
-        for number, run in enumerate(history):
-            run.stored.view(db, "shipments", "earlier")
-            db.execute(f"INSERT INTO seen SELECT {number}, {_SUPPLIER_KEY}, shipment_id, verdict FROM earlier")
-        return sql.fetch(db, _RECORDS)
+def supplier_records(suppliers: pa.ChunkedArray, dealt: Dealt) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each shipment: a number for its supplier, and how many of theirs were tested and rejected before."""
+    keys, counts = name_keys(suppliers), supplier_counts(known_to(dealt))
+    theirs = counts.take(pc.index_in(keys, name_keys(counts["supplier"])))
+    tested, rejected = (theirs[name].fill_null(0).to_numpy() for name in ("tested_shipments", "earlier_rejected"))
+    return np.where(filled(keys), codes(keys), -1 - np.arange(len(keys))), tested, rejected

@@ -1,0 +1,73 @@
+"""What their records add to a partition's shipments: who they are, what has changed, and what was lifted."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from timbercube.inference.origin.shipments.actions import INSPECT, PAPERWORK
+from timbercube.reports import record_flags as words
+from timbercube.reports.phrases import TEXT, either, filled, text
+from timbercube.runs.standings import CHANGES, new_record_ids
+from timbercube.samples.prepared import with_columns
+from timbercube.screening.findings import Findings
+
+# After one of these, a claim may have been chosen to fit the result.
+_REFILINGS = ["claim", "plot", "genus", "supplier"]
+
+
+def with_records(shipments: pa.Table, records: pa.Table, changes: pa.Table, run_key: str, alpha: float) -> pa.Table:
+    """`records` and `changes` are the partition's rows of those tables of `joining`."""
+    keys = shipments["shipment_key"]
+    of_each = records.take(pc.index_in(keys, records["shipment_key"].combine_chunks()))
+    said = {name: text(of_each[name]).fill_null("") for name in of_each.column_names if of_each[name].type == TEXT}
+    is_lifted = {
+        "rejected_in": pc.not_equal(shipments["verdict"], "rejected").to_numpy(),
+        "inspected_in": shipments["action_code"].to_numpy() > INSPECT,
+        "finding_in": ~shipments["has_finding"].to_numpy(),
+    }
+    findings, sentences = Findings(shipments), (words.lifted_rejection, words.lifted_inspection, words.lifted_finding)
+    for (run, is_gone), sentence in zip(is_lifted.items(), sentences, strict=True):
+        rows = np.flatnonzero(filled(said[run]) & is_gone & ~findings.found)
+        findings.add(rows, sentence(said[run].take(rows)), PAPERWORK)
+    lifted = findings.found
+    rows = np.flatnonzero(filled(said["namesake_rejected_in"]))
+    findings.add(rows, words.namesake_rejected(said["namesake_rejected_in"].take(rows)), PAPERWORK)
+    findings.add(np.flatnonzero(of_each["is_unclear"].fill_null(False)), words.UNCLEAR, PAPERWORK)
+
+    refilings = changes.filter(pc.and_(changes["run"].is_null(), pc.is_in(changes["what"], text(_REFILINGS))))
+    return with_columns(
+        findings.applied(alpha),
+        record_id=either(filled(said["record_id"]), said["record_id"], new_record_ids(run_key, keys)),
+        absorbed=of_each["absorbed"].fill_null([]),
+        was_given=of_each["was_given"].fill_null(True),
+        earlier_verdict=either(filled(said["rejected_in"]), "rejected", said["last_verdict"]),
+        last_verdict=said["last_verdict"],
+        earlier_run_key=said["earlier_run_key"],
+        lifted=lifted,
+        refiled=pc.is_in(keys, refilings["shipment_key"].combine_chunks()),
+    )
+
+
+def stored_changes(shipments: pa.Table, changes: pa.Table, run: str) -> pa.Table:
+    """All the changes on record for shipments that have been through `with_records`, with each new verdict."""
+    last, now = shipments["last_verdict"], shipments["verdict"]
+    turned = shipments.filter(filled(last) & pc.not_equal(last, now).to_numpy())
+    verdicts = {"shipment_key": turned["shipment_key"], "before": turned["last_verdict"], "after": turned["verdict"]}
+    verdicts["what"] = pa.repeat(pa.scalar("verdict", TEXT), len(turned))
+    changes = pa.concat_tables([changes, pa.table(verdicts)], promote_options="permissive")
+    of_each = shipments.select(["shipment_id", "record_id", "last_verdict"]).take(
+        pc.index_in(changes["shipment_key"], shipments["shipment_key"].combine_chunks())
+    )
+    changes = with_columns(
+        changes,
+        shipment_id=of_each["shipment_id"],
+        record_id=of_each["record_id"],
+        is_own=changes["run"].is_null(),
+        run=changes["run"].fill_null(run),
+        run_date=changes["run_date"].fill_null(datetime.now(UTC).date().isoformat()),
+        sample_id=changes["sample_id"].fill_null(""),
+        verdict_before=pc.coalesce(changes["verdict_before"], of_each["last_verdict"]),
+    )
+    return changes.select(CHANGES.names).cast(CHANGES).sort_by([("shipment_key", "ascending"), ("is_own", "ascending")])
