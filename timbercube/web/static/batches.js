@@ -78,7 +78,7 @@ export function batchView(state, answer) {
     <p id="downloads" class="buttons">${run.files.map((name) => html`<a class="button" href=${path`runs/${run.name}/files/${name}`} target="_blank">${FILES[name] ?? name}</a>`)}</p>
     <h3>Tables</h3>
     ${table(state, run)}
-    ${run.stored ? removal(run) : null}`);
+    ${run.kind !== "again" ? removal(run) : null}`);
 }
 
 /** Why a batch's results are not all current. It stands above each of the batch's views. */

@@ -2,6 +2,7 @@
 
 import { request, withQuery } from "./api.js";
 import { FIELDS, FORMS } from "./fields.js";
+import { TYPING_PAUSE_MS } from "./parts.js";
 import { redraw } from "./state.js";
 
 /** Null if the file has changed since it was chosen: a browser then refuses to read it, and to send it. */
@@ -74,7 +75,7 @@ export class Draft {
     this.readAgain();
   }
 
-  /** Ask for a new preview. One request is under way at a time, and only the answer to the present form is shown. */
+  /** Ask for a new preview once the typing pauses. One is under way at a time, and only the latest form's is shown. */
   async readAgain() {
     this.#version += 1;
     this.preview = this.lacking.length ? null : { data: this.preview?.data, stale: true };
@@ -83,6 +84,8 @@ export class Draft {
     this.#previewing = true;
     while (this.preview?.stale) {
       const asked = this.#version;
+      await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
+      if (asked !== this.#version) continue;
       const answer = await this.#post("preview", { job: this.job }).then((data) => ({ data }), (error) => ({ error }));
       if (asked === this.#version) this.preview = answer;
     }

@@ -4,11 +4,10 @@
 
 import { load, withQuery } from "./api.js";
 import { html } from "./lit-html.js";
-import { choice, count, DECIDED, entry, paragraph, spaced, VERDICTS, when } from "./parts.js";
+import { choice, count, DECIDED, entry, paragraph, spaced, TYPING_PAUSE_MS, VERDICTS, when } from "./parts.js";
 import { go, link, NOTHING_OPEN, state } from "./state.js";
 
 export const PAGE_ROWS = 100;
-const TYPING_PAUSE_MS = 200;
 const MOST_SUPPLIERS_OFFERED = 1000;
 const NO_FILTERS = { verdict: null, action: null, decision: null, supplier: null, from: null, to: null, changed: null };
 

@@ -3,6 +3,7 @@
 import { serverIsDown } from "./api.js";
 import { html } from "./lit-html.js";
 
+export const TYPING_PAUSE_MS = 200;
 export const MOST_PLOTS_DRAWN = 10000;
 export const VERDICTS = ["rejected", "not_assessed", "not_rejected"];
 export const DECIDED = { release: "released", hold: "held", refuse: "refused" };

@@ -1,10 +1,11 @@
 // The home page: each of the organisation's shipments as it stands now, whichever batches it came in.
 
 import { load, path, withQuery } from "./api.js";
+import { decisionForm } from "./decisions.js";
 import { findingsPanel } from "./findings.js";
 import { filter, loadList, pagedList, relist, searchBox, shipmentFilters, sorter } from "./list.js";
 import { html } from "./lit-html.js";
-import { day, decided, verdict, when } from "./parts.js";
+import { day, decided, failure, verdict, when } from "./parts.js";
 import { chosenMap } from "./scenes.js";
 import { go, linkAfresh, NOTHING_OPEN } from "./state.js";
 import { standingNotices, timeline } from "./timeline.js";
@@ -39,18 +40,28 @@ export function registerView(state) {
 function openShipment(state) {
   const record = load(path`shipments/${state.id}`), shipment = record.data?.shipment;
   if (!shipment) return { details: when(record, () => null) };
-  if (shipment.damaged || shipment.withdrawn) {
-    return { details: html`<section id="shipment"><h2>Shipment ${shipment.shipment_id}</h2>${standingNotices(record.data)}</section>${timeline(record.data)}` };
-  }
   const base = path`runs/${shipment.run}`, run = load(base);
   const found = load(withQuery(`${base}/findings`, { shipment: shipment.shipment_id, sample: state.sample, row: state.row ?? shipment.row }));
+  const title = shipment.shipment_id, error = run.error ?? found.error;
+  if (shipment.withdrawn || error) return { title, details: withoutFindings(record.data, error) };
   return {
-    title: shipment.shipment_id,
+    title,
     simulated: run.data?.simulated,
     details: when(run, () => when(found, () => findingsPanel(found.data, run.data, record))),
     ...(run.data ? chosenMap(state, run.data, found.data) : {}),
   };
 }
+
+/** A shipment whose batch is damaged can still be decided on. */
+const withoutFindings = (record, error) => html`
+  <section id="shipment">
+    <h2>Shipment ${record.shipment.shipment_id}</h2>
+    ${record.shipment.withdrawn ? null : html`<p class="headline">${verdict(record.shipment.verdict)}</p>`}
+    ${standingNotices(record)}
+    ${failure(!record.shipment.damaged && error)}
+  </section>
+  ${record.shipment.withdrawn ? null : decisionForm(record)}
+  ${timeline(record)}`;
 
 const heading = () => html`<div id="heading" class="entry">
   <span>${sorter("shipment_id", "Shipment")}</span><span>${sorter("p_value", "Verdict")}</span>
