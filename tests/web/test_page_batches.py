@@ -5,6 +5,7 @@ import os
 import re
 
 import httpx
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -101,6 +102,17 @@ def test_a_correction_stays_with_its_sheet_takes_a_unit_and_is_saved_with_the_lo
     expect(page.locator("#set-aside")).to_contain_text("Kiste means shipment_id")
 
 
+def test_a_worksheet_is_left_out_from_the_preview(page, visit, study, tmp_path):
+    with pd.ExcelWriter(tmp_path / "lab.xlsx") as workbook:
+        for seed, name in enumerate(["March", "Trial"]):
+            study.trees(25, 57, 2, claim="Latvia", seed=seed + 20).to_excel(workbook, sheet_name=name, index=False)
+    visit(view="new")
+    page.set_input_files("[name=samples]", tmp_path / "lab.xlsx")
+    previews(page, "4 samples")
+    page.get_by_label(re.compile("How .*Trial.* is read")).select_option("ignore")
+    previews(page, "2 samples")
+
+
 def test_each_job_has_a_form_of_its_own_and_a_batch_is_withdrawn_with_a_reason(page, visit):
     manifest = "may.csv", "shipment_id,genus,claim\nMAY-1,Betula,Latvia\nMAY-2,Betula,Poland\n"
     visit(view="new", job="plan")
@@ -138,10 +150,10 @@ def test_a_batch_is_replaced_with_its_files_and_column_meanings_kept(page, visit
 
 
 def test_a_decision_on_an_outdated_view_or_in_a_stale_tab_is_refused(page, listening, cube, batch, tmp_path):
-    tokens = {name: add_user(tmp_path / "users.csv", User(name, "Acme Timber")) for name in ("Ann", "Bob")}
+    tokens = {name: add_user(tmp_path / "users.csv", User(name, "Acme Timber"))[0] for name in ("Ann", "Bob")}
     with listening(create_app(cube, users=tmp_path / "users.csv")) as url:
         with httpx.Client(base_url=url, params={"token": tokens["Bob"]}, timeout=120) as bob:
-            bob.post("/screen", files=batch)
+            assert bob.post("/screen", files=batch).is_success
             (entry,) = bob.get("/shipments", params={"search": "LOT-2"}).json()["entries"]
             page.goto(f"{url}/?token={tokens['Ann']}#id={entry['id']}")
             shows_shipment(page, "LOT-2")

@@ -35,16 +35,16 @@ _REMARKS = {
 class ColumnReading(BaseModel):
     header: str
     meaning: str | None = Field(description="What it is read as, or null if it is not used.")
-    unit: str = ""
-    guess: str = Field(default="", description="What an unused column probably means, or empty.")
+    unit: str
+    guess: str = Field(description="What an unused column probably means, or empty.")
     examples: list[str]
 
 
 class TableReading(BaseModel):
     file: str
-    key: str = Field(default="", description="The header under which `meanings` can say how to read the table.")
-    read_as: str = Field(default="rows", description="Whether its entries are in rows or in columns, or `ignore`.")
-    why: str = ""
+    key: str = Field(description="The header under which `meanings` can say how to read the table.")
+    read_as: str = Field(description="Whether its entries are in rows or in columns, or `ignore`.")
+    why: str
     columns: list[ColumnReading]
 
 
@@ -67,8 +67,7 @@ class BatchReading(BaseModel):
 
 def preview(inputs: dict[str, Any], cube: Cube, run_job: Callable[[], Run]) -> BatchReading:
     """Files that cannot be used still get their columns listed, since a column's meaning may be what is wrong."""
-    reading = BatchReading(meanings=meanings(cube.analytes))
-    reading.analytes = cube.analytes
+    reading = BatchReading(meanings=meanings(cube.analytes), analytes=cube.analytes)
     try:
         columns = read_columns(inputs.get("columns"))
         reading.corrections = [astuple(each) for each in columns.meanings]

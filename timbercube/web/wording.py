@@ -17,7 +17,7 @@ FIELD_LABELS = {
     "--watch": "Origins to watch",
 }
 # Only these entries of an answer hold the product's own sentences. Ids, names and reviewers' notes stay as they are.
-_SENTENCES = {"detail", "error", "fault", "finding", "flags", "notes", "problems", "reason", "remedy", "example"}
+_SENTENCES = {"detail", "error", "fault", "finding", "flags", "notes", "problems", "reason", "why"}
 _OPTION = re.compile(rf"(?:\b(?P<verb>[Pp]ass) )?(?<![\w-])(?P<option>{'|'.join(FIELD_LABELS)})(?![\w-])")
 
 

@@ -38,7 +38,8 @@ export const shownP = ({ verdict, p_text }) => html`<span class="quiet">${verdic
 export const verdict = (name) => html`<span class="verdict ${name}">${spaced(name)}</span>`;
 export const decided = (choice) => (choice ? html`<span class="badge ${choice}">${DECIDED[choice]}</span>` : null);
 export const paragraph = (kind, text) => (text ? html`<p class=${kind}>${text}</p>` : null);
-export const failure = (text) => (text ? html`<p class="error" role="alert">${text}</p>` : null);
+/** A refusal's further lines are a table of guesses for the command line. The preview has the same guesses. */
+export const failure = (text) => (text ? html`<p class="error" role="alert">${text.split("\n")[0]}</p>` : null);
 
 /** Such as "Shipments: 2 rejected, 0 not assessed, 9 not rejected", from numbers by outcome. */
 export function tally(noun, numbers) {

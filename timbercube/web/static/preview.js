@@ -7,6 +7,7 @@ import { choice, count, failure, paragraph, tally, when } from "./parts.js";
 
 const PLOT_MEANINGS = ["plot_id", "shipment_id", "country", "area", "lon", "lat", "outline", "ignore"];
 const TABLE_MEANINGS = { rows: "one on each row", columns: "one in each column", ignore: "not read" };
+const MOST_COLUMNS_LISTED = 300;
 const UNITS = ["mg/kg", "µg/kg", "g/kg", "%", "‰"];
 
 /** `expected` is the id of a shipment that the files should name. */
@@ -59,12 +60,13 @@ function describeTable({ file, key, read_as, why, columns }, read, draft) {
   const unused = read_as === "ignore" ? [] : columns.filter(({ meaning }) => !meaning);
   const turn = (means) => draft.correct(key, { means, group: "tables" });
   return html`<h3>${file}</h3>
-    <p ?hidden=${!key}><label>Its entries are ${choice(`How ${file} is read`, Object.entries(TABLE_MEANINGS), read_as, turn)}</label> <span class="quiet">${why}</span></p>
+    <p><label>Its entries are ${choice(`How ${file} is read`, Object.entries(TABLE_MEANINGS), read_as, turn)}</label> <span class="quiet">${why}</span></p>
     ${paragraph("notice", unused.length && `Not used: ${unused.map(({ header }) => header).join(", ")}. If one of them matters, say what it means.`)}
     ${read_as === "ignore" ? null : html`<table class="columns">
       <tr><th>Column</th><th>Read as</th><th class="unit">Unit</th></tr>
-      ${columns.map((column) => describeColumn(column, read, draft))}
-    </table>`}`;
+      ${columns.slice(0, MOST_COLUMNS_LISTED).map((column) => describeColumn(column, read, draft))}
+    </table>`}
+    ${paragraph("quiet", columns.length > MOST_COLUMNS_LISTED && `These are the first ${MOST_COLUMNS_LISTED} of its ${count(columns.length, "column")}.`)}`;
 }
 
 function describeColumn({ header, examples, meaning, unit, guess }, { meanings, analytes }, draft) {
