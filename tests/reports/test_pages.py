@@ -119,6 +119,23 @@ def test_evidence_says_that_a_rejection_is_no_proof_and_prints_no_p_value_withou
     assert len({re.search(r"page no\. (\S+)", page)[1] for page in pages.values()}) == 3
 
 
+def test_evidence_shows_the_whole_record_and_names_the_page_that_it_amends(cube, study, tmp_path):
+    def screened(name, samples, place, **options):
+        plots = plots_at(P=place)
+        run = timbercube.screen(cube, samples.assign(shipment_id="LOT-1"), tmp_path / name, plots=plots, **options)
+        return text_of(timbercube.report(run, "LOT-1"))
+
+    boards = study.trees(37.6, 62.1, 2, claim="P", seed=3)
+    first = screened("march", boards[:1], (19.1, 51.1), lab="simulated")
+    # A second board comes, and the plot has been redrawn where the wood really grew.
+    later = screened("april", boards[1:], (37.6, 62.1), history=tmp_path / "march")
+    assert "Measuring lab simulated" in first
+    assert f"which amends no. {re.search(r'page no. ([-0-9A-F]+)', first)[1]}" in later
+    assert "amends" not in first
+    assert all(words in later for words in ("T3-0 Betula march", "T3-1 Betula april", "An earlier test rejected"))
+    assert re.search(r"april \S+ Plot .* rejected april \S+ The test's result rejected not rejected", later)
+
+
 def test_the_batch_report_leads_with_what_to_do_and_links_to_the_tables(mixed):
     html = Path(mixed.url, "report.html").read_text(encoding="utf-8")
     text = text_of(html)

@@ -69,15 +69,14 @@ class Subject:
 
     def number(self, run_key: str, decisions: int) -> str:
         """The number of its page in some run, after so many decisions. Any server or copy of the run gives the same."""
-        record = self.shipment.get("record_id") or self.shipment["shipment_key"]
         sample_id = self.id if self.kind == "sample" and self.samples[0]["shipment_id"] else ""
-        digits = hashlib.sha256(f"{run_key}/{record}/{sample_id}".encode()).hexdigest().upper()
+        digits = hashlib.sha256(f"{run_key}/{self.shipment['record_id']}/{sample_id}".encode()).hexdigest().upper()
         return f"{digits[:4]}-{digits[4:8]}-{digits[8:12]}" + (f"/{decisions}" if decisions else "")
 
     @property
     def labs(self) -> list[str]:
         """Who measured its samples, where the run recorded that."""
-        return sorted({sample["lab"] for sample in self.samples if sample.get("lab")})
+        return sorted({sample["lab"] for sample in self.samples if sample["lab"]})
 
     @cached_property
     def files(self) -> set[str]:
@@ -95,7 +94,7 @@ class Custody:
     """What a server knows of a shipment beyond the run.
 
     `decisions` are oldest first. `superseded` and `withdrawn` say that the run no longer gives the shipment's verdict.
-    `reword` puts the run's sentences into the server's terms.
+    `reword` puts the run's sentences into the server's terms, and `title_of` gives what users call a run.
     """
 
     organisation: str = ""
@@ -103,6 +102,7 @@ class Custody:
     superseded: bool = False
     withdrawn: bool = False
     reword: Callable[[str], str] = str
+    title_of: Callable[[str], str] = str
 
 
 @dataclass(frozen=True)
@@ -155,17 +155,13 @@ def _amended(run: Run, subject: Subject, decisions: Sequence[Any]) -> str:
     """The number of the page before the latest decision or run, or "" if this is the first."""
     if decisions and decisions[-1].run_key == run.record.key:
         return subject.number(run.record.key, len(decisions) - 1)
-    is_new_sample = (
-        subject.kind == "sample" and subject.samples[0]["shipment_id"] and not subject.samples[0].get("earlier")
-    )
-    earlier_run = subject.shipment.get("earlier_run_key")
+    is_new_sample = subject.kind == "sample" and subject.samples[0]["shipment_id"] and not subject.samples[0]["earlier"]
+    earlier_run = subject.shipment["earlier_run_key"]
     return subject.number(earlier_run, len(decisions)) if earlier_run and not is_new_sample else ""
 
 
 def _changes(run: Run, subject: Subject) -> list[TableRow]:
-    """Oldest first. Runs that 0.2.0 stored have no such table."""
-    if "changes" not in run.record.parts:
-        return []
+    """Oldest first."""
     query = f"SELECT * FROM changes WHERE shipment_key = $key LIMIT {MOST_CHANGES}"
     return run.query(query, {"key": subject.shipment["shipment_key"]}).to_pylist()
 

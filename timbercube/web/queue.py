@@ -82,12 +82,9 @@ def _found(review: Review, wanted: QueueFilter) -> tuple[str, dict[str, Any]]:
     Each has its best `hit`, which is the row of a sample, or -1 where the shipment itself matches.
     """
     if wanted.search:
-        # The shipments of 0.1 have no statement number.
-        own = [
-            name for name in ("shipment_id", "supplier", "reference") if name in review.run.record.tables["shipments"]
-        ]
         plots = f"SELECT ground, {closeness('plot_id', 'reference', 'file')} AS closeness FROM grounds"
-        hits = f"""SELECT shipment_key, {closeness(*own)} AS closeness, -1 AS hit FROM shipments
+        hits = f"""SELECT shipment_key, {closeness("shipment_id", "supplier", "reference")} AS closeness, -1 AS hit
+                FROM shipments
             UNION ALL SELECT shipment_key, {closeness("sample_id", "supplier", "genus")}, sample_row FROM samples
             UNION ALL SELECT shipment_key, closeness, sample_row
                 FROM ({plots}) JOIN checks USING (ground) JOIN samples USING (sample_row)"""

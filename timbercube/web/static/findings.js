@@ -35,7 +35,7 @@ const superseded = ({ id, verdict: now, withdrawn }) => html`<p id="superseded" 
 function describeShipment({ shipment, sample, siblings }, run, record) {
   const route = (name) => withQuery(path`runs/${run.name}/shipments/${shipment.shipment_id}/${name}`, { row: sample.row });
   const open = (each) => link({ shipment: state().id ? null : shipment.shipment_id, sample: each.sample_id, row: each.row });
-  const cells = (each) => [html`${each.sample_id} <span class="quiet">${each.earlier ? "earlier" : ""}</span>`, html`${shownP(each)} ${verdict(each.verdict)}`];
+  const cells = (each) => [html`${each.sample_id} <span class="quiet">${each.earlier ? "from an earlier batch" : ""}</span>`, html`${shownP(each)} ${verdict(each.verdict)}`];
   // The open sample tells its own fault, but the one to correct may be another's.
   const faults = [...new Set(siblings.map((each) => each.fault))].filter((fault) => !`${shipment.finding} ${sample.reason}`.includes(fault)).slice(0, MOST_FAULTS_LISTED);
   return html`<section id="shipment">

@@ -29,7 +29,7 @@ function event(each) {
   };
   return html`${happened[each.kind]()}${each.user ? ` by ${each.user}` : ""}
     <div class="quiet">${[moment(each.time), ...(each.files ?? [])].join(" · ")}</div>
-    ${each.changes?.map((change) => paragraph("change", describeChange(change)))}
+    ${each.changes?.filter(({ what }) => what !== "verdict").map((change) => paragraph("change", describeChange(change)))}
     ${paragraph("note", each.note)}`;
 }
 
