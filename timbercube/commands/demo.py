@@ -10,11 +10,11 @@ def demo(folder: str, serve: bool) -> None:
     """Build a cube and screen shipments, on simulated data."""
     from timbercube.jobs.demo import demo
 
-    run = demo(folder, click.echo)
+    runs = demo(folder, click.echo)
     if serve:
         from timbercube.web.server import serve as start
 
-        start(run.atlas.cube.url, [run.url], open_browser=True)
+        start(runs[0].atlas.cube.url, [run.url for run in runs], open_browser=True)
 
 
 COMMANDS: list[click.Command] = [demo]

@@ -26,10 +26,12 @@ ranges/         a rough range for each genus
 samples.csv     samples of shipments, with their claims
 plots.geojson   the plots that they claim
 truth.csv       which shipments lie, and where their wood grew
+late/           what came a week later: one more board, and a plot that was filed again
 """
 
 
-def demo(folder: Location, say: Callable[[str], None]) -> Run:
+def demo(folder: Location, say: Callable[[str], None]) -> list[Run]:
+    """Returns the run of the main batch, and that of the late files."""
     url, world, rng = public_url(folder), World(), np.random.default_rng(1)
     reference, trade = simulated.reference(world, rng), simulated.trade(world, rng, SHIPMENTS, LYING)
     trade = simulated.with_repeat_liars(trade, rng, TRADERS, LIES_EACH, HONEST_EACH)
@@ -51,8 +53,32 @@ def demo(folder: Location, say: Callable[[str], None]) -> Run:
     queue = run.shipments.merge(trade.truth, on="shipment_id")
     say(_outcome(queue))
     say(_supplier_outcome(run.suppliers, queue, run.alpha))
-    say(f"Open the report: {run.url}/report.html")
-    return run
+    late = _a_week_later(url, run, simulated.late_files(world, trade, _caught(queue), rng))
+    say(_late_outcome(late))
+    say(f"Open the reports: {run.url}/report.html and {late.url}/report.html")
+    return [run, late]
+
+
+def _caught(queue: pd.DataFrame) -> list[str]:
+    """False shipments of three boards, the most suspect first."""
+    return queue.query("lies and verdict == 'rejected' and samples == 3")["shipment_id"].tolist()
+
+
+def _a_week_later(url: str, run: Run, late: simulated.Trade) -> Run:
+    sheet = late.samples.rename(columns=simulated.HEADERS).to_csv(index=False)
+    _write_inputs(url, {"late/samples.csv": sheet, "late/plots.geojson": json.dumps(late.plots)})
+    samples, plots = f"{url}/late/samples.csv", f"{url}/late/plots.geojson"
+    return screen(run.atlas.cube, samples, f"{url}/late-run", plots=plots, history=run.url, watch=simulated.WATCHED)
+
+
+def _late_outcome(late: Run) -> str:
+    refiled = set(late.changes.query("what == 'plot'")["shipment_id"])
+    lines = ["A week later, new files came for two rejected shipments."]
+    for each in late.shipments.itertuples():
+        news = "its plot moved to where the wood grew" if each.shipment_id in refiled else "a board from its plot"
+        verdict = each.verdict.replace("_", " ")
+        lines.append(f"  {each.shipment_id}, with {news}: {verdict} on {each.samples} samples; action: {each.action}")
+    return "\n".join(lines)
 
 
 def _write_inputs(url: str, files: dict[str, str]) -> None:

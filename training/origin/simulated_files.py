@@ -96,3 +96,22 @@ def with_repeat_liars(trade: Trade, rng: np.random.Generator, traders: int, lies
         trader_of |= {shipment: f"Simulated trader {index % traders + 1}" for index, shipment in enumerate(chosen)}
     supplier = trade.samples["shipment_id"].map(trader_of).fillna(trade.samples["supplier"])
     return replace(trade, samples=trade.samples.assign(supplier=supplier))
+
+
+def late_files(world: World, trade: Trade, caught: list[str], rng: np.random.Generator) -> Trade:
+    """How two of the `caught` liars answer, of those whose wood grew outside the watched countries.
+
+    One sends a board that really is from its plot. The other sends its sheet again, with the plot moved to where the
+    wood grew.
+    """
+    truth = trade.truth.set_index("shipment_id").loc[caught]
+    topped_up, refiled = truth.index[~truth["country"].isin(WATCHED)][:2]
+    board, again = (trade.samples[trade.samples["shipment_id"] == each] for each in (topped_up, refiled))
+    plots = {each["properties"]["plot_id"]: each for each in trade.plots["features"]}
+    declared = shapely.geometry.shape(plots[board["claim"].iloc[0]]["geometry"]).centroid
+    board = board[:1].assign(sample_id=f"{topped_up}-late")
+    board = board.assign(**measured(world, board.assign(lon=declared.x, lat=declared.y), rng))
+    lon, lat, country = truth.loc[refiled, ["lon", "lat", "country"]]
+    properties = {"plot_id": again["claim"].iloc[0], "ProducerCountry": country}
+    moved = {"type": "Feature", "properties": properties, "geometry": squares(lon, lat).__geo_interface__}
+    return Trade(pd.concat([board, again]), {"type": "FeatureCollection", "features": [moved]}, trade.truth)
