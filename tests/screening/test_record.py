@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import timbercube
 from tests.fixtures.study import KEPT, plots_at
 from timbercube.errors import InputError
+from timbercube.screening.record.history import RunHistory
 
 LAPLAND, POLAND, LATVIA = (27.1, 66.6), (19.1, 51.1), (25.6, 57.1)
 PLOTS = plots_at(north=LAPLAND, south=POLAND, middle=LATVIA)
@@ -220,3 +221,18 @@ def test_the_evidence_page_shows_the_record_even_after_the_sheet_has_grown(year,
     fraud.to_csv(sheet, index=False)
     page = timbercube.report(run, "LOT-1")
     assert all(words in page for words in ("week-1", "week-2", "T0-0", "T0-2", "ha at 51.1000, 19.1000"))
+
+
+def test_a_history_may_go_on_without_a_damaged_run_and_flag_its_shipments(year, fraud, study, cube):
+    class WithoutItsRuns(RunHistory):
+        def run(self, key):
+            return None
+
+    first, late = year(fraud), study.trees(*POLAND, seed=4, shipment_id="LOT-1", claim="south")
+    found = only(timbercube.screen(cube, late, plots=PLOTS, history=WithoutItsRuns({first.record.key: first})))
+    assert (found.samples, found.earlier_verdict, found.action) == (1, "rejected", "check the paperwork")
+    assert 'results in "week-1" are damaged' in found.flags
+
+
+def test_samples_that_claim_nothing_are_not_assessed(year, study):
+    assert only(year(study.trees(*POLAND), plots=None)).verdict == "not_assessed"

@@ -119,7 +119,8 @@ class Share:
         return take({0: self.batch.tables[name]}, np.arange(span.start, span.stop))
 
     def take(self, name: str, rows: np.ndarray, without: Sequence[str] = ()) -> pa.Table:
-        return take({**self.readings[name], **self.batch.added.get(name, {})}, rows, without)
+        added = {start: table for start, table in self.batch.added.get(name, {}).items() if len(table)}
+        return take({**self.readings[name], **added}, rows, without)
 
     def samples(self, atlas: Atlas, dealt: pa.Table | None = None) -> LabTable:
         """The partition's samples, or some that were `dealt` to it, with the columns that dealing gave them."""

@@ -29,6 +29,10 @@ def namesake_rejected(run: Part) -> pa.Array:
     return phrase('A shipment with this id from this supplier was rejected in the earlier run "', run, '". ', remedy)
 
 
+def damaged(run: Part) -> pa.Array:
+    return phrase('Its earlier results in "', run, '" are damaged, and could not be used. Send those files again.')
+
+
 def same_chemistry(twin: Part, run: Part) -> pa.Array:
     """`twin` names a sample of another shipment, or is empty. `run` is empty if that is in this batch."""
     where = either(filled(run), phrase(' of the earlier run "', run, '"'))

@@ -105,7 +105,7 @@ def _to_format_3(name: str, table: pa.Table, record: RunRecord) -> pa.Table:
     if name == "shipments":
         table = with_columns(table, record_id=new_record_ids(record.key, table["shipment_key"]))
         table = with_columns(table, absorbed=pa.nulls(len(table), pa.large_list(TEXT)).fill_null([]))
-        blank = dict.fromkeys(["earlier_verdict", "last_verdict", "earlier_run_key"], "")
+        blank = dict.fromkeys(["earlier_verdict", "last_verdict", "earlier_run_key", "earlier_record_id"], "")
         return _with_constants(table, **blank, lifted=False, refiled=False, has_finding=False, was_given=True)
     return table
 

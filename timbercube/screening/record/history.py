@@ -45,7 +45,8 @@ class History(Protocol):
     def standings(self, wanted: Wanted | None) -> Iterable[pa.Table]:
         """Every `EARLIER_STANDING` of at least the `wanted` records, or with None of all, oldest run first."""
 
-    def run(self, key: str) -> Run: ...
+    def run(self, key: str) -> Run | None:
+        """None goes on without a run that is damaged, and flags the shipments that it held."""
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ ALTER TABLE samples ADD COLUMN ground_key INTEGER DEFAULT 0;
 ALTER TABLE samples ADD COLUMN earlier BOOL DEFAULT false;
 CREATE TABLE records (
     group_key BIGINT, record_id TEXT, absorbed TEXT[], was_given BOOL, is_unclear BOOL, last_verdict TEXT,
-    earlier_run_key TEXT, rejected_in TEXT, inspected_in TEXT, finding_in TEXT, namesake_rejected_in TEXT
+    earlier_run_key TEXT, earlier_record_id TEXT, rejected_in TEXT, inspected_in TEXT, finding_in TEXT,
+    namesake_rejected_in TEXT, damaged_in TEXT
 );
 CREATE TABLE changes (
     group_key BIGINT, run TEXT, run_date TEXT, what TEXT, sample_id TEXT, before TEXT, after TEXT, verdict_before TEXT
@@ -77,6 +78,8 @@ SELECT group_key, record_id, list(DISTINCT stored_id) FILTER (stored_id <> recor
     record_id IN (SELECT record_id FROM matched) AS was_given,
     record_id IN (SELECT record_id FROM matched WHERE is_unclear) AS is_unclear,
     arg_max(verdict, position) AS last_verdict, arg_max(run_key, position) AS earlier_run_key,
+    arg_max(stored_id, position) AS earlier_record_id,
+    arg_max(run, position) FILTER (run_number IN (FROM damaged)) AS damaged_in,
     arg_max(run, position) FILTER (verdict = 'rejected') AS rejected_in,
     arg_max(run, position) FILTER (starts_with(action, 'inspect')) AS inspected_in,
     arg_max(run, position) FILTER (has_finding) AS finding_in
@@ -171,9 +174,11 @@ def join(
     holding = sql.fetch(
         db, "SELECT DISTINCT run_number, run_key FROM known SEMI JOIN touched USING (record_id) ORDER BY 1"
     )
-    runs = {number: history.run(key) for number, key in sql.rows(holding)}
+    opened = {number: history.run(key) for number, key in sql.rows(holding)}
+    runs = {number: run for number, run in opened.items() if run is not None}
+    sql.load(db, "damaged", [pa.table({"run_number": np.array(list(opened.keys() - runs.keys()), int)})])
     ground, pooled, size = EarlierGround(db, runs), Pooled(db, cube, batch, runs), sum(map(len, batch.values()))
-    if runs:
+    if len(pooled.table):
         columns = [*SAMPLE_TEXT, "unsampled", "fingerprint", "record_id", "given_row"]
         sql.load(db, "pooled", numbered({size: pooled.table}, "row", columns))
     else:
@@ -184,7 +189,7 @@ def join(
         if run.stored.length("changes"):
             run.stored.view(db, "changes", "its_changes")
             db.execute(_EARLIER_CHANGES, {"run": number, "day": run.record.finished[:10]})
-    return Joined(known, runs, pooled.table, ground) if runs else Joined(known, runs)
+    return Joined(known, runs, pooled.table, ground) if opened else Joined(known, runs)
 
 
 def _wanted(db: sql.Database, record_ids: Collection[str]) -> Wanted:

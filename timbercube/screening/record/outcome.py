@@ -32,8 +32,9 @@ def with_records(shipments: pa.Table, records: pa.Table, changes: pa.Table, run_
         rows = np.flatnonzero(filled(said[run]) & is_gone & ~findings.found)
         findings.add(rows, sentence(said[run].take(rows)), PAPERWORK)
     lifted = findings.found
-    rows = np.flatnonzero(filled(said["namesake_rejected_in"]))
-    findings.add(rows, words.namesake_rejected(said["namesake_rejected_in"].take(rows)), PAPERWORK)
+    for run, sentence in {"namesake_rejected_in": words.namesake_rejected, "damaged_in": words.damaged}.items():
+        rows = np.flatnonzero(filled(said[run]))
+        findings.add(rows, sentence(said[run].take(rows)), PAPERWORK)
     findings.add(np.flatnonzero(of_each["is_unclear"].fill_null(False)), words.UNCLEAR, PAPERWORK)
 
     refilings = changes.filter(pc.and_(changes["run"].is_null(), pc.is_in(changes["what"], text(_REFILINGS))))
@@ -45,6 +46,7 @@ def with_records(shipments: pa.Table, records: pa.Table, changes: pa.Table, run_
         earlier_verdict=either(filled(said["rejected_in"]), "rejected", said["last_verdict"]),
         last_verdict=said["last_verdict"],
         earlier_run_key=said["earlier_run_key"],
+        earlier_record_id=said["earlier_record_id"],
         lifted=lifted,
         refiled=pc.is_in(keys, refilings["shipment_key"].combine_chunks()),
     )

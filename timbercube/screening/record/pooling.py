@@ -62,10 +62,12 @@ class Pooled:
         return pa.table({name: pa.array(column, TEXT) for name, column in columns.items()})
 
     def _earlier_rows(self, db: sql.Database, runs: dict[int, Run]) -> Iterator[pa.Table]:
-        query = "SELECT shipment_key, record_id FROM known SEMI JOIN touched USING (record_id) WHERE run_number = $run"
+        query = (
+            "SELECT shipment_key, record_id, run FROM known WHERE run_number = $run AND record_id IN (FROM touched)"
+        )
         for number, run in runs.items():
-            keys, record_ids = sql.fetch(db, query, {"run": number}).columns
-            about = {"run": run.name, "run_key": run.record.key, "run_date": run.record.finished[:10]}
+            keys, record_ids, names = sql.fetch(db, query, {"run": number}).columns
+            about = {"run": names[0].as_py(), "run_key": run.record.key, "run_date": run.record.finished[:10]}
             for given in run.stored.of_shipments("given", keys.to_numpy()):
                 added = {name: pa.repeat(pa.scalar(said, TEXT), len(given)) for name, said in about.items()}
                 added["record_id"] = record_ids.take(pc.index_in(given["shipment_key"], keys.combine_chunks()))
