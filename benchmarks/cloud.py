@@ -1,4 +1,4 @@
-"""How runs scale with rows, workers, resolution and a bucket's latency: `python -m benchmarks.cloud --help`."""
+"""What a fine cube and a bucket's latency cost: `python -m benchmarks.cloud --help`."""
 
 import os
 import re
@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks import inputs
 from benchmarks.timing import Timing, timbercube
-from infra.services import HOST, Cluster, Store, free_port, listens, python
+from infra.services import HOST, Store, free_port, listens, python
 from tests.cloud.proxy import Proxy
 from tests.cloud.site import upload
 from timbercube.training.origin.simulation import BOUNDS
@@ -34,8 +34,8 @@ class Bench:
     def rows(self, count: int) -> int:
         return max(100, round(count * self.scale))
 
-    def screen(self, cube: object, samples: int, plots_each: int = 1) -> list[object]:
-        sheet, plots = inputs.batch(self.folder, self.rows(samples), plots_each)
+    def screen(self, cube: object, samples: int) -> list[object]:
+        sheet, plots = inputs.batch(self.folder, self.rows(samples))
         return ["screen", cube, sheet, "--plots", plots]
 
     def locate(self, cube: object, samples: int) -> list[object]:
@@ -74,37 +74,6 @@ def main(context: click.Context, folder: Path, scale: float, repeats: int) -> No
 
 
 @main.command()
-@click.pass_obj
-def checks(bench: Bench) -> None:
-    """One million and ten million plot checks, at ten plots a sample."""
-    cube = inputs.study(bench.folder)
-    sizes = {f"{10 * bench.rows(rows):,} plot checks": bench.screen(cube, rows, 10) for rows in (100_000, 1_000_000)}
-    small, large = bench.compare(sizes)
-    ratio("ten times the checks, times as long", large, small, "at most 11, in under 4 GiB")
-
-
-@main.command()
-@click.pass_obj
-def workers(bench: Bench) -> None:
-    """One and two one-thread workers."""
-    cube = inputs.study(bench.folder)
-    jobs = {
-        f"locate {bench.rows(100_000):,} samples": bench.locate(cube, 100_000),
-        f"screen {bench.rows(1_000_000):,} samples": bench.screen(cube, 1_000_000),
-    }
-    with Cluster(bench.scratch / "one", {}) as one, Cluster(bench.scratch / "two", {}) as two:
-        clusters = {"1 worker": one.start(1), "2 workers": two.start(2)}
-        for cluster in clusters.values():
-            # A standing cluster has its imports and the cube in memory already.
-            bench.once([*bench.locate(cube, 10_000), "--scheduler", cluster.address])
-        for job, command in jobs.items():
-            slow, fast = bench.compare(
-                {f"{job}, {name}": [*command, "--scheduler", each.address] for name, each in clusters.items()}
-            )
-            ratio("two workers, times as fast", slow, fast, "at least 1.7")
-
-
-@main.command()
 @click.option("--fine", default=0.05, help="Degrees.")
 @click.pass_obj
 def resolution(bench: Bench, fine: float) -> None:
@@ -132,9 +101,8 @@ def resolution(bench: Bench, fine: float) -> None:
 
 def _serving_gib(cube: Path, run: Path) -> float:
     port = free_port()
-    server = python(
-        "timbercube", "serve", cube, "--run", run, "--port", port, log=run.with_suffix(".log"), environment={}
-    )
+    options = "--run", run, "--store", run.with_name("store"), "--port", port
+    server = python("timbercube", "serve", cube, *options, log=run.with_suffix(".log"), environment={})
     try:
         server.wait_until(lambda: listens(port))
         with httpx.Client(base_url=f"http://{HOST}:{port}", timeout=120, trust_env=False) as client:

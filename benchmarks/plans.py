@@ -17,6 +17,7 @@ SUPPLIERS, LIARS, LYING = 60, 5, 0.04
 BY_HABIT = 0.8
 # This share of shipments claims only a country.
 BY_COUNTRY = 0.3
+MONTHS, MONTHLY = 12, 500
 
 
 def year_of_trade(shipments: int, rng: np.random.Generator) -> tuple[pd.DataFrame, dict]:
@@ -56,14 +57,12 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--cube", type=Path, help="the demo's cube; built if not given")
     options = parser.parse_args(arguments)
     cube = options.cube or inputs.study(inputs.FOLDER)
-    years = [found_by_month(cube, 12, 500, 30, seed) for seed in range(options.years)]
+    years = [found_by_month(cube, MONTHS, MONTHLY, 30, seed) for seed in range(options.years)]
     by_month, random = np.mean([found for found, _ in years], axis=0), np.mean([random for _, random in years])
-    print(
-        f"Simulated frauds found by 30 tests a month: {by_month.sum():.1f} a year, against {12 * random:.1f} at random"
-    )
+    print(f"Simulated frauds that 30 tests a month find: {by_month.sum():.1f}, and {MONTHS * random:.1f} at random")
     print(
         f"Times as many: {by_month.mean() / random:.1f}; by quarter:",
-        (by_month.reshape(4, 3).mean(axis=1) / random).round(1),
+        (by_month.reshape(4, -1).mean(axis=1) / random).round(1),
     )
 
 

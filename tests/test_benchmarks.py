@@ -1,7 +1,9 @@
-"""Benchmarks are not timed here; they must stay importable, and their baselines must do the same job."""
+"""Benchmarks are not timed here. Each runs on a tiny input if that is cheap, and its baselines must do the same job."""
 
 import importlib
 import pkgutil
+import runpy
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,11 +11,56 @@ import pytest
 
 import benchmarks
 import timbercube
-from benchmarks import baselines, shipments, sites
+from benchmarks import baselines, inputs, shipments, sites, timing
+
+NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+# A benchmark's arguments, the constants to shrink, and words that it prints last.
+TINY = {
+    "awkward": ("--scale 0.001", {"CLAIMING": 10}, "claiming one"),
+    "coarse": ("--samples 20", {}, "likeliest country"),
+    "forests": ("--plots 20", {"PIXELS": 256, "PATTERN": 64}, "--loss"),
+    "leaks": ("CUBE", {"RANDOM_PLACES": 50, "POSTERIORS": 2}, "smoothed"),
+    "paths": ("--samples 6 --only info|report", {}, "Python `locate`"),
+    "plans": ("--years 1", {"MONTHS": 4, "MONTHLY": 40}, "by quarter"),
+    "scale": ("200 --no-cluster", {}, "first peak"),
+    "shipments": ("--shipments 200", {"SUPPLIERS": 5, "LIES_EACH": (5,), "SIZES": (3,)}, "| simulated |"),
+    "speed": ("screen locate --scale 0.0001", {"matrix_product_rate": lambda: 1e9}, "locate, 10 samples"),
+}
 
 
-@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(benchmarks.__path__)])
-def test_every_benchmark_imports_and_says_what_it_measures(name):
+@pytest.fixture
+def miniature(cube, published_cube, tmp_path, cli, monkeypatch):
+    """The tests' own cubes stand for the demo's, and what would be a process runs in this one."""
+
+    def in_this_process(flag, program, *arguments):
+        if program == "timbercube":
+            cli(*arguments)
+        else:
+            monkeypatch.setattr(sys, "argv", [program, *map(str, arguments)])
+            runpy.run_module(program, run_name="__main__") if flag == "-m" else exec(program, {})
+        return timing.Timing(1, 1, 1)
+
+    cubes = {"calibrated": cube.url, "published": published_cube.url}
+    monkeypatch.setattr(inputs, "study", lambda _folder, method="calibrated": cubes[method])
+    monkeypatch.setattr(inputs, "FOLDER", tmp_path)
+    monkeypatch.setattr(inputs, "GENERA", ["Betula"])
+    monkeypatch.setattr(timing, "python", in_this_process)
+
+
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.usefixtures("miniature")
+@pytest.mark.parametrize("name", TINY)
+def test_a_benchmark_runs_to_its_end_on_a_tiny_input(name, cube, monkeypatch, capsys):
+    module, (line, constants, last_words) = importlib.import_module(f"benchmarks.{name}"), TINY[name]
+    for constant, value in constants.items():
+        monkeypatch.setattr(module, constant, value)
+    monkeypatch.setattr(sys, "argv", [name, *line.split()])
+    module.main(cube.url) if line == "CUBE" else module.main()
+    assert last_words in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", sorted({*NAMES} - {*TINY}))
+def test_the_slow_benchmarks_at_least_import(name):
     assert importlib.import_module(f"benchmarks.{name}").__doc__
 
 

@@ -1,10 +1,8 @@
 """A stored cube as the models, cells and ground that inference works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from threading import RLock
-from typing import Any
 
 import numpy as np
 import shapely
@@ -65,26 +63,29 @@ class GenusMap:
 class Atlas:
     """A cube's genera, each loaded when first needed.
 
-    It holds only the cube's address and id, so it travels cheaply in a task. Atlases of one cube share its chunks and
-    calibrations.
+    A process has one atlas for each cube, and a task carries only the cube's address and id.
     """
 
     def __init__(self, url: str, cube_id: str) -> None:
         self.url, self.id = url, cube_id
+        self._cube: Cube | None = None
+        self._maps: dict[int, GenusMap] = {}
+        self._genus_locks: dict[int, RLock] = {}
+        self._lock = RLock()
 
     @staticmethod
     def open(cube: Location) -> "Atlas":
         opened = cube if isinstance(cube, Cube) else Cube(cube)
-        atlas = Atlas(opened.url, opened.id)
-        atlas._loaded.cube = atlas._loaded.cube or opened
+        atlas = _atlas_of(opened.url, opened.id)
+        # A cube that was built again keeps its id and its models, but may have another name and date.
+        atlas._cube = opened
         return atlas
 
     @property
     def cube(self) -> Cube:
-        with self._loaded.lock:
-            if self._loaded.cube is None:
-                self._loaded.cube = self._reopen()
-            return self._loaded.cube
+        with self._lock:
+            self._cube = self._cube or self._reopen()
+            return self._cube
 
     @property
     def record(self) -> dict[str, str]:
@@ -96,18 +97,13 @@ class Atlas:
         concurrently(self.__getitem__, genera, self.url)
 
     def __getitem__(self, genus: int) -> GenusMap:
-        loaded = self._loaded
-        with loaded.genus_locks.setdefault(genus, RLock()):
-            if genus not in loaded.maps:
-                loaded.maps[genus] = GenusMap(self.cube, int(genus))
-            return loaded.maps[genus]
+        with self._genus_locks.setdefault(genus, RLock()):
+            if genus not in self._maps:
+                self._maps[genus] = GenusMap(self.cube, int(genus))
+            return self._maps[genus]
 
     def __reduce__(self) -> tuple[object, tuple[str, str]]:
-        return Atlas, (self.url, self.id)
-
-    @cached_property
-    def _loaded(self) -> "_Loaded":
-        return _loaded(self.url, self.id)
+        return _atlas_of, (self.url, self.id)
 
     def _reopen(self) -> Cube:
         try:
@@ -121,16 +117,6 @@ class Atlas:
         return cube
 
 
-@dataclass
-class _Loaded:
-    """What this process has read of one cube."""
-
-    cube: Cube | None = None
-    maps: dict[int, GenusMap] = field(default_factory=dict)
-    lock: Any = field(default_factory=RLock)
-    genus_locks: dict[int, Any] = field(default_factory=dict)
-
-
 @lru_cache(4)
-def _loaded(_url: str, _cube_id: str) -> _Loaded:
-    return _Loaded()
+def _atlas_of(url: str, cube_id: str) -> Atlas:
+    return Atlas(url, cube_id)

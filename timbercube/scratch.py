@@ -39,17 +39,16 @@ class Scratch:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self.cleanup()
-        if is_disk_full(error):
+        if isinstance(error, OSError) and is_disk_full(error):
             raise _unusable(error) from None
 
 
 def scratch_folder() -> Scratch:
     """A new, empty, private folder. This is the one way to get temporary space."""
     sweep()
+    place = temporary_place()
     try:
-        place = temporary_place()
-        key = (os.getpid(), place)
-        home = _homes.get(key)
+        home = _homes.get(key := (os.getpid(), place))
         # The system's own cleaner may have removed the home of an idle server.
         if home is None or not (home.path / _FOLDERS).is_dir():
             home = _homes[key] = _Home(place)
@@ -60,19 +59,23 @@ def scratch_folder() -> Scratch:
 
 def temporary_place() -> str:
     """TMPDIR, even if it is full. Python would then choose another place, such as the working folder."""
-    chosen = os.environ.get("TMPDIR", "")
-    return os.path.abspath(chosen) if os.path.isdir(chosen) else tempfile.gettempdir()
+    if os.path.isdir(chosen := os.environ.get("TMPDIR", "")):
+        return os.path.abspath(chosen)
+    try:
+        return tempfile.gettempdir()
+    except FileNotFoundError as error:
+        raise StoreError(f"{error.strerror}. Set TMPDIR to a folder that has room.") from None
 
 
 def sweep() -> None:
     """Remove what this user's dead processes left in TMPDIR."""
-    with suppress(OSError):
+    with suppress(OSError, StoreError):
         for home in Path(temporary_place()).glob(f"{_PREFIX}*"):
             if _is_abandoned(home):
                 shutil.rmtree(home, ignore_errors=True)
 
 
-def is_disk_full(error: BaseException | None) -> bool:
+def is_disk_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in _NO_ROOM
 
 
@@ -87,9 +90,8 @@ def scratch_errors() -> Iterator[None]:
         raise
 
 
-def _unusable(error: BaseException | None) -> StoreError:
-    reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
-    place = os.environ.get("TMPDIR") or tempfile.tempdir or "temporary folder"
+def _unusable(error: OSError) -> StoreError:
+    place, reason = temporary_place(), os.strerror(error.errno or errno.EIO)
     return StoreError(f"{place}: {reason}. Free some space there, or set TMPDIR to a folder that has room.")
 
 

@@ -42,8 +42,8 @@ _SIGNATURE_WITHIN_BYTES = 4096
 _BUCKETS = {"s3": "", "s3a": "", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _BUCKET_SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_", "AZURE_")
 _OBJECT_VERSION = re.compile(r"(?i)\?(versionId|generation)=")
-# Their errors are not all OSErrors. Asking by name spares a local run the import of these libraries.
-_STORE_LIBRARIES = ("aiohttp", "botocore", "gcsfs", "google", "azure")
+# These report failed stores and disks by errors of their own. Asking by name spares a local run their import.
+_STORE_LIBRARIES = ("aiohttp", "botocore", "gcsfs", "google", "azure", "xlsxwriter")
 _REFUSED = re.compile(r"(?i)credential|authenticat|authoriz|^forbidden|, 401$")
 
 # These would print a traceback of each failure that `store_errors` goes on to name.

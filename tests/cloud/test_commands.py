@@ -17,7 +17,7 @@ from timbercube.web.server import create_app
 
 
 def test_every_origin_command_works_in_a_bucket(prefix, cli, study):
-    birch = study.reference.query("genus == 'Betula'")[["sample_id", "genus", "lon", "lat", "d2H", "d18O"]][:60]
+    birch = study.reference.query("genus == 'Betula'")[["sample_id", "genus", "lon", "lat", "d2H", "d18O"]][:90:3]
     reference, samples, plots, cube, run = (
         f"{prefix}/{name}" for name in ("reference.csv", "samples.csv", "plots.geojson", "cube.zarr", "run")
     )

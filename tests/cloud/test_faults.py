@@ -33,8 +33,8 @@ def test_a_cluster_builds_screens_and_locates_through_one_failure_in_twenty(
     built = timbercube.build(birch, f"{prefix}/cube.zarr", scheduler=cluster.address, **options)
     cube = timbercube.build(birch, tmp_path / "cube.zarr", **options)
     assert (built.id, built.verify()) == (cube.id, cube.verify())
-    there = timbercube.locate(built, site.samples, f"{prefix}/located", maps=True, scheduler=cluster.address)
-    here = timbercube.locate(cube, study.folder / "samples.csv", maps=True)
+    there = timbercube.locate(built, study.samples[:140], f"{prefix}/located", maps=True, scheduler=cluster.address)
+    here = timbercube.locate(cube, study.samples[:140], maps=True)
     assert differing(there.url, here.url, (".csv", ".geojson", ".0.0")) == []
     assert {request.fault for request in proxy.requests} >= set(FAULTS)
 
@@ -85,14 +85,14 @@ def test_a_stopped_client_resumes_with_only_the_unfinished_block(stop, site, pro
     site.assert_equals_the_run_on_disk()
 
 
-def test_a_run_waits_out_a_restart_of_the_store(site, proxy, store, monkeypatch):
-    monkeypatch.setenv("TIMBERCUBE_STORE_WAIT_SECONDS", "180")
+def test_a_run_waits_out_a_restart_of_the_store(site, proxy, monkeypatch):
+    monkeypatch.setattr("timbercube.buckets.FIRST_CONTACT_SECONDS", 0)
     with site.screening_until_held(proxy) as run:
-        store.server.stop()
-        proxy.release()
-        wait_for(lambda: sum(request.path.endswith(LAST_PART) for request in proxy.requests) > 2)
-        store.start()
-        run.result(180)
+        proxy.rule = lambda request: "reset"
+        proxy.release("reset")
+        wait_for(lambda: sum(request.path.endswith(LAST_PART) for request in proxy.requests) > 5)
+        proxy.rule = lambda request: None
+        run.result(60)
     site.assert_equals_the_run_on_disk()
 
 

@@ -3,14 +3,15 @@
 import functools
 import http.server
 import json
-import threading
 import time
 import traceback
+from email.utils import formatdate
 
 import pytest
 
 import timbercube
 from infra.services import HOST, free_port
+from tests.cloud.mocks import Refusing, serving
 from tests.cloud.site import contents, upload
 from tests.fixtures.race import race
 from timbercube import storage
@@ -83,16 +84,9 @@ def test_a_refused_key_is_named_but_not_shown_or_retried(setting, site, proxy, c
     ],
 )
 def test_a_refusal_is_blamed_on_its_own_cause(code, hours_ahead, message, monkeypatch):
-    class Refusing(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response_only(403)
-            self.send_header("Date", self.date_time_string(time.time() + 3600 * hours_ahead))
-            self.end_headers()
-            self.wfile.write(f"<Error><Code>{code}</Code></Error>".encode() if code else b"")
-
-    with http.server.HTTPServer((HOST, 0), Refusing) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{HOST}:{server.server_port}")
+    body = f"<Error><Code>{code}</Code></Error>".encode() if code else b""
+    with serving(Refusing, refusal=(403, body, {"Date": formatdate(time.time() + 3600 * hours_ahead)})) as endpoint:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             monkeypatch.setenv(name, "dummy")
         with pytest.raises(StoreError, match=message):
@@ -112,6 +106,7 @@ def test_an_endpoint_that_never_answered_is_not_waited_for(cli, monkeypatch):
     endpoint = f"{HOST}:{free_port()}"
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{endpoint}")
     monkeypatch.setenv("TIMBERCUBE_STORE_WAIT_SECONDS", "100")
+    monkeypatch.setattr("timbercube.buckets.FIRST_CONTACT_SECONDS", 0.2)
     pauses = []
     monkeypatch.setattr("timbercube.buckets.random.uniform", lambda *_: pauses.append(1) or 1)
     assert f"the store at http://{endpoint} is unreachable" in cli("info", "s3://lab/cube.zarr", status=2)
@@ -144,11 +139,8 @@ def test_a_public_url_loses_its_secrets_and_nothing_else(given, public):
 @pytest.fixture
 def website(study):
     quiet = type("Quiet", (http.server.SimpleHTTPRequestHandler,), {"log_message": lambda *_: None})
-    handler = functools.partial(quiet, directory=study.folder)
-    with http.server.ThreadingHTTPServer((HOST, 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield f"http://{HOST}:{server.server_port}"
-        server.shutdown()
+    with serving(functools.partial(quiet, directory=study.folder)) as url:
+        yield url
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from timbercube.locations import Location
-from timbercube.storage import writing
+from timbercube.storage import scratch_folder, writing
 
 Table: TypeAlias = pd.DataFrame | pa.Table
 _SHEET_ROWS = 1_048_575
@@ -64,7 +64,11 @@ def write_workbook(location: Location, sheets: Mapping[str, Iterable[pa.Table]])
     import xlsxwriter
 
     options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False, "use_zip64": True}
-    with writing(location) as draft, xlsxwriter.Workbook(draft, options) as book:
+    with (
+        writing(location) as draft,
+        scratch_folder() as scratch,
+        xlsxwriter.Workbook(draft, options | {"tmpdir": scratch}) as book,
+    ):
         bold = book.add_format({"bold": True})
         for name, tables in sheets.items():
             pieces = iter(tables)
