@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 from tests.fixtures.outside import ROOT, link, not_on_windows
 from timbercube.errors import StoreError
-from timbercube.storage import scratch_folder
+from timbercube.storage import scratch_folder, store_errors
 
 HOLD = """
 import pathlib, sys
@@ -91,6 +92,7 @@ def test_a_terminated_command_removes_its_own_files(place):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_full_disk_is_blamed_on_tmpdir(place):
     from timbercube.execution.scheduling import run_tasks
 
@@ -101,3 +103,6 @@ def test_a_full_disk_is_blamed_on_tmpdir(place):
         fill()
     with pytest.raises(StoreError, match=f"{place}: No space left.*TMPDIR"):
         run_tasks([fill], None, "Testing")
+    # A workbook's rows wait in TMPDIR, and its library has an error of its own for a full disk.
+    with pytest.raises(StoreError, match=f"TMPDIR .{place}"), store_errors("out.xlsx"):
+        xlsxwriter.Workbook("/dev/full").close()

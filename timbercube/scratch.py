@@ -75,7 +75,7 @@ def sweep() -> None:
                 shutil.rmtree(home, ignore_errors=True)
 
 
-def is_disk_full(error: Exception) -> bool:
+def is_disk_full(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in _NO_ROOM
 
 

@@ -111,7 +111,7 @@ def store_errors(location: Location) -> Iterator[None]:
             raise
         url, said = public_url(location), str(getattr(error, "strerror", None) or error)
         reason = without_secrets(said).partition("\n")[0].rstrip(".")
-        if is_disk_full(error):
+        if is_disk_full(error) or is_disk_full(error.__context__):
             remedy = f"Check the free space there, and in TMPDIR ({temporary_place()})"
         elif _BUCKETS.get(url.partition("://")[0]):
             remedy = _credentials(url) if _REFUSED.search(said) else "Check that the bucket exists and can be reached"

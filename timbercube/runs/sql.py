@@ -1,6 +1,5 @@
 """DuckDB, for the joins, group-bys and sorts that span a whole batch. What does not fit its memory goes to disk."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,7 +13,7 @@ from timbercube.errors import StoreError
 from timbercube.execution.workers import cores
 from timbercube.names import name_keys
 from timbercube.runs.large_tables import LargeTable
-from timbercube.scratch import Scratch
+from timbercube.scratch import Scratch, temporary_place
 from timbercube.storage import scratch_folder
 
 Database = duckdb.DuckDBPyConnection
@@ -47,7 +46,7 @@ def database(rows: int = 0) -> Iterator[Database]:
                 yield db
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         cause = str(error).splitlines()[0]
-        raise StoreError(f"{cause}. Check the free space in {tempfile.gettempdir()}, or set TMPDIR.") from None
+        raise StoreError(f"{cause}. Check the free space in {temporary_place()}, or set TMPDIR.") from None
 
 
 def _engine(rows: int) -> tuple[Database, Scratch]:
