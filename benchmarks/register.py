@@ -18,7 +18,7 @@ from timbercube.training.origin.simulated_files import squares
 
 SHIPMENTS = 10
 SUPPLIERS = 20
-UPLOADS, VIEWS = 8, 40
+UPLOADS, VIEWS = 10, 200
 
 
 @dataclass(frozen=True)

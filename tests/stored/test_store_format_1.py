@@ -41,6 +41,8 @@ def check_nothing_is_lost(ann, bob, operator):
     (hold,) = ann.get(f"/runs/{runs[2]['name']}/shipments/LOT-2/decisions")
     assert (hold["user"], hold["note"], hold["verdict"]) == ("Ann", "Wait for a third board", "rejected")
     assert [each["kind"] for each in ann.timeline("LOT-2")][:3] == ["result", "decision", "result"]
+    # In 0.2.0, the third board hid the rejection.
+    assert (ann.entry("LOT-2")["verdict"], ann.entry("LOT-2")["samples"]) == ("rejected", 3)
     assert (bob.listed(decision="none"), operator.listed(decision="refuse")) == (["LOT-1"], ["OWN-2"])
 
 

@@ -154,6 +154,10 @@ def test_adding_a_user_keeps_the_files_permissions_and_says_what_else_it_did(cli
     assert ["replaces" in each for each in said] == [False, True, False]
     assert ["shares nothing with Acme" in each for each in said] == [False, False, True]
     assert file.stat().st_mode & 0o777 == 0o640
+    file.write_text(saved := f"Name;Organisation;token_sha256;Phone\nAnn;Acme;{'a' * 64};123\n")
+    assert list(read_users(file).values()) == [User("Ann", "Acme")]
+    assert "lost" in cli("users", "add", file, "Al", "--organisation", "Acme", status=2)
+    assert file.read_text() == saved
 
 
 def test_the_file_holds_only_hashes_and_a_running_server_follows_it(as_user, users_file, cli):
@@ -171,9 +175,9 @@ def test_the_file_holds_only_hashes_and_a_running_server_follows_it(as_user, use
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "must start with"),
-        ("name,organisation,token_sha256\nAnn,Acme,plain-token", "line 2"),
-        (f"name,organisation,token_sha256\nAnn,,{'a' * 64}", "line 2"),
+        ("", "empty"),
+        ("name,organisation,token_sha256\nAnn,Acme,plain-token", "row 2"),
+        (f"name,organisation,token_sha256\nAnn,,{'a' * 64}", "row 2"),
         (f"name,organisation,token_sha256\nAnn,Acme,{'a' * 64}\nBob,Birk,{'A' * 64}", "token of Ann"),
     ],
 )

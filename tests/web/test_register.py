@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import io
 import json
+import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
+import timbercube
 from tests.fixtures.importer import FAR, HOME, Importer
 from tests.fixtures.study import plots_at
 from timbercube.web import answers
@@ -238,6 +240,7 @@ def test_a_damaged_batch_is_named_flags_its_shipments_and_blocks_nothing(ann, si
     answer = ann.post(ann.boards("LOT-1"), ann.boards("LOT-3"))
     assert (answer.status_code, "“March”" in answer.json()["notes"][0]) == (200, True)
     assert [bool(ann.entry(name)["damaged"]) for name in ("LOT-1", "LOT-2", "LOT-3")] == [True, True, False]
+    assert ["damaged" in each["flags"] for each in answer.json()["shipments"]] == [True, False]
     assert {"LOT-1", "LOT-2"} <= set(ann.listed(action="any"))
     assert ann.client.get(f"/runs/{run}/queue").status_code == 409
     assert ann.client.get(f"/runs/{run}/inputs/samples/lab-0.csv").status_code == 200
@@ -248,3 +251,61 @@ def test_a_damaged_batch_is_named_flags_its_shipments_and_blocks_nothing(ann, si
         ("LOT-1", ""),
         ("LOT-3", ""),
     ]
+
+
+def one_run(cube, *tables):
+    """The shipments' p-values when all is screened at once, with no server."""
+    run = timbercube.screen(cube, pd.concat(tables), plots=plots_at(home=HOME))
+    return run.shipments.set_index("shipment_id").p_value
+
+
+@pytest.mark.parametrize("options", [{}, {"without_history": "true"}])
+def test_a_late_board_joins_its_shipment_and_leaves_the_rejection_and_the_hold(ann, cube, options):
+    false, late = ann.boards("LOT-1", FAR, 2), ann.boards("lot-1")
+    ann.upload(false)
+    ann.decide("LOT-1", "hold")
+    ann.upload(late, **options)
+    (entry,) = ann.get("/shipments")["entries"]
+    assert (entry["verdict"], entry["samples"], entry["decision"]) == ("rejected", 3, "hold")
+    assert entry["p_value"] == pytest.approx(one_run(cube, false, late.assign(shipment_id="LOT-1"))["LOT-1"], rel=1e-3)
+
+
+def test_withdrawing_a_batch_takes_it_out_of_later_verdicts_flags_and_its_suppliers_test(ann, cube):
+    honest, late, false = ann.boards("LOT-1"), ann.boards("LOT-1"), ann.boards("LOT-1", FAR, 2)
+    ann.upload(honest, alpha="0.02")
+    wrong = ann.upload(false, *(ann.boards(f"BAD-{number}", FAR) for number in range(3)), copied := ann.boards("OLD"))
+    ann.upload(late, copied.assign(shipment_id="COPY", sample_id="C-1"), alpha="0.02")
+    assert (ann.entry("LOT-1")["verdict"], "identical" in ann.entry("COPY")["flags"]) == ("rejected", True)
+    assert ann.get("/suppliers/holz ag")["supplier"]["verdict"] == "rejected"
+    ann.client.delete(f"/runs/{wrong}")
+    entry, supplier = ann.entry("LOT-1"), ann.get("/suppliers/holz ag")
+    assert (entry["verdict"], entry["samples"], entry["damaged"]) == ("not_rejected", 2, "")
+    assert entry["p_value"] == pytest.approx(one_run(cube, honest, late)["LOT-1"], rel=1e-3)
+    assert (ann.get(f"/runs/{entry['run']}")["alpha"], "identical" in ann.entry("COPY")["flags"]) == (0.02, False)
+    assert (supplier["supplier"]["verdict"], supplier["history_total"]) == ("not_rejected", 2)
+
+
+def test_withdrawing_a_refiled_plot_brings_the_rejection_back(ann):
+    ann.upload(ann.boards("LOT-1", FAR, 2))
+    # Paperwork alone: a manifest and a plot, with no sample.
+    refiled = ann.upload(manifest="shipment_id,claim\nLOT-1,there\n", plots=plots_at(there=FAR))
+    entry, change = ann.entry("LOT-1"), ann.timeline("LOT-1")[-1]["changes"][0]
+    assert (entry["verdict"] != "rejected", entry["lifted"], entry["needs_action"]) == (True, True, True)
+    assert [change[name] for name in ("before", "after", "verdict_before")] == ["home", "there", "rejected"]
+    ann.client.delete(f"/runs/{refiled}")
+    assert (ann.entry("LOT-1")["verdict"], ann.entry("LOT-1")["lifted"]) == ("rejected", False)
+
+
+def test_a_sheet_sent_again_with_its_shipment_column_makes_one_shipment_that_keeps_its_hold(ann):
+    boards = ann.boards("LOT-1", FAR, 2)
+    ann.upload(boards.drop(columns="shipment_id"))
+    ann.decide(boards.sample_id[1], "hold")
+    ann.upload(boards)
+    assert (ann.listed(), ann.entry("LOT-1")["decision"], ann.entry("LOT-1")["samples"]) == (["LOT-1"], "hold", 2)
+
+
+def test_an_upload_opens_no_batch_but_those_of_its_own_shipments(ann, site):
+    other = ann.upload(ann.boards("LOT-1", FAR))
+    shutil.rmtree(next(site.store.rglob(other)))
+    answer = ann.post(ann.boards("LOT-2")).json()
+    assert (answer["suppliers"][0]["earlier_rejected"], ann.entry("LOT-1")["damaged"]) == (1, "")

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 import timbercube
+from tests.fixtures.importer import FAR, Importer
 from tests.fixtures.study import plots_at
+from timbercube.web.users import User, add_user
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +97,37 @@ def test_a_batch_outlives_its_cube_with_all_but_its_maps(connect, cube, publishe
     evidence = client.get(f"{run}/shipments/LOT-2/evidence.html").text
     assert all(words in evidence for words in ("does not fit", "no longer on the server", "simulated"))
     assert client.get(f"{run}/shipments/LOT-2/case.zip").status_code == 200
+
+
+def test_on_a_new_cube_the_operator_screens_again_and_users_see_what_changed(
+    connect, cube, published_cube, study, tmp_path
+):
+    token, _ = add_user(users := tmp_path / "users.csv", User("Ann", "Acme"))
+
+    def ann_on(served):
+        client = connect(served, token="secret", store=tmp_path / "store", users=users)
+        client.headers["Authorization"] = f"Bearer {token}"
+        return Importer(client, study)
+
+    # The first cube has no oak.
+    ann = ann_on(published_cube)
+    oak = study.trees(30, 47, 2, "Quercus", claim="home", shipment_id="OAK")
+    ann.upload(oak, ann.boards("BIRCH", FAR))
+    ann.decide("OAK", "release")
+    ann.decide("BIRCH", "release")
+    ann = ann_on(cube)
+    assert ann.client.post("/screen-again").status_code == 403
+    answer = ann.client.post("/screen-again", headers={"Authorization": "Bearer secret"})
+    assert (answer.json(), ann.listed(changed=True)) == ({"shipments": 2, "changed": 1}, ["OAK"])
+    changed = ann.entry("OAK")
+    assert (changed["earlier_verdict"], changed["verdict"], changed["fresh_look"]) == ("not_assessed", "rejected", True)
+    assert ann.entry("BIRCH")["decision"] == "release"
+
+
+def test_another_labs_name_reaches_the_test(servers, batch):
+    answers = [servers[0].post("/locate", files=batch[:1], data=data).json() for data in ({}, {"lab": "Another lab"})]
+    own, other = (answer["locations"][0]["analytes_used"] for answer in answers)
+    assert other < own
 
 
 def test_after_a_run_is_redone_ids_find_the_same_wood_and_only_a_release_lapses(connect, cube, study, tmp_path):

@@ -1,5 +1,6 @@
 """The work that changes an organisation's batches: adding, replacing and withdrawing one, and screening again."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -10,22 +11,28 @@ from typing import Any
 from sqlalchemy import delete, select
 
 import timbercube
-from timbercube.errors import InputError, StoreError
+from timbercube.errors import InputError, StoreError, TimbercubeError
 from timbercube.runs.result import Run
+from timbercube.screening.record.history import Wanted
+from timbercube.screening.suppliers import supplier_rows
 from timbercube.web.answers import ScreenedAgain
 from timbercube.web.catalogue import Catalogue
 from timbercube.web.history import RegisterHistory
 from timbercube.web.register.filters import ShipmentFilter
 from timbercube.web.register.reading import Register
-from timbercube.web.register.schema import BatchRow, ShipmentRow
-from timbercube.web.register.writing import Writer, held_by, writing
+from timbercube.web.register.schema import BatchRow
+from timbercube.web.register.writing import Writer, writing
 from timbercube.web.review import summarise
-from timbercube.web.store import folder_name, new_batch_name
+from timbercube.web.store import DamagedBatchError, folder_name, new_batch_name
 from timbercube.web.uploads import Upload, file_name
 from timbercube.web.users import HOST, OPERATOR
 
 MAX_CHECKS = 500_000
 _MAX_FOLDER_CHARACTERS = 50
+_AGAIN = "Screened again"
+# A supplier's shipments may have come with several alphas. It is tested again with the default.
+_SUPPLIERS_ALPHA = 0.05
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,8 @@ class Intake:
         with self.catalogue.database.turn(self.organisation, wait):
             for batch in self.register.batches_where(BatchRow.state == "pending"):
                 self._erase(batch)
+            for batch in self.register.batches_where(BatchRow.state == "live", BatchRow.damaged != ""):
+                self._look_again(batch)
             yield
 
     def add(self, job: Job) -> tuple[Run, list[str]]:
@@ -82,12 +91,8 @@ class Intake:
                 if replaced:
                     replaced.replaced_by = batch.name
                     writer.withdraw(replaced, f"Replaced by “{job.title}”.")
-                writer.enter(batch, run)
-                if job.upload.options.get("without_history"):
-                    writer.mark_unpooled(batch)
-                else:
-                    writer.mark_stale(held_by(batch), stale=False)
-            self.screen_stale(f"Screened again after “{job.title}”.")
+                writer.enter(batch, run, is_pooled=not job.upload.options.get("without_history"))
+            self.catch_up(f"Screened again after “{job.title}”.")
         return run, history.warnings
 
     def trial(self, job: Job) -> Run:
@@ -118,23 +123,54 @@ class Intake:
                 writer.purge(batch)
             self._erase(batch)
 
-    def screen_stale(self, why: str) -> None:
-        """Screen the shipments whose results are out of date. Call it within a `turn`."""
-        with self._writing() as writer:
-            writer.mark_stale(self.register.listed & ShipmentRow.stale, stale=False)
+    def catch_up(self, why: str) -> None:
+        """Screen the shipments and test the suppliers that are out of date. Call it within a `turn`."""
+        atlas, register = self.catalogue.atlas, self.register
+        for options, record_ids in register.stale():
+            try:
+                self._screen_again(record_ids, options, why)
+            except TimbercubeError as error:
+                # They stay flagged, and the next upload tries again.
+                _log.error(
+                    "%s shipments of %s could not be screened again. %s", len(record_ids), self.organisation, error
+                )
+        if keys := [key for key, shown in register.suppliers().items() if shown is None]:
+            [standings] = RegisterHistory(self.catalogue, register).standings(Wanted(suppliers=keys))
+            tests = supplier_rows(standings, atlas, _SUPPLIERS_ALPHA)
+            with self._writing() as writer:
+                writer.show_suppliers(register.simulated, keys, tests, _SUPPLIERS_ALPHA)
+
+    def _screen_again(self, record_ids: list[str], options: dict[str, Any], why: str) -> None:
+        with self._pending("again") as batch:
+            batch.run_folder = f"run/{_AGAIN}"
+            out = f"{self.catalogue.store.folder(self.organisation, batch.name)}/{batch.run_folder}"
+            options = options | self.catalogue.forest_maps | {"history": RegisterHistory(self.catalogue, self.register)}
+            run = timbercube.screen(self.catalogue.atlas.cube, None, out, again=record_ids, **options)
+            self._describe(batch, run, _AGAIN)
+            with self._writing() as writer:
+                writer.enter(batch, run, why, is_pooled=True)
 
     def _withdraw(self, batch: BatchRow, reason: str) -> None:
         if batch.kind == "given" and batch.name in self.catalogue.given:
             raise InputError(f"{batch.name} is given with --run. Ask the operator to start the server without it.")
         with self._writing() as writer:
             writer.withdraw(batch, reason)
-        self.screen_stale(f"Screened again without “{batch.summary['title']}”.")
+        self.catch_up(f"Screened again without “{batch.summary['title']}”.")
+
+    def _look_again(self, batch: BatchRow) -> None:
+        """A damaged batch may have been restored. If it was damaged from the start, its shipments are entered now."""
+        with suppress(DamagedBatchError):
+            run = self.catalogue.review(batch).run
+            if not batch.run_key:
+                with self._writing() as writer:
+                    batch.run_key = run.record.key
+                    writer.enter(batch, run, "Restored.")
 
     def _run(self, job: Job, inputs: str, out: str | None, history: RegisterHistory) -> Run:
         options: dict[str, Any] = {name: value for name, value in job.upload.options.items() if value is not None}
         del options["name"]
         if not options.pop("without_history", True):
-            options["history"] = history.folders()
+            options["history"] = history
         if job.name == "screen":
             options |= {"samples": None, "max_checks": MAX_CHECKS, **self.catalogue.forest_maps}
         return getattr(timbercube, job.name)(self.catalogue.atlas.cube, out=out, **options | job.upload.inputs(inputs))
@@ -187,7 +223,7 @@ def screen_all_again(catalogue: Catalogue) -> ScreenedAgain:
         with intake.turn():
             with writing(catalogue.database, intake.organisation, intake.user) as writer:
                 writer.mark_stale(intake.register.listed)
-            intake.screen_stale(f"Screened again on {catalogue.atlas.cube.title}.")
+            intake.catch_up(f"Screened again on {catalogue.atlas.cube.title}.")
             answer.shipments += intake.register.page(ShipmentFilter(limit=1))["total"]
             answer.changed += intake.register.page(ShipmentFilter(limit=1, changed=True))["total"]
     return answer

@@ -92,7 +92,6 @@ def _enter_batch(catalogue: Catalogue, batch: BatchRow) -> None:
     }
     with writing(catalogue.database, batch.organisation, batch.summary["user"]) as writer:
         replace(writer, time=batch.created).enter(batch, run)
-        writer.mark_unpooled(batch)
 
 
 def _fields(record: RunRecord) -> dict[str, str]:

@@ -33,13 +33,13 @@ def start_register(catalogue: Catalogue, locations: Sequence[Location]) -> None:
             raise InputError(f"{other.url} and {run.url} are both called {run.name}. Rename one folder.")
     with catalogue.database.turn(""):
         _bind(catalogue)
-    for run in runs.values():
+    for run in sorted(runs.values(), key=lambda run: run.record.finished):
         catalogue.given[run.name] = Review(run, _enter_given(Intake(catalogue, folder_name(HOST), OPERATOR.name), run))
     for intake in operator_intakes(catalogue):
         try:
             # A server that is at work for the organisation does this itself.
             with suppress(BusyError), intake.turn(wait=False):
-                intake.screen_stale("Screened again, with all that is known of it.")
+                intake.catch_up("Screened again, with all that is known of it.")
         except TimbercubeError as error:
             _log.error("%s", error)
 
@@ -92,7 +92,6 @@ def _enter_given(intake: Intake, run: Run) -> BatchRow:
             batch = BatchRow(organisation=intake.organisation, name=run.name, kind="given", created=finished)
             batch.run_folder, batch.run_key, batch.summary = run.url, run.record.key, summary
             writer.enter(batch, run)
-            writer.mark_unpooled(batch)
             if not known:
                 old_store.enter_decisions(intake.catalogue.store, writer, [batch])
     return batch

@@ -44,7 +44,7 @@ def supplier_page(register: Register, name: str) -> dict[str, Any]:
     return {
         "supplier": _shown(supplier, supplier["alpha"]),
         "finding": plain_words.supplier_finding(supplier, supplier["alpha"]),
-        "run": max(history, key=lambda each: each["version"])["run"],
+        "run": max(history, key=lambda each: each["version"])["run"] if history else "",
         "history": history,
         "history_total": supplier["shipments"],
     }
@@ -52,7 +52,7 @@ def supplier_page(register: Register, name: str) -> dict[str, Any]:
 
 def _with_q_values(register: Register) -> dict[str, TableRow]:
     """A q-value allows for all the register's suppliers, so it is worked out when it is asked for."""
-    suppliers = register.suppliers()
+    suppliers = {key: each for key, each in register.suppliers().items() if each}
     tested = [each for each in suppliers.values() if each.get("p_value") is not None]
     q_values = benjamini_hochberg(np.array([each["p_value"] for each in tested], float))
     for supplier, q_value in zip(tested, q_values.tolist(), strict=True):

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from timbercube.errors import InputError, NotFoundError
+from timbercube.errors import InputError, NotFoundError, TimbercubeError
+from timbercube.inputs.tables import read_records
 from timbercube.locations import Location
 from timbercube.storage import store_errors, writing
 
@@ -62,7 +63,7 @@ class Users:
         if self._file and (version := self._file_version()) != self._version:
             try:
                 self._admit(read_users(self._file))
-            except InputError as error:
+            except TimbercubeError as error:
                 # The edit may have been meant to remove someone, so the old list cannot stand.
                 _log.error("%s Until then, none of its users can sign in.", error)
                 self._admit({})
@@ -86,23 +87,14 @@ def map_key(token: str) -> str | None:
 
 def read_users(file: Path) -> dict[str, User]:
     """Each user, by the SHA-256 of their token."""
-    try:
-        rows = list(csv.reader(file.read_text("utf-8-sig").splitlines()))
-    except (OSError, UnicodeError, csv.Error) as error:
-        reason = getattr(error, "strerror", None) or "it is not a UTF-8 CSV file"
-        raise InputError(f"Cannot read {file}: {reason}. `timbercube users add` writes such a file.") from None
-    header, *lines = [[cell.strip() for cell in row] for row in rows] or [[]]
-    if header != _HEADER:
-        raise InputError(f"{file} must start with the line {','.join(_HEADER)}. `timbercube users add` writes it.")
     users: dict[str, User] = {}
-    for number, cells in enumerate(lines, 2):
-        if not any(cells):
-            continue
-        if len(cells) != len(_HEADER) or not all(cells) or not re.fullmatch("[0-9a-f]{64}", digest := cells[2].lower()):
-            raise InputError(f"{file} line {number} needs a name, an organisation and a token's SHA-256. Correct it.")
+    for row in read_records(file, _HEADER, _HEADER, secret=True).to_dict("records"):
+        place, digest = row["place"], row["token_sha256"].lower()
+        if row["fault"] or not (row["name"] and row["organisation"] and re.fullmatch("[0-9a-f]{64}", digest)):
+            raise InputError(f"{place} needs a name, an organisation and a token's SHA-256. Correct it.")
         if digest in users:
-            raise InputError(f"{file} line {number} has the token of {users[digest].name}. Give each user their own.")
-        users[digest] = User(cells[0], cells[1])
+            raise InputError(f"{place} has the token of {users[digest].name}. Give each user their own.")
+        users[digest] = User(row["name"], row["organisation"])
     return users
 
 
@@ -140,6 +132,10 @@ def _sole_editor(file: Path) -> Iterator[None]:
 
 def _write_users(file: Path, users: dict[str, User]) -> None:
     """The file keeps its permissions and its owner. A new one is private, since map keys are derived from it."""
+    if file.exists() and len(re.split(b"[,;\t]", file.read_bytes().partition(b"\n")[0])) != len(_HEADER):
+        raise InputError(
+            f"{file} holds more than {', '.join(_HEADER)} as CSV, and the rest would be lost. Move that out."
+        )
     rows = [_HEADER, *([each.name, each.organisation, digest] for digest, each in users.items())]
     with writing(file.resolve()) as draft:
         draft.touch(0o600)

@@ -2,13 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import msgspec
 
 from timbercube.names import name_key
 from timbercube.reports import plain_words
 from timbercube.runs.lookups import TableRow
 from timbercube.runs.result import Run
+from timbercube.runs.standings import BOUNDS
 
 _SHIPMENTS_AT_ONCE = 10_000
 # PostgreSQL cannot index much longer text.
@@ -17,8 +20,8 @@ _SHIPMENTS = """
 WITH chosen AS (SELECT * FROM shipments WHERE rank >= $first AND rank < $last),
 theirs AS (SELECT * FROM samples SEMI JOIN chosen USING (shipment_key)),
 sampled AS (
-    SELECT shipment_key, list(DISTINCT file ORDER BY file) AS files, list(DISTINCT sample_id) || list(DISTINCT genus)
-        || list(DISTINCT claim) AS sample_names,
+    SELECT shipment_key, list(DISTINCT file ORDER BY file) FILTER (NOT earlier) AS files,
+        flatten(list(DISTINCT [sample_id, genus, claim])) AS sample_names,
         list_sort(list(DISTINCT concat_ws('|', sample_id, genus, claim, analytes_used))) AS tested
     FROM theirs GROUP BY shipment_key
 ), claimed AS (
@@ -26,50 +29,63 @@ sampled AS (
     FROM (SELECT shipment_key, sample_row FROM theirs) JOIN checks USING (sample_row) JOIN grounds USING (ground)
     GROUP BY shipment_key
 )
-SELECT * FROM chosen JOIN sampled USING (shipment_key) LEFT JOIN claimed USING (shipment_key) ORDER BY rank
+SELECT chosen.*, sampled.*, plot_names, standings AS standing, changed
+FROM chosen JOIN standings USING (shipment_key) JOIN sampled USING (shipment_key)
+LEFT JOIN claimed USING (shipment_key) LEFT JOIN (
+    SELECT shipment_key, list(changes) AS changed FROM changes WHERE what != 'verdict' GROUP BY shipment_key
+) USING (shipment_key) ORDER BY rank
 """
+_OF_A_CHANGE = ("what", "sample_id", "before", "after", "verdict_before")
+_AS_STORED = ("record_id", "absorbed", "shipment_id", "supplier", "verdict", "p_value", "action", "samples", "rank")
 
 
 def key_of(name: str) -> str:
     return name_key(name)[:_MOST_KEY_CHARACTERS]
 
 
+def marks_of(shipment_ids: Iterable[str], fingerprints: Iterable[int | None]) -> list[str]:
+    return [*(f"id {key_of(each)}" for each in shipment_ids), *(f"values {each}" for each in fingerprints if each)]
+
+
+def options_of(run: Run) -> dict[str, Any]:
+    """The options of `screen` that give a run's shipments the same test again. `watch` may name one of its regions."""
+    options = {name: value for name, value in run.record.options.items() if name in ("alpha", "watch", "max_yield")}
+    regions = [run.moved(file["url"]) for file in run.record.inputs.get("regions", ()) if file["url"]]
+    return options | ({"regions": regions} if regions and options.get("watch") else {})
+
+
 def findings_of(run: Run, title: str) -> Iterator[list[dict[str, Any]]]:
-    """The columns of a `ResultRow` for each of a run's shipments, with its `record_id`, some thousands at a time."""
+    """For each of a run's shipments, the columns of a `ResultRow`, its `record_id`, `absorbed` and `marks`."""
     for first in range(0, run.stored.length("shipments"), _SHIPMENTS_AT_ONCE):
         shipments = run.query(_SHIPMENTS, {"first": first, "last": first + _SHIPMENTS_AT_ONCE})
         yield [_finding(run, title, shipment) for shipment in shipments.to_pylist()]
 
 
 def _finding(run: Run, title: str, shipment: TableRow) -> dict[str, Any]:
-    """Runs of format 1 have no reference, date or volume."""
-    reference, supplier_key = shipment.get("reference", ""), key_of(shipment["supplier"])
-    names = [shipment["shipment_id"], shipment["supplier"], reference, *shipment["sample_names"]]
-    names += shipment["plot_names"] or []
+    standing, changes = shipment["standing"], shipment["changed"] or []
+    names = [standing[name] for name in ("shipment_id", "supplier", "reference")]
+    names += shipment["sample_names"] + (shipment["plot_names"] or [])
     # The p-value is left out, so that a new cube does not undo a release unless it changes the verdict or the advice.
-    evidence = [shipment["verdict"], shipment["action"], supplier_key, shipment.get("volume"), shipment["tested"]]
-    date = re.match(r"\d{4}-\d\d-\d\d", shipment.get("date") or "")
-    return {name: shipment[name] for name in ("shipment_id", "supplier", "verdict", "p_value", "action", "rank")} | {
+    evidence = [shipment["verdict"], shipment["action"], key_of(shipment["supplier"]), standing["volume"]]
+    evidence += [shipment["tested"], len(changes)]
+    date = re.match(r"\d{4}-\d\d-\d\d", standing["date"])
+    shown = {name: shipment[name] for name in ("reason", "flags", "lifted")}
+    shown |= {"reference": standing["reference"], "run_title": title, "row": shipment["worst_row"] + 1}
+    of_the_run = {"run_key": run.record.key, "run": run.url.rpartition("/")[2], "run_date": run.record.finished[:10]}
+    return {name: shipment[name] for name in _AS_STORED} | {
         "run": run.name,
-        "record_id": _record_id(shipment),
         "id_key": key_of(shipment["shipment_id"]),
-        "supplier_key": supplier_key,
+        "supplier_key": key_of(shipment["supplier"]),
         "priority": shipment["priority"],
         "date": date[0] if date else "",
         "search": "\n".join(name_key(name) for name in dict.fromkeys(names) if name),
         "evidence": hashlib.sha256(ascii(evidence).encode()).hexdigest()[:16],
-        "details": {"files": [name for name in shipment["files"] if name], "changes": []},
-        "shown": {name: shipment[name] for name in ("samples", "reason", "flags")}
-        | {
-            "reference": reference,
-            "lifted": shipment.get("lifted", False),
-            "p_text": plain_words.probability(shipment["p_value"], run.alpha),
-            "run_title": title,
-            "row": shipment["worst_row"] + 1,
+        "shown": shown | {"p_text": plain_words.probability(shipment["p_value"], run.alpha)},
+        "details": {
+            "files": [name for name in shipment["files"] or [] if name],
+            "changes": [{name: each[name] for name in _OF_A_CHANGE} for each in changes if each["is_own"]],
         },
+        "standing": msgspec.json.encode(standing | of_the_run).decode(),
+        **{name: standing[name] for name in ("has_finding", *BOUNDS)},
+        "marks": marks_of([shipment["shipment_id"]], standing["fingerprints"]),
     }
-
-
-def _record_id(shipment: TableRow) -> str:
-    alone = shipment["worst_row"] if shipment["shipment_id"] == shipment["worst_sample"] else ""
-    return f"{key_of(shipment['shipment_id'])}|{key_of(shipment['supplier'])}|{alone}"

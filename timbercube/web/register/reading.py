@@ -21,7 +21,7 @@ AWAITS_SCREENING = "This result is out of date. The shipment will be screened ag
 _ENTRY = select(*(column for column in ShipmentRow.__table__.columns if column.name != "search"))
 _AS_STORED = (
     *("id", "shipment_id", "supplier", "date", "verdict", "p_value", "action", "earlier_verdict", "decision"),
-    *("withdrawn", "version", "run"),
+    *("samples", "withdrawn", "version", "run"),
 )
 _ORDERS: dict[str, list[Any]] = {
     "urgency": [ShipmentRow.settled, ShipmentRow.priority, ShipmentRow.id_key],
@@ -116,8 +116,9 @@ class Register:
             timeline.append(entry := _logged(event))
             if event.kind == "result":
                 result, batch = results[event.run]
-                entry |= {name: result.shown[name] for name in ("p_text", "samples", "row")} | result.details
-                entry |= {"verdict": result.verdict, "action": result.action, "withdrawn": batch.state != "live"}
+                entry |= {name: result.shown[name] for name in ("p_text", "row")} | result.details
+                entry |= {name: getattr(result, name) for name in ("verdict", "action", "samples")}
+                entry["withdrawn"] = batch.state != "live"
         return sorted(timeline, key=lambda entry: (entry["time"], entry["version"]))
 
     def decisions(self, *conditions: ColumnElement[bool]) -> list[ReviewDecision]:
@@ -145,8 +146,8 @@ class Register:
         query = select(ResultRow.rank + 1, ShipmentRow.decision).join(ShipmentRow).where(ResultRow.batch == batch.id)
         return dict(self._all(query.where(ShipmentRow.decision.is_not(None))))
 
-    def suppliers(self) -> dict[str, Entry]:
-        """Each supplier's test and counts, by its key."""
+    def suppliers(self) -> dict[str, Entry | None]:
+        """Each supplier's test and counts, by its key. None if it waits to be tested again."""
         query = select(SupplierRow.supplier_key, SupplierRow.shown)
         return dict(self._all(query.filter_by(organisation=self.organisation, simulated=self.simulated)))
 
@@ -162,6 +163,15 @@ class Register:
             shipment |= {name: shown[name] for name in ("row", "p_text", "run_title")}
             shipment["date"] += "T12:00:00Z"
         return shipments
+
+    def stale(self) -> list[tuple[dict[str, Any], list[str]]]:
+        """The record ids of the shipments that wait to be screened again, under the options that each last had."""
+        query = select(BatchRow.options, ShipmentRow.record_id).join(ShipmentRow, ShipmentRow.run == BatchRow.name)
+        query = query.where(BatchRow.organisation == self.organisation, self.listed, ShipmentRow.stale == True)  # noqa: E712
+        groups: dict[str, tuple[dict[str, Any], list[str]]] = {}
+        for options, record_id in self._all(query.where(ShipmentRow.damaged == "")):
+            groups.setdefault(repr(options), (options, []))[1].append(record_id)
+        return list(groups.values())
 
     def log(self, page: Paging) -> Entry:
         query = select(EventRow).filter_by(organisation=self.organisation).order_by(EventRow.id.desc())

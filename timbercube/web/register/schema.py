@@ -69,6 +69,7 @@ class BatchRow(Base):
     run_key: Mapped[str] = mapped_column(default="")
     summary: Mapped[dict[str, Any]] = mapped_column(default=dict)
     fields: Mapped[dict[str, Any]] = mapped_column(default=dict)  # the form's text fields, as they were posted
+    options: Mapped[dict[str, Any]] = mapped_column(default=dict)  # those with which to screen its shipments again
     inputs: Mapped[dict[str, Any]] = mapped_column(default=dict)  # the SHA-256 of each file below `inputs/`
     withdrawn: Mapped[dict[str, Any] | None]
     replaced_by: Mapped[str | None]
@@ -86,6 +87,7 @@ class Finding:
     verdict: Mapped[str]
     p_value: Mapped[float | None]
     action: Mapped[str]
+    samples: Mapped[int]
     priority: Mapped[float]
     date: Mapped[str]  # as the files gave it, or else the day on which the shipment first came
     search: Mapped[str]  # the key of each name that finds it, one on a line
@@ -124,12 +126,38 @@ class ResultRow(Finding, Base):
     """A shipment in one run. `rank` is its place in that run's queue, from 0."""
 
     __tablename__ = "results"
-    __table_args__ = (Index("results_by_batch", "batch", "rank"), Index("results_by_shipment", "shipment", "batch"))
+    __table_args__ = (
+        Index("results_by_batch", "batch", "rank"),
+        Index("results_by_shipment", "shipment", "batch"),
+        Index("results_by_ground", "west", "east", "south", "north", "shipment"),
+        Index("results_by_supplier", "supplier_key", "shipment"),
+    )
     id: Mapped[int] = mapped_column(primary_key=True)
     batch: Mapped[int] = mapped_column(ForeignKey("batches.id"))
     shipment: Mapped[str] = mapped_column(ForeignKey("shipments.id"))
     rank: Mapped[int]
     details: Mapped[dict[str, Any]]  # its files and its changes, for the timeline
+    standing: Mapped[str | None]  # as JSON; None if it rests on a batch that has since been withdrawn
+    has_finding: Mapped[bool]  # of the checks on paperwork
+    west: Mapped[float | None]  # the bounds of all that it claims
+    south: Mapped[float | None]
+    east: Mapped[float | None]
+    north: Mapped[float | None]
+
+
+class MarkRow(Base):
+    """A way in which a later batch can find a shipment: its id, or the fingerprint of a sample's values."""
+
+    __tablename__ = "marks"
+    __table_args__ = (
+        Index("marks_by_mark", "mark"),
+        Index("marks_by_shipment", "shipment"),
+        Index("marks_by_batch", "batch"),
+    )
+    id: Mapped[int] = mapped_column(primary_key=True)
+    mark: Mapped[str]
+    batch: Mapped[int] = mapped_column(ForeignKey("batches.id"))
+    shipment: Mapped[str] = mapped_column(ForeignKey("shipments.id"))
 
 
 class SupplierRow(Base):
@@ -139,7 +167,7 @@ class SupplierRow(Base):
     organisation: Mapped[str] = mapped_column(primary_key=True)
     simulated: Mapped[bool] = mapped_column(primary_key=True)
     supplier_key: Mapped[str] = mapped_column(primary_key=True)
-    shown: Mapped[dict[str, Any]]
+    shown: Mapped[dict[str, Any] | None]  # None while it waits to be tested again
 
 
 class EventRow(Base):

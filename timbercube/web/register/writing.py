@@ -1,21 +1,22 @@
 """Every change to an organisation's register. Each one is logged, and gives its shipments a new version."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from secrets import token_hex
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, delete, exists, func, insert, or_, select, update
+import pyarrow as pa
+from sqlalchemy import ColumnElement, Select, case, delete, exists, func, insert, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from timbercube.inference.origin.shipments.actions import ACTIONS, NO_ACTION, NOT_SAMPLED
 from timbercube.runs.result import Run
 from timbercube.web.answers import ReviewDecision
 from timbercube.web.register.database import Database
-from timbercube.web.register.findings import findings_of, key_of
-from timbercube.web.register.schema import BatchRow, EventRow, Finding, ResultRow, ShipmentRow, SupplierRow
+from timbercube.web.register.findings import findings_of, key_of, options_of
+from timbercube.web.register.schema import BatchRow, EventRow, Finding, MarkRow, ResultRow, ShipmentRow, SupplierRow
 
 Chosen = ColumnElement[bool]
 _FINDING = list(Finding.__annotations__)
@@ -30,33 +31,47 @@ class Writer:
     user: str
     time: datetime
 
-    def enter(self, batch: BatchRow, run: Run | None, note: str = "") -> None:
-        """Make a batch live, and its results its shipments' current ones. A damaged batch has no `run`."""
+    def enter(self, batch: BatchRow, run: Run | None, note: str = "", is_pooled: bool = False) -> None:
+        """Make a batch live, and its results its shipments' current ones. A damaged batch has no `run`.
+
+        Unless it `is_pooled` with the register's history, what it shares with other batches must be screened again.
+        """
         batch.state = "live"
         self.session.add(batch)
         version = self._log("result", batch, note)
         if run is None or run.job != "screen":
             return
+        batch.options = options_of(run)
         for findings in findings_of(run, batch.summary["title"]):
             ids = self._identify(batch, findings)
             rows = [each | {"batch": batch.id, "shipment": id} for each, id in zip(findings, ids, strict=True)]
             self.session.execute(insert(ResultRow), rows)
+            self.session.execute(insert(MarkRow), [row | {"mark": mark} for row in rows for mark in row["marks"]])
+            for row in rows:
+                for record_id in row["absorbed"]:
+                    self._absorb(record_id, row["shipment"])
         self._show_latest(held_by(batch), version)
-        for supplier in run.query("SELECT * FROM suppliers WHERE shipments > 0 AND supplier != ''").to_pylist():
-            key = {"simulated": batch.summary["simulated"], "supplier_key": key_of(supplier["supplier"])}
-            self.session.merge(
-                SupplierRow(organisation=self.organisation, shown=supplier | {"alpha": run.alpha}, **key)
-            )
-        self._count_suppliers(batch)
+        if is_pooled:
+            self.mark_stale(held_by(batch), stale=False)
+        else:
+            self.mark_stale(ShipmentRow.id.in_(_sharing_marks(batch, "own")))
+        suppliers = self._outdate_suppliers(batch)
+        if is_pooled:
+            self.show_suppliers(batch.summary["simulated"], suppliers, run.table("suppliers"), run.alpha)
 
     def withdraw(self, batch: BatchRow, note: str) -> None:
-        """The shipments that other batches hold too must then be screened again without it."""
+        """Its shipments must then be screened again without it, and so must later ones that it may have flagged."""
         self.session.add(batch)
-        if batch.state == "live":
-            batch.state, batch.withdrawn = "withdrawn", {"user": self.user, "time": self.time, "note": note}
-            self._show_latest(held_by(batch), self._log("withdrawn", batch, note))
-            self.mark_stale(held_by(batch))
-            self._count_suppliers(batch)
+        if batch.state != "live":
+            return
+        batch.state, batch.withdrawn = "withdrawn", {"user": self.user, "time": self.time, "note": note}
+        version = self._log("withdrawn", batch, note)
+        self.session.execute(update(ResultRow).where(rests_on(batch)).values(standing=None))
+        self._show_latest(held_by(batch), version)
+        akin = ResultRow.has_finding | ResultRow.shipment.in_(_sharing_marks(batch, "other"))
+        later = select(ResultRow.shipment).join(BatchRow).filter_by(organisation=self.organisation)
+        self.mark_stale(held_by(batch) | ShipmentRow.id.in_(later.where(BatchRow.id > batch.id, akin)))
+        self._outdate_suppliers(batch)
 
     def set_aside(self, batch: BatchRow) -> None:
         """Withdraw a --run run whose folder now holds another, and free its name for that one."""
@@ -74,7 +89,8 @@ class Writer:
         """Forget a withdrawn batch, and the shipments that only it brought. The log keeps their decisions."""
         self.session.add(batch)
         self._log("purged", batch)
-        self.session.execute(delete(ResultRow).where(ResultRow.batch == batch.id))
+        for table in (MarkRow, ResultRow):
+            self.session.execute(delete(table).filter_by(batch=batch.id))
         has_results = exists().where(ResultRow.shipment == ShipmentRow.id)
         self.session.execute(delete(ShipmentRow).where(ShipmentRow.organisation == self.organisation, ~has_results))
         # Its files are erased next, as those of an upload that was cut off are.
@@ -96,31 +112,49 @@ class Writer:
         batch.damaged = damage
         self._settle(held_by(batch))
         if not damage:
-            self.mark_stale(held_by(batch) & ~_has_one_result())
+            self.mark_stale(held_by(batch))
 
     def mark_stale(self, chosen: Chosen, stale: bool = True) -> None:
         self._update(chosen, stale=~ShipmentRow.withdrawn if stale else False)
         self._settle(chosen)
 
-    def mark_unpooled(self, batch: BatchRow) -> None:
-        """A run that was made without the history must not hide what earlier ones found."""
-        self.mark_stale(held_by(batch) & ~_has_one_result())
+    def show_suppliers(self, simulated: bool, keys: Collection[str], tests: pa.Table, alpha: float) -> None:
+        """Store some suppliers' rows of `tests`, with counts of all their shipments. One with none is removed."""
+        book = {"organisation": self.organisation, "simulated": simulated}
+        counts = {name: func.count().filter(ShipmentRow.verdict == name) for name in ("rejected", "not_assessed")}
+        counts |= {"shipments": func.count(), "to_inspect": func.count().filter(ShipmentRow.action.like("inspect%"))}
+        query = select(*(count.label(name) for name, count in counts.items()), func.sum(ShipmentRow.samples))
+        found = {key_of(each["supplier"]): each for each in tests.to_pylist()}
+        for key in keys:
+            self.session.execute(delete(SupplierRow).filter_by(supplier_key=key, **book))
+            if key in found:
+                *numbers, samples = self.session.execute(
+                    query.filter_by(supplier_key=key, withdrawn=False, **book)
+                ).one()
+                test = {name: value for name, value in found[key].items() if not name.startswith("earlier_")}
+                shown = test | dict(zip(counts, numbers, strict=True)) | {"samples": int(samples or 0), "alpha": alpha}
+                self.session.add(SupplierRow(supplier_key=key, shown=shown, **book))
 
-    def _count_suppliers(self, batch: BatchRow) -> None:
-        """Bring the counts of a batch's suppliers up to date."""
+    def _outdate_suppliers(self, batch: BatchRow) -> list[str]:
+        """The keys of all who have supplied a batch's shipments. They wait for `show_suppliers`."""
+        query = select(ResultRow.supplier_key).join(ShipmentRow).where(held_by(batch), ResultRow.supplier_key != "")
         book = {"organisation": self.organisation, "simulated": batch.summary["simulated"]}
-        keys = select(ResultRow.supplier_key).filter_by(batch=batch.id)
-        counts = [func.count().filter(ShipmentRow.verdict == each).label(each) for each in ("rejected", "not_assessed")]
-        query = select(ShipmentRow.supplier_key, func.count().label("shipments"), *counts)
-        query = query.filter_by(withdrawn=False, **book).where(ShipmentRow.supplier_key.in_(keys))
-        found = {row["supplier_key"]: row for row in self.session.execute(query.group_by("supplier_key")).mappings()}
-        for row in self.session.scalars(
-            select(SupplierRow).filter_by(**book).where(SupplierRow.supplier_key.in_(keys))
+        for key in (keys := list(self.session.scalars(query.distinct()))):
+            self.session.merge(SupplierRow(supplier_key=key, shown=None, **book))
+        return keys
+
+    def _absorb(self, record_id: str, into: str) -> None:
+        """Two rows have turned out to be one shipment. The later decision on either stands, unless it is a release."""
+        query = select(ShipmentRow.id).filter_by(organisation=self.organisation, record_id=record_id)
+        if not (gone := self.session.scalar(query.where(ShipmentRow.id != into))):
+            return
+        for table in (ResultRow, MarkRow, EventRow):
+            self.session.execute(update(table).filter_by(shipment=gone).values(shipment=into))
+        self.session.execute(delete(ShipmentRow).filter_by(id=gone))
+        if last := self.session.scalar(
+            select(EventRow.decided).filter_by(shipment=into).order_by(EventRow.time.desc())
         ):
-            if row.supplier_key in found:
-                row.shown = row.shown | dict(found[row.supplier_key])
-            else:
-                self.session.delete(row)
+            self._update(ShipmentRow.id == into, last_decision=last["decision"], decided_on="")
 
     def _identify(self, batch: BatchRow, findings: Sequence[dict[str, Any]]) -> list[str]:
         """The register's id of each shipment. Those that are new get a row."""
@@ -233,6 +267,16 @@ def held_by(batch: BatchRow) -> Chosen:
     return ShipmentRow.id.in_(select(own.shipment).where(own.batch == batch.id))
 
 
-def _has_one_result() -> Chosen:
-    live = select(func.count()).select_from(ResultRow).join(BatchRow).where(BatchRow.state == "live")
-    return live.where(ResultRow.shipment == ShipmentRow.id).scalar_subquery() == 1
+def rests_on(batch: BatchRow) -> Chosen:
+    """The results in which a batch's shipments were later screened again, and which have no other source."""
+    again = select(BatchRow.id).where(BatchRow.kind == "again", BatchRow.id > batch.id)
+    own = aliased(ResultRow)
+    return ResultRow.batch.in_(again) & ResultRow.shipment.in_(select(own.shipment).where(own.batch == batch.id))
+
+
+def _sharing_marks(batch: BatchRow, side: str) -> Select[str]:
+    """Where a batch shares an id or a sample's values with another live one: its `own` shipments, or the `other`s."""
+    own, other = aliased(MarkRow), aliased(MarkRow)
+    query = select((own if side == "own" else other).shipment).select_from(own).join(other, own.mark == other.mark)
+    query = query.join(BatchRow, BatchRow.id == other.batch).filter_by(organisation=batch.organisation, state="live")
+    return query.where(own.batch == batch.id, other.batch != batch.id).correlate(None)
