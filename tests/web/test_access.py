@@ -209,8 +209,8 @@ def test_a_link_on_another_site_cannot_swap_a_signed_in_users_account(as_user, t
     visitor.headers["Accept"] = "text/html"
     visitor.get("/", params={"token": tokens["Ann"]})
     linked = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
-    assert "Ann, Acme" in visitor.get("/", params={"token": tokens["Bob"]}, headers=linked).text
-    assert "Bob, acme" in visitor.get("/", params={"token": tokens["Bob"]}).text
+    assert '"Ann"' in visitor.get("/", params={"token": tokens["Bob"]}, headers=linked).text
+    assert '"Bob"' in visitor.get("/", params={"token": tokens["Bob"]}).text
 
 
 @pytest.mark.parametrize("written", ["a+b/c=", "a%2Bb%2Fc%3D", "a%252Bb%252Fc%253D", "a%20b/c="])
