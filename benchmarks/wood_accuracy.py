@@ -1,5 +1,6 @@
-"""Accuracy on real photographs: python -m benchmarks.wood_accuracy OUT [field] [ten] [frozen] [held-out] [published]
+"""Accuracy on real photographs: python -m benchmarks.wood_accuracy OUT [STEP ...]
 
+The steps are field, ten, frozen, held-out, published and cameras.
 Each step is an ordinary run in OUT, so the benchmark resumes, and repeats at once.
 """
 
@@ -11,12 +12,19 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import timing
+from timbercube import wood
 
 IMAGES = Path(__file__).parents[2] / "shared/data/images"
 SWFU = IMAGES / "swfu21"
 FROZEN = ("--steps", 0)
 # What one CPU core can afford; the defaults are 6 and 8 epochs at 512 pixels.
 PUBLISHED = ("--recipe", "published", "--head-epochs", 2, "--epochs", 3, "--patch-width", 256)
+# Small models, for the trial of both directions between the cameras.
+QUICK = {
+    "frozen": {"steps": 0},
+    "tuned": {"steps": 40},
+    "published": {"recipe": "published", "backbone": "resnet18", "patch_width": 128, "head_epochs": 2, "epochs": 2},
+}
 
 
 def train(out: Path, images: Path, *options: object) -> Path:
@@ -59,6 +67,26 @@ def split(out: Path, name: str, chosen: str, size: Callable[[int], int]) -> tupl
     return paths
 
 
+def across_cameras(out: Path, recipe: str, learned: str, other: str) -> None:
+    """How many images a model of one split names in the other split, and how many of those wrongly."""
+    table = pd.read_csv(SWFU / "images.csv").assign(path=lambda rows: f"{SWFU}/" + rows["path"])
+    parts = {
+        name: table[table["split"] == name][["path", "label"]][::step] for name, step in (("train", 4), ("test", 2))
+    }
+    folder, photos = out / f"{recipe}-of-{learned}", parts[other]
+    model = wood.train(parts[learned], folder / "model", **QUICK[recipe])
+    for case, camera, batches in (
+        ("named", "phone", [photos]),
+        ("unnamed", None, [photos]),
+        ("unnamed, by wood", None, [rows for _, rows in photos.groupby("label")]),
+    ):
+        runs = (
+            wood.evaluate(rows, folder / f"{case} {n}", model=model, camera=camera) for n, rows in enumerate(batches)
+        )
+        named = pd.concat(run.images for run in runs).query("verdict == 'identified'")
+        print(f"{folder.name}, {case}: {len(named)} of {len(photos)}, {(named.top1 != named.label).sum()} wrongly")
+
+
 def main(out: Path, steps: list[str]) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name, options in (("field", ()), ("frozen", FROZEN), ("published", PUBLISHED)):
@@ -73,6 +101,9 @@ def main(out: Path, steps: list[str]) -> None:
             test(adapted, rest)
             declare(model, SWFU / "test")
             declare(adapted, rest)
+    for recipe in QUICK if "cameras" in steps else ():
+        across_cameras(out, recipe, "test", "train")
+        across_cameras(out, recipe, "train", "test")
     if "ten" in steps:
         ten, rest = split(out, "test", "ten", lambda count: min(10, count))
         test(train(out / "field-adapted-with-ten", ten, "--from", out / "field"), rest)
@@ -83,4 +114,4 @@ def main(out: Path, steps: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["field", "ten", "frozen", "held-out", "published"])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["field", "ten", "frozen", "held-out", "published", "cameras"])

@@ -13,7 +13,7 @@ from timbercube.inference.wood.classifier import Judged, TrainingCollection, cam
 from timbercube.inference.wood.votes import vote
 
 # Through a known camera, nine photographs of learned woods in ten are familiar. Through another, hardly any are.
-MIN_FAMILIAR_SHARE = 0.5
+MIN_SHARE = 0.5
 # What a shoot must have identified to confirm a camera that has no name. Photographs of one wood pass as familiar
 # together, however many there are, so it takes several woods.
 CONFIRMING_SPECIMENS = 10
@@ -45,14 +45,16 @@ def camera_signs(
     """From each image's camera name, specimen, folder and size in pixels."""
     keys, owners = [camera_key(name) for name in names], _numbered(specimens)
     # A name can hide a change of lens, or be missing. Folders and sizes may then still tell shoots apart.
-    by_folder, by_size = (_numbered(zip(keys, signs, strict=True)) for signs in (folders, sizes))
-    familiar = in_familiar_shoots(judged.familiar, owners, [_numbered(keys), by_folder, by_size])
+    by_folder, by_size = (_numbered(zip(keys, marks, strict=True)) for marks in (folders, sizes))
+    shoots = [_numbered(keys), by_folder, by_size]
+    familiar, confident = (most_of_each_shoot(sign, owners, shoots) for sign in (judged.familiar, judged.confident))
     known = np.array([any(each.calibration_for(name) for each in collections) for name in names], bool)
     # Where an image and the collection that it is most like both name their cameras, `judge` has matched the names.
     has_names = np.array([bool(each.cameras) for each in collections])[judged.collection]
     confirmed = known & has_names & np.array(keys, bool) | in_confirming_shoots(judged, owners, by_size)
-    # Where training named no camera, no name could confirm one, and a familiar shoot is all that can be asked.
-    return CameraSigns(np.array(names, object), known, familiar, confirmed, known & familiar & (confirmed | ~has_names))
+    # Where training named no camera, no name can confirm one. A shoot that is mostly recognised must do.
+    trusted = known & familiar & (confirmed | ~has_names & confident)
+    return CameraSigns(np.array(names, object), known, familiar, confirmed, trusted)
 
 
 def _numbered(keys: Iterable) -> np.ndarray:
@@ -60,16 +62,16 @@ def _numbered(keys: Iterable) -> np.ndarray:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
-def in_familiar_shoots(familiar: np.ndarray, specimens: np.ndarray, shoots: Sequence[np.ndarray]) -> np.ndarray:
-    """For each image, whether every shoot that it may belong to is mostly familiar.
+def most_of_each_shoot(sign: np.ndarray, specimens: np.ndarray, shoots: Sequence[np.ndarray]) -> np.ndarray:
+    """For each image, whether most of every shoot that it may belong to shows a sign, such as being familiar.
 
     `specimens` numbers the images' specimens, which count alike however many images they have. Each of `shoots`
-    numbers the images by one sign of a common camera.
+    numbers the images by one mark of a common camera.
     """
-    weights, passed = 1 / np.bincount(specimens)[specimens], np.ones(len(familiar), bool)
+    weights, passed = 1 / np.bincount(specimens)[specimens], np.ones(len(sign), bool)
     for shoot in shoots:
-        shares = np.bincount(shoot, weights * familiar)[shoot] / np.bincount(shoot, weights)[shoot]
-        passed &= shares.round(6) >= MIN_FAMILIAR_SHARE
+        shares = np.bincount(shoot, weights * sign)[shoot] / np.bincount(shoot, weights)[shoot]
+        passed &= shares.round(6) >= MIN_SHARE
     return passed
 
 

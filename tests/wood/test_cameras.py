@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from timbercube import wood
-from timbercube.inference.wood.cameras import in_confirming_shoots, in_familiar_shoots
-from timbercube.inference.wood.classifier import Calibration, Judged
+from timbercube.inference.wood.cameras import camera_signs, in_confirming_shoots, most_of_each_shoot
+from timbercube.inference.wood.classifier import Calibration, Judged, TrainingCollection
 from timbercube.training.wood.wanted import more_specimens
 
 SPECIMENS = ["30", "31", "32"]  # of Simulia porosa
@@ -44,7 +44,7 @@ def test_a_false_declaration_is_rejected_through_a_calibrated_camera(named, phot
 def test_a_few_familiar_photographs_of_an_unnamed_camera_reject_nothing(request, trained, names_woods, photos):
     run = checked(request.getfixturevalue(trained), photos)
     assert ("identified" in set(run.specimens["verdict"])) == names_woods
-    assert ("so give --camera" in run.notes[0]) != names_woods
+    assert ("nothing confirms their camera" in run.notes[0]) != names_woods
     assert set(run.declared["verdict"]) == {"not_assessed"}
     assert run.declared["reason"].str.startswith("Nothing confirms").any()
 
@@ -118,8 +118,16 @@ def test_the_few_familiar_images_of_an_unfamiliar_shoot_are_no_evidence(model, p
 
 def test_an_unfamiliar_folder_cannot_hide_in_a_familiar_batch_nor_a_specimen_outvote_others():
     familiar, folders = np.arange(30) <= 20, (np.arange(30) >= 20).astype(int)
-    assert np.array_equal(in_familiar_shoots(familiar, np.arange(30), [folders * 0, folders]), folders == 0)
-    assert not in_familiar_shoots(familiar, np.arange(30).clip(20) - 20, [folders * 0]).any()
+    assert np.array_equal(most_of_each_shoot(familiar, np.arange(30), [folders * 0, folders]), folders == 0)
+    assert not most_of_each_shoot(familiar, np.arange(30).clip(20) - 20, [folders * 0]).any()
+
+
+@pytest.mark.parametrize(("confident", "trusted"), [(3, False), (4, True)])
+def test_where_no_camera_has_a_name_most_of_a_shoot_must_be_recognised(confident, trusted):
+    best = np.where(np.arange(8) < confident, 0.95, 0.6)
+    judged = Judged(np.log(np.c_[best, 1 - best]), np.zeros(8), np.zeros(8, int))
+    nameless, blank = TrainingCollection(None, Calibration(*[np.empty(0)] * 8), {}), [""] * 8
+    assert camera_signs(judged, [nameless], blank, list("abcdefgh"), blank, blank).trusted.tolist() == [trusted] * 8
 
 
 def test_a_camera_is_asked_for_the_woods_that_it_lacks_or_mistakes():

@@ -53,16 +53,17 @@ def image_reasons(judged: Judged, signs: cameras.CameraSigns) -> np.ndarray:
 
 def camera_notes(signs: cameras.CameraSigns, collections: Sequence[TrainingCollection]) -> list[str]:
     """Why images have no wood named, where their camera is the cause, and the remedy."""
-    known = _listed(sorted({name for each in collections for name in each.cameras or ()})) or "none by name"
+    known = _listed(sorted({name for each in collections for name in each.cameras or ()}))
+    by_name = f"The model knows {known}, which --camera can name" if known else "The model's training named no camera"
     unknown, notes = _listed(sorted(set(signs.names[~signs.known]))), []
     for doubted, cause in (
-        (~signs.known, f"the model is not calibrated for {unknown}. Of cameras, it knows {known}"),
+        (~signs.known, f"the model is not calibrated for {unknown}. {by_name}"),
         (
             signs.known & ~signs.shoot_familiar,
             "their shoots are mostly unfamiliar, as another camera or woods that were never learned would be. "
             "If several cameras are mixed, name each in a `camera` column",
         ),
-        (signs.shoot_familiar & ~signs.trusted, f"they name no camera. The model knows {known}, so give --camera"),
+        (signs.shoot_familiar & ~signs.trusted, f"nothing confirms their camera. {by_name}"),
     ):
         if doubted.any():
             notes.append(f"No wood is named, and no declaration assessed, on {doubted.sum():,} images: {cause}.")
