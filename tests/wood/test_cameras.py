@@ -63,7 +63,7 @@ def test_no_wood_is_named_through_an_unknown_camera_however_familiar_its_images(
     unknown = wood.evaluate(table, tmp_path / "phone", model=model, camera="phone")
     assert {*unknown.images["verdict"], *unknown.specimens["verdict"]} == {"unsure"}
     assert unknown.specimens["reason"].str.contains("not calibrated for the camera phone").all()
-    assert "No wood is named, and no declaration assessed, on 16 images" in unknown.notes[0]
+    assert "No wood is named, and no declaration assessed, on 16 of the images" in unknown.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def camera_notes(signs: cameras.CameraSigns, collections: Sequence[TrainingColle
         (signs.shoot_familiar & ~signs.trusted, f"nothing confirms their camera. {by_name}"),
     ):
         if doubted.any():
-            notes.append(f"No wood is named, and no declaration assessed, on {doubted.sum():,} images: {cause}.")
+            notes.append(f"No wood is named, and no declaration assessed, on {doubted.sum():,} of the images: {cause}.")
     woods = len(collections[-1].calibration.specimens)
     each = max(cameras.SPECIMENS_A_WOOD, math.ceil(cameras.WANTED_IN_ALL / woods))
     remedy = (
