@@ -93,7 +93,7 @@ def filesystem(location: Location) -> tuple[AbstractFileSystem, str]:
 def _bucket_client(bucket: str, _process: int, _settings: tuple[tuple[str, str], ...]) -> AbstractFileSystem:
     """A client for the settings as they are now, so that a notebook can correct a key and go on."""
     # Other processes write here too, so a cached listing would be a wrong one.
-    options = {"use_listings_cache": False, "skip_instance_cache": True}
+    options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
     if bucket.startswith("s3"):
         from timbercube.buckets import Buckets
 
