@@ -73,7 +73,7 @@ def test_the_preview_shows_each_fault_that_the_result_would_in_the_forms_own_wor
     previews(page, "3 samples, 1 claimed plot")
     for fault in ("The claim hoem cannot be tested", "Betla"):
         expect(preview).to_contain_text(fault)
-    choose_files(page, "samples", sheet("other.csv", study.trees(25, 57, claim="home", lab="Other")))
+    page.locator("[name=lab]").press_sequentially("Other", delay=QUICK_KEY_MS)
     expect(preview).to_contain_text(re.compile("the lab Other is not the reference's.*“Bridge”"))
     assert "--" not in preview.inner_text()
 
@@ -180,3 +180,32 @@ def test_a_decision_on_an_outdated_view_or_in_a_stale_tab_is_refused(page, liste
         expect(page.locator("#findings .error")).to_contain_text("Bob")
         page.close()
         evidence.close()
+
+
+def test_files_added_to_a_shipment_join_its_timeline_and_supersede_the_older_batch(page, visit, api, study):
+    board = study.trees(37.6, 62.1, claim="home", seed=9, shipment_id="BOX-5", supplier="Ostholz")
+    first = api.post("/screen", files={"samples": sheet("march.csv", board), "plots": HOME}).json()["run"]
+    visit(search="BOX-5", pick="first")
+    expect(page.locator(".headline .verdict")).to_have_text("rejected")
+    page.get_by_role("button", name="release").click()
+    expect(page.locator("#standing")).to_contain_text("released")
+
+    page.get_by_role("link", name="Add files").click()
+    choose_files(page, "manifest", ("other.csv", "shipment_id,claim\nBOX-6,Latvia\n"))
+    expect(page.locator("#preview")).to_contain_text("These files do not name shipment BOX-5")
+    page.get_by_role("button", name="Remove other.csv").click()
+    choose_files(page, "manifest", ("april.csv", "shipment_id,claim\nBOX-5,far\n"))
+    choose_files(page, "plots", ("far.geojson", json.dumps(plots_at(far=(37.6, 62.1)))))
+    page.get_by_role("button", name="Screen").click()
+    expect(page.locator(".headline .verdict")).to_have_text("not rejected")
+    expect(page.locator("#shipment")).to_contain_text("needs a fresh look")
+    changed = re.compile('claim changed from home to far. The verdict before was "rejected"', re.S)
+    expect(page.locator("#timeline li")).to_contain_text([changed, "released", "march.csv"])
+
+    visit(changed="true")
+    lists(page, "BOX-5")
+    visit(run=first)
+    expect(page.locator("#superseded")).to_contain_text("The shipment is now not rejected")
+    expect(page.get_by_role("button", name="release")).to_have_count(0)
+    page.get_by_role("link", name="Open it in the register").click()
+    expect(page.get_by_role("button", name="release")).to_be_visible()

@@ -67,11 +67,10 @@ class Subject:
             raise InputError(f"Samples of several shipments have the id {id}. Give the shipment, such as {among[-1]}.")
         return cls("sample", id, lookups.shipment_of(run, samples[0]), samples, _grounds(run, samples))
 
-    def number(self, run_key: str, decisions: int) -> str:
-        """The number of its page in some run, after so many decisions. Any server or copy of the run gives the same."""
-        sample_id = self.id if self.kind == "sample" and self.samples[0]["shipment_id"] else ""
-        digits = hashlib.sha256(f"{run_key}/{self.shipment['record_id']}/{sample_id}".encode()).hexdigest().upper()
-        return f"{digits[:4]}-{digits[4:8]}-{digits[8:12]}" + (f"/{decisions}" if decisions else "")
+    @property
+    def sample_id(self) -> str:
+        """Its id if it is one sample of a shipment, and "" if it is a whole shipment."""
+        return self.id if self.kind == "sample" and self.samples[0]["shipment_id"] else ""
 
     @property
     def labs(self) -> list[str]:
@@ -94,7 +93,7 @@ class Custody:
     """What a server knows of a shipment beyond the run.
 
     `decisions` are oldest first. `superseded` and `withdrawn` say that the run no longer gives the shipment's verdict.
-    `reword` puts the run's sentences into the server's terms, and `title_of` gives what users call a run.
+    `reword` puts the run's sentences into the server's terms.
     """
 
     organisation: str = ""
@@ -102,7 +101,6 @@ class Custody:
     superseded: bool = False
     withdrawn: bool = False
     reword: Callable[[str], str] = str
-    title_of: Callable[[str], str] = str
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ def evidence_page(
         "evidence.html",
         subject=subject,
         custody=custody,
-        number=subject.number(run.record.key, len(custody.decisions)),
+        number=_number(run.record.key, subject.shipment["record_id"], subject.sample_id, len(custody.decisions)),
         amends=_amended(run, subject, custody.decisions),
         sample=sample,
         changes=_changes(run, subject),
@@ -151,13 +149,20 @@ def input_files(run: Run) -> list[tuple[str, dict[str, str]]]:
     return [(option, file) for option in OWN_INPUTS for file in run.record.inputs.get(option, ())]
 
 
+def _number(run_key: str, record_id: str, sample_id: str, decisions: int) -> str:
+    """A page's number. Every server, and every copy of the run, gives the same."""
+    digits = hashlib.sha256(f"{run_key}/{record_id}/{sample_id}".encode()).hexdigest().upper()
+    return f"{digits[:4]}-{digits[4:8]}-{digits[8:12]}" + (f"/{decisions}" if decisions else "")
+
+
 def _amended(run: Run, subject: Subject, decisions: Sequence[Any]) -> str:
     """The number of the page before the latest decision or run, or "" if this is the first."""
+    shipment, sample_id = subject.shipment, subject.sample_id
     if decisions and decisions[-1].run_key == run.record.key:
-        return subject.number(run.record.key, len(decisions) - 1)
-    is_new_sample = subject.kind == "sample" and subject.samples[0]["shipment_id"] and not subject.samples[0]["earlier"]
-    earlier_run = subject.shipment["earlier_run_key"]
-    return subject.number(earlier_run, len(decisions)) if earlier_run and not is_new_sample else ""
+        return _number(run.record.key, shipment["record_id"], sample_id, len(decisions) - 1)
+    if not shipment["earlier_run_key"] or (sample_id and not subject.samples[0]["earlier"]):
+        return ""
+    return _number(shipment["earlier_run_key"], shipment["earlier_record_id"], sample_id, len(decisions))
 
 
 def _changes(run: Run, subject: Subject) -> list[TableRow]:
