@@ -62,7 +62,8 @@ def test_the_chance_of_a_lie_follows_bayes_rule():
 
     liar, honest = 0.1 * binom.pmf(3, 8, 0.5 * 0.75 + 0.5 * 0.05), 0.9 * binom.pmf(3, 8, 0.02 * 0.75 + 0.98 * 0.05)
     expected = (0.5 * liar + 0.02 * honest) / (liar + honest)
-    assert chance_of_a_lie(np.array([8, 0]), np.array([3, 0]), 0.05) == pytest.approx([expected, 0.068])
+    found = chance_of_a_lie(np.array([8, 0, 0]), np.array([3, 0, 0]), np.array([False, False, True]), 0.05)
+    assert found == pytest.approx([expected, 0.068, 0.505], abs=1e-3)
     assert volume_weight(np.array([1, 100, 400, np.nan])).tolist() == pytest.approx([1 / 3, 1, 2, 1])
 
 

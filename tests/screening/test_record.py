@@ -140,7 +140,9 @@ class TestWhichShipmentsAreTheSame:
     def test_another_suppliers_lot_is_left_alone(self, year, fraud, later):
         year(fraud)
         found = only(year(later.assign(supplier="Elm")))
-        assert (found.samples, found.earlier_verdict, found.flags) == (1, "", "")
+        assert (found.samples, found.earlier_verdict) == (1, "")
+        assert "was rejected" not in found.flags
+        assert found.flags.startswith("The ground of plot south")
 
     @pytest.mark.parametrize("other", [{"reference": "DDS-2"}, {"date": "2026-12-01"}, {"claim": "middle"}])
     def test_a_rejected_id_that_returns_as_another_shipment_is_flagged(self, year, fraud, later, other):

@@ -19,6 +19,9 @@ from timbercube.commands.printing import json_option, show_run
 @options.columns
 @options.history
 @options.watch
+@options.forest
+@options.loss
+@options.max_yield
 @options.alpha
 @click.option("--seed", type=click.IntRange(0), help="Fixes the random share. Keep it secret.  [default: a new one]")
 @options.formats("xlsx|parquet")

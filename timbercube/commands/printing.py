@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 # 1 is Python's own status for a crash, and 2 is ours for unusable input.
 FAILED_ON_VERDICT = 3
 _WORST_FIRST = ("rejected", "not_assessed")
+_GIVE_PLOTS = "If the claims name plots, give their files with --plots."
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
 fail_on_option = click.option(
@@ -47,11 +48,14 @@ def _nothing_assessed(run: "Run") -> str | None:
     counts, screened = run.record.counts["samples"], run.job == "screen"
     if sum(counts.values()) > counts["not_assessed" if screened else "not_located"]:
         return None
+    if screened and not sum(counts.values()) and "paperwork" in run.record.counts:
+        hint = "" if run.record.inputs.get("plots") else f" {_GIVE_PLOTS}"
+        return f"There are no samples, so only the paperwork was checked.{hint}"
     sentences = [f"Nothing could be {'assessed' if screened else 'located'}."]
     first = next((part for part in run.public("samples" if screened else "locations") if len(part)), None)
     if first is None:
         return f"{sentences[0]} The table holds no samples."
     sentences.append(f"The first row, {first[0][0]}: {first['reason'][0]}")
     if screened and not run.record.inputs.get("plots"):
-        sentences.append("If the claims name plots, give their files with --plots.")
+        sentences.append(_GIVE_PLOTS)
     return " ".join(sentences)

@@ -22,6 +22,9 @@ from timbercube.commands.printing import fail_on_option, json_option, show_run
 @click.option("--again", is_flag=True, help="Also screen every shipment of the history afresh, as on a new cube.")
 @options.alpha
 @options.watch
+@options.forest
+@options.loss
+@options.max_yield
 @click.option("--wood", metavar="RUN", help="Join a run of `wood identify --declared`.")
 @options.comparable
 @options.lab

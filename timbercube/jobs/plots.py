@@ -16,7 +16,7 @@ from timbercube.inputs.plots.selection import REPORT_START
 from timbercube.inputs.plots.traces import without_followed_links
 from timbercube.locations import Location
 from timbercube.reports.tables import write_csv
-from timbercube.screening.forests import FOREST_COLUMNS, MEASURED, ForestMaps, neighbourhoods
+from timbercube.screening.paperwork.forests import FOREST_COLUMNS, MEASURED, ForestMaps, neighbourhoods
 from timbercube.storage import check_output_file
 
 COLUMNS = ["file", "plot_id", "outcome", "lon", "lat", "area_ha", "reason", "shipment_id", "country"]

@@ -7,6 +7,7 @@ from functools import partial
 from operator import attrgetter
 
 from timbercube.errors import InputError
+from timbercube.inference.paperwork.yields import MAX_YIELD_M3_PER_HA
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.sources import PlotInput, TableInput, gather_plots
 from timbercube.jobs.geoframes import with_claims
@@ -19,6 +20,8 @@ from timbercube.runs.result import Run
 from timbercube.screening import queue, species, tasks
 from timbercube.screening.dealing import MAX_CHECKS, PROBE, Limits
 from timbercube.screening.inputs import ScreenInputs, listed_names, with_statements
+from timbercube.screening.paperwork.forest_tasks import measure_claimed
+from timbercube.screening.paperwork.forests import ForestMaps
 from timbercube.screening.ranking import UNRANKED, rank_blocks, store_queue
 from timbercube.screening.record.history import HistoryInput, open_history
 from timbercube.screening.suppliers import SUPPLIER_COLUMNS, store_suppliers
@@ -72,6 +75,9 @@ def screen(
     bridge: TableInput | None = None,
     comparable_labs: bool = False,
     lab: str | None = None,
+    forest: Location | None = None,
+    loss: Location | None = None,
+    max_yield: float = MAX_YIELD_M3_PER_HA,
     formats: Sequence[str] = (),
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -98,6 +104,8 @@ def screen(
     bridge : Pieces that were measured by two labs, or as two materials, which give the offsets between them.
     comparable_labs : Whether other labs' figures agree with the reference's.
     lab : Who measured the samples whose rows name no lab.
+    forest, loss : A GeoTIFF or a folder of tiles, of forest in 2020 (JRC's GFC2020) and of tree loss (Hansen's).
+    max_yield : The most wood that a hectare can yield, in m³.
     formats : Any of "xlsx", "parquet" and "gpkg", beside CSV.
     scheduler : The address of a Dask cluster to work on.
     overwrite : Whether to replace a different run in `out`.
@@ -124,7 +132,8 @@ def screen(
         plot_files = pool.submit(gather_plots, plots)
         batch = Batch.gather(cube, samples, manifest, regions, columns, bridge, comparable_labs, lab)
     claimed = with_statements(plot_files.result(), batch.manifest)
-    inputs = ScreenInputs(batch, claimed, species.gather_wood(wood), open_history(history, out), again)
+    earlier, maps = open_history(history, out), ForestMaps.find(forest, loss)
+    inputs = ScreenInputs(batch, claimed, species.gather_wood(wood), earlier, maps, max_yield, again)
 
     extra = watch_column_names(listed_names(watch)) + (species.COLUMNS if wood else [])
     tables = {"samples": SAMPLE_COLUMNS + extra, "plots": PLOT_COLUMNS}
@@ -142,9 +151,8 @@ def _screen(inputs: ScreenInputs, limits: Limits, pipeline: Pipeline) -> None:
     outline = pipeline.outline
     labs = replace(labs, earlier=outline.earlier_labs)
 
-    screening = workers.task(
-        "load-cube", partial(tasks.set_up, options["alpha"], labs, declared, outline.genera), names
-    )
+    set_up = partial(tasks.set_up, options["alpha"], labs, declared, outline.genera)
+    screening = workers.task("load-cube", set_up, names, measure_claimed(pipeline, inputs.maps))
     if outline.partitions[0].number == PROBE:
         screening = pipeline.task("look-for-drift", tasks.look_for_drift, outline.partitions[0], screening)
     [screening] = workers.keep("Loading the cube", [screening])

@@ -61,6 +61,18 @@ class ClaimReasons:
         rows, places, more = self._first(filled(self._places["flags"]))
         remarks.add(rows, phrase(self._column("flags", places), more))
 
+    def unusable(self, marked: np.ndarray) -> tuple[np.ndarray, pa.Array]:
+        """The samples that claim a marked place, and a flag for each. So too in `not_forest`."""
+        rows, places, more = self._first(marked)
+        return rows, phrase(self._name(places), more, " cannot be used: ", self._column("reason", places))
+
+    def not_forest(self, marked: np.ndarray, forest_share: np.ndarray) -> tuple[np.ndarray, pa.Array]:
+        rows, places, more = self._first(marked)
+        shown = phrase(
+            " was not forest in 2020: the forest map shows ", percentage(forest_share[places]), " of it as such."
+        )
+        return rows, phrase(self._name(places), more, shown, " Check its outline, or ask for evidence of the stand.")
+
     def _first(self, marked: np.ndarray, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, pa.Array]:
         """The samples that claim any marked place, the first such place of each, and words for the others."""
         some = self._claims.where(marked[self._claims.values])

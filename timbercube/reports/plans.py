@@ -17,11 +17,11 @@ NOTHING_RESOLVED = "No claim could be resolved, so nothing is chosen. If the cla
 
 @dataclass(frozen=True)
 class Trouble:
-    """Sentences on each shipment's manifest rows, on a genus with no map, and on its first unusable plot."""
+    """Sentences on a genus with no map, and the findings on each shipment's paperwork."""
 
-    fault: Part
     unmapped: Part
-    plot: pa.ChunkedArray
+    findings: Part
+    has_unusable_plot: np.ndarray
 
 
 def of_claims(
@@ -39,12 +39,11 @@ def of_claims(
     remarks.add(
         rows, shipment_reasons.blind_spot(blind_spot[rows], named(genera, genus[rows]), named(origins, genus[rows]))
     )
-    plot = trouble.plot.fill_null("")
     remarks.add(np.flatnonzero(~can_fail), "No test could reject this claim as it stands.")
-    for sentences in (trouble.fault, trouble.unmapped, plot):
+    for sentences in (trouble.unmapped, trouble.findings):
         remarks.add(*reasons.given(text(sentences)))
     remarks.add(np.flatnonzero(places == 0), "It claims nothing. Ask for the plots.")
-    unexplained = ~can_fail & (places > 0) & (genus >= 0) & ~filled(plot) & ~filled(trouble.unmapped)
+    unexplained = ~can_fail & (places > 0) & (genus >= 0) & ~trouble.has_unusable_plot & ~filled(trouble.unmapped)
     remarks.add(
         np.flatnonzero(unexplained), "Part of it is beyond the reference's reach, or in doubt. Check it by other means."
     )

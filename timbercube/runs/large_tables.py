@@ -66,14 +66,15 @@ def numbered(tables: Input, number: str, columns: Sequence[str]) -> Iterator[pa.
             yield piece.select(columns).append_column(number, [np.arange(len(piece), dtype=np.int32) + first + start])
 
 
-def take(tables: Input, rows: np.ndarray, without: Sequence[str] = ()) -> pa.Table:
-    """Some rows, in the order given, `without` some columns. A column that only some pieces have is null elsewhere."""
+def take(tables: Input, rows: np.ndarray, without: Sequence[str] = (), only: Sequence[str] = ()) -> pa.Table:
+    """Some rows, in the order given, `without` or with `only` some columns. A column that a piece lacks is null."""
     places = [(first + start, table, n) for first, table in tables.items() for n, start in enumerate(table.starts[:-1])]
     piece_of = np.searchsorted([start for start, *_ in places], rows, "right") - 1
     by_piece, taken = groups(piece_of) or [np.zeros(0, int)], []
     for mine in by_piece:
         start, table, number = places[piece_of[mine[0]] if len(mine) else 0]
-        piece, wanted = table.piece(number).drop_columns(without), rows[mine] - start
+        piece, wanted = table.piece(number), rows[mine] - start
+        piece = piece.select(only) if only else piece.drop_columns(without)
         is_range = len(wanted) and (np.diff(wanted) == 1).all()
         taken.append(piece.slice(wanted[0], len(wanted)) if is_range else piece.take(wanted))
     found = pa.concat_tables(taken, promote_options="permissive").combine_chunks()

@@ -84,6 +84,9 @@ def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
         FROM shipments GROUP BY action ORDER BY action = 'none', min(rank)
     """).to_pylist()
     counts["shipments"] = {name: sum(row[name] for row in actions) for name in VERDICTS}
+    if unsampled:
+        query = "SELECT count(*) AS shipments_checked, count(*) FILTER (has_finding) AS with_findings FROM shipments"
+        counts["paperwork"] = run.query(query).to_pylist()[0]
     ranks = run.query(f"SELECT rank FROM shipments WHERE action <> 'none' ORDER BY rank LIMIT {QUEUE_ROWS}")
     queue = run.stored.rows("shipments", ranks[0].to_numpy()).to_pylist()
     _draw_plots(run, drawn)

@@ -36,6 +36,27 @@ _UNKNOWN_REASONS = (
 # SQL for the name of a sample's shipment. A sample with no shipment lends its id to its own.
 SHIPMENT_NAME = "lower(if(shipment_id <> '', shipment_id, sample_id))"
 
+# A TRACES statement holds the plots of those that it links to, and of those that they link to in turn. `holdings` has
+# them in the link's place. A link to a statement that was not given stays, as a plot that cannot be tested.
+_INHERIT = """
+CREATE TABLE links AS
+SELECT place, file, shipment, reference, linked FROM plots
+WHERE linked <> '' AND linked IN (SELECT reference FROM plots);
+
+CREATE TABLE inherited AS
+WITH RECURSIVE reached AS (
+    SELECT file, shipment, reference, linked FROM links
+    UNION SELECT reached.file, reached.shipment, reached.reference, links.linked
+    FROM reached JOIN links ON links.reference = reached.linked
+)
+SELECT reached.file, reached.shipment, reached.reference, place, unread
+FROM reached JOIN plots ON plots.reference = reached.linked ANTI JOIN links USING (place)
+WHERE reached.linked <> reached.reference;
+
+CREATE VIEW holdings AS
+SELECT file, shipment, reference, place, unread FROM plots ANTI JOIN links USING (place) UNION ALL FROM inherited;
+"""
+
 # A plot belongs to the shipment that it names, or else to the one that its file or folder is named after. Samples
 # often repeat a claim, so each distinct claim is resolved once; it is numbered after the first sample that makes it.
 _ASK = f"""
@@ -45,9 +66,9 @@ CREATE MACRO trimmed(name) AS trim(name, ' ' || chr(9) || chr(10) || chr(13) || 
 
 CREATE TABLE owned AS
 SELECT DISTINCT owner, place, unread FROM (
-    SELECT shipment AS owner, place, unread FROM plots WHERE shipment <> ''
-    UNION ALL SELECT reference, place, unread FROM plots WHERE reference <> ''
-    UNION ALL SELECT owner, place, unread FROM plots JOIN owned_files USING (file) WHERE shipment = ''
+    SELECT shipment AS owner, place, unread FROM holdings WHERE shipment <> ''
+    UNION ALL SELECT reference, place, unread FROM holdings WHERE reference <> ''
+    UNION ALL SELECT owner, place, unread FROM holdings JOIN owned_files USING (file) WHERE shipment = ''
 ) WHERE owner IN (FROM shipment_names);
 
 CREATE VIEW samples_with_owner AS
@@ -82,9 +103,9 @@ CREATE TABLE scoped AS
 SELECT 'own' AS scope, owner AS name, place FROM owned
 UNION ALL SELECT 'unread', owner, place FROM owned WHERE unread
 UNION ALL SELECT 'own id', pair(owner, name), place FROM owned JOIN plot_names USING (place)
-UNION ALL SELECT 'file', file_names.name, place FROM plots JOIN file_names USING (file)
+UNION ALL SELECT DISTINCT 'file', file_names.name, place FROM holdings JOIN file_names USING (file)
     WHERE is_clear AND file_names.name IN (SELECT name FROM asked)
-UNION ALL SELECT 'file', reference, place FROM plots WHERE reference <> ''
+UNION ALL SELECT DISTINCT 'file', reference, place FROM holdings WHERE reference <> ''
 UNION ALL SELECT 'file id', pair(file_names.name, plot_names.name), place FROM plot_names JOIN file_names USING (file)
     WHERE is_clear AND file_names.name IN (SELECT file_half(name) FROM asked WHERE contains(name, ':'));
 
@@ -189,7 +210,7 @@ def resolve(
     check_plots("The input", plot_count)
     db.execute(f"CREATE VIEW shipment_names AS SELECT {SHIPMENT_NAME} AS shipment FROM samples")
     unread = _load_plots(db, plots, names.paths)
-    db.execute(_ASK + _NAME + _LOOK_UP)
+    db.execute(_INHERIT + _ASK + _NAME + _LOOK_UP)
 
     def other_places() -> Iterator[pa.Table]:
         regions = _find_regions(db, names.gazetteer, plot_count)
@@ -215,10 +236,10 @@ def path_with_folder(name: str, url: str) -> str:
 
 def _load_plots(db: sql.Database, plots: Input, paths: dict[str, str]) -> pa.Table:
     """Create `plots` and the tables of their files' names. Returns the files that could not be read."""
-    wanted = ["file", "plot_id", "alias", "shipment_id", "reference", "kind", "reason", "lon", "lat", "area_ha"]
-    lowered = (
-        "lower(plot_id) AS id, lower(alias) AS alias, lower(shipment_id) AS shipment, lower(reference) AS reference"
-    )
+    wanted = ["file", "plot_id", "alias", "shipment_id", "reference", "linked", "kind", "reason"]
+    wanted += ["lon", "lat", "area_ha"]
+    lowered = "lower(plot_id) AS id, lower(alias) AS alias, lower(shipment_id) AS shipment"
+    lowered += ", lower(reference) AS reference, lower(linked) AS linked"
     unread = "kind = 'file' AS unread, if(unread, reason, NULL) AS reason"
     select = f"place, file, plot_id, lon, lat, area_ha, {lowered}, {unread}"
     sql.load(db, "plots", numbered(plots, "place", wanted), select)

@@ -13,6 +13,8 @@ from timbercube.runs.large_tables import Input, LargeTable, end_to_end, first_ro
 from timbercube.runs.standings import BOUNDS
 from timbercube.samples.bridges import labs_of
 from timbercube.screening.claims import SHIPMENT_NAME, ClaimNames, resolve
+from timbercube.screening.paperwork.neighbours import Neighbours
+from timbercube.screening.paperwork.whole_batch import check_whole_batch
 from timbercube.screening.record import joining
 from timbercube.screening.record.history import History
 
@@ -104,17 +106,18 @@ def deal_shipments(
     history: History | None,
     again: bool | Collection[str],
     limits: Limits,
+    max_yield: float,
     names: ClaimNames,
     samples: list[LargeTable],
     plots: list[LargeTable],
 ) -> Dealt:
-    """Beside the samples and places, partitions are dealt their shipments' `records` and `changes`."""
+    """Beside the samples and places, partitions are dealt their shipments' `records`, `changes` and `paperwork`."""
     about, given, plot_count = joint_notes(samples), sum(map(len, samples)), sum(map(len, plots))
     if limits.samples is not None and given > limits.samples:
         raise LimitError(f"The batch has {given:,} samples; the limit is {limits.samples:,}. Split it.")
     batch, places, joined = end_to_end(samples), end_to_end(plots), joining.NO_HISTORY
     with sql.database(given + plot_count) as db:
-        load_samples(db, batch, "lower(shipment_id)", ["fingerprint", "reference", "date"])
+        load_samples(db, batch, "lower(shipment_id)", ["fingerprint", "reference", "date", "volume"])
         db.execute(joining.TABLES)
         if history is not None:
             boxes = cache(partial(_claimed_boxes, db, places, names))
@@ -129,9 +132,11 @@ def deal_shipments(
         resolved = resolve(db, places, names, genera, limits.checks, joined.ground.carry if joined.ground else None)
         if joined.ground:
             joined.ground.note_new_outlines()
+        neighbours = Neighbours(history, joined.known, names.gazetteer) if history else None
+        check_whole_batch(db, {**places, plot_count: resolved.other_places}, neighbours, max_yield)
         db.execute(_DEAL.format(rows=_partition_rows(size)) + _TWINS + _RECORDS)
         queries = {"samples": _SAMPLES.format(given=given), "places": _PLACES}
-        queries |= {name: _BY_SHIPMENT.format(table=name) for name in ("records", "changes")}
+        queries |= {name: _BY_SHIPMENT.format(table=name) for name in ("records", "changes", "paperwork")}
         tables = {name: sql.large(db, query) for name, query in queries.items()}
 
     about.notes.extend(resolved.notes)

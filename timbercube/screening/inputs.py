@@ -1,10 +1,12 @@
 """What `screen` was asked to do, and on which inputs."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from timbercube.errors import InputError
 from timbercube.execution.workers import Step
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.sources import Gathered
@@ -14,6 +16,7 @@ from timbercube.pipeline.steps import Pipeline
 from timbercube.screening.claims import ClaimNames, path_with_folder
 from timbercube.screening.dealing import Limits, deal_shipments
 from timbercube.screening.grounds import plot_tasks
+from timbercube.screening.paperwork.forests import ForestMaps
 from timbercube.screening.record.history import History, RunHistory
 from timbercube.screening.watch import Watched
 from timbercube.storage import checksums
@@ -27,7 +30,15 @@ class ScreenInputs:
     plots: Gathered
     wood: Gathered
     history: History | None
+    maps: ForestMaps
+    max_yield: float
     again: bool | Collection[str] = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.max_yield < math.inf:
+            raise InputError(
+                f"--max-yield is {self.max_yield}. Give the most m³ that a hectare can yield, such as 600."
+            )
 
     @property
     def plot_paths(self) -> dict[str, str]:
@@ -38,12 +49,14 @@ class ScreenInputs:
         """What the run's record says of them. Claims may name a plot file's folder, so that is part of it."""
         paths = self.plot_paths
         plots = [file | {"path": paths[file["name"]]} for file in self.plots.record]
-        return self.batch.record | {"plots": plots, "wood": self.wood.record}
+        maps = {name: each.record for name, each in self.maps.given.items()}
+        return self.batch.record | {"plots": plots, "wood": self.wood.record} | maps
 
     @property
     def options(self) -> dict[str, Any]:
         """Their part of the `options` of the run's record."""
         given = {
+            "max_yield": float(self.max_yield),
             "history": self.history and self.history.record,
             "again": self.again and (self.again is True or sorted(self.again)),
         }
@@ -55,7 +68,8 @@ class ScreenInputs:
         watched = Watched(watch, gazetteer)
         names = workers.shared("share-names", ClaimNames(batch.atlas, gazetteer, watched, self.plot_paths))
         plots = plot_tasks(workers, batch.atlas, self.plots, batch.columns, workers.shared("share-watched", watched))
-        pipeline.deal(partial(deal_shipments, self.history, self.again, limits), names, samples=samples, places=plots)
+        deal = partial(deal_shipments, self.history, self.again, limits, self.max_yield)
+        pipeline.deal(deal, names, samples=samples, places=plots)
         if isinstance(self.history, RunHistory):
             pipeline.outline.about.notes.extend(self.history.notes)
         return names

@@ -17,7 +17,10 @@ from timbercube.screening.block import Block, Test
 from timbercube.screening.claims import ClaimNames
 from timbercube.screening.decisions import Decisions
 from timbercube.screening.drifts import NO_DRIFTS, Drifts, find_drifts
+from timbercube.screening.findings import Findings
 from timbercube.screening.grounds import ON_THE_MAP, ClaimedPlaces, columns
+from timbercube.screening.paperwork.each_shipment import check_shipments
+from timbercube.screening.paperwork.forests import ForestFigures
 from timbercube.screening.ranking import UNRANKED
 from timbercube.screening.record.outcome import stored_changes, with_records
 from timbercube.screening.record.pooling import SOMETIMES, completed
@@ -33,13 +36,16 @@ class Screening:
     test: Test
     labs: Labs
     declared: pa.Table | None
+    forests: ForestFigures
     drifts: Drifts = NO_DRIFTS
 
 
-def set_up(alpha: float, labs: Labs, declared: pa.Table | None, genera: list[int], names: ClaimNames) -> Screening:
+def set_up(
+    alpha: float, labs: Labs, declared: pa.Table | None, genera: list[int], names: ClaimNames, forests: ForestFigures
+) -> Screening:
     names.atlas.load(genera)
     watch = {genus: names.watched.on(names.atlas[genus]) for genus in genera}
-    return Screening(Test(names.atlas, alpha, names.watched.names, watch), labs, declared)
+    return Screening(Test(names.atlas, alpha, names.watched.names, watch), labs, declared, forests)
 
 
 def block_of(share: Share, screening: Screening) -> Block:
@@ -74,13 +80,16 @@ def screen_partition(run_key: str, run_name: str, share: Share, screening: Scree
     decisions = Decisions(block, screening.drifts)
     samples = _with_provenance(decisions.table(), block, run_name)
     shipments = queue.shipment_rows(block, samples)
-    shipments = with_columns(shipments, has_finding=np.zeros(len(shipments), bool))
+    findings = Findings(shipments)
+    for each in check_shipments(share, block, shipments["shipment_key"], screening.forests):
+        findings.add(each.rows, each.flags, each.action)
+    shipments = with_columns(findings.applied(screening.test.alpha), has_finding=findings.found)
     shipments = with_records(shipments, share.dealt("records"), changes, run_key, screening.test.alpha)
     for_standings = with_columns(samples, tested_genus=named(cube.genera, samples["genus_index"].to_numpy()))
     return {
         "given": _given(share, cube.analytes),
         "claims": _claims(share),
-        "grounds": _grounds(share),
+        "grounds": _grounds(share, screening.forests),
         "checks": decisions.checks(),
         "samples": samples,
         UNRANKED: shipments,
@@ -122,14 +131,12 @@ def _given(share: Share, analytes: list[str]) -> pa.Table:
 
 
 def _claims(share: Share) -> pa.Table:
-    """Which places of this run's own files each name in a claim stands for."""
-    listed = share.dealt("places")
-    own = listed.select(["claim_number", "name", "row"]).filter(listed["name"].is_valid())
-    return own.rename_columns({"row": "ground"})
+    """Each claim's places, with the name that stands for each. It is null unless this run's files gave the place."""
+    return share.dealt("places").select(["claim_number", "name", "row"]).rename_columns({"row": "ground"})
 
 
-def _grounds(share: Share) -> pa.Table:
+def _grounds(share: Share, forests: ForestFigures) -> pa.Table:
     """The places that this partition is the first to claim, with their shapes."""
     listed = share.dealt("places")
     places = np.unique(listed["row"].filter(listed["is_stored"]).to_numpy())
-    return with_columns(share.take("places", places, without=ON_THE_MAP), ground=places)
+    return with_columns(share.take("places", places, without=ON_THE_MAP), ground=places, **forests.columns(places))

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from timbercube import __version__
 from timbercube.errors import InputError, LimitError, NotFoundError, StoreError
 from timbercube.locations import Location
-from timbercube.screening.forests import ForestMaps
+from timbercube.screening.paperwork.forests import ForestMaps
 from timbercube.storage import scratch_folder
 from timbercube.web import downloads, job_routes, layer_routes, page, register_routes, run_routes, sign_in
 from timbercube.web.catalogue import Catalogue

@@ -9,6 +9,8 @@ RANDOM_SHARE = 0.2
 # What is assumed before any test: a tenth of suppliers lie as a habit, on half of their shipments, and the others on
 # one in fifty. Only the order that these give matters.
 HABITUAL_LIARS, HABITUAL_LIES, OCCASIONAL_LIES = 0.1, 0.5, 0.02
+# A finding on a shipment's paperwork multiplies the odds of a lie, which puts a new supplier's at about a half.
+SUSPECT_ODDS = 14
 # About this share of lies is rejected when tested.
 USUALLY_CAUGHT = 0.75
 # Volume counts by its square root, and by at most this factor either way, so that splitting a load does not hide it.
@@ -25,13 +27,18 @@ class Choice:
     drawn: np.ndarray
 
 
-def chance_of_a_lie(tested: np.ndarray, rejected: np.ndarray, alpha: float) -> np.ndarray:
-    """For a supplier's next shipment, by Bayes's rule from how many of its earlier ones were tested and rejected."""
+def chance_of_a_lie(tested: np.ndarray, rejected: np.ndarray, is_suspect: np.ndarray, alpha: float) -> np.ndarray:
+    """For a supplier's next shipment, by Bayes's rule from how many of its earlier ones were tested and rejected.
+
+    `is_suspect` marks a shipment whose own paperwork suggests that its wood grew elsewhere.
+    """
     liar, honest = (lies * USUALLY_CAUGHT + (1 - lies) * alpha for lies in (HABITUAL_LIES, OCCASIONAL_LIES))
     log_odds = np.log(HABITUAL_LIARS / (1 - HABITUAL_LIARS)) + rejected * np.log(liar / honest)
     log_odds += (tested - rejected) * np.log((1 - liar) / (1 - honest))
     habitual = np.exp(-np.logaddexp(0, -log_odds))
-    return habitual * HABITUAL_LIES + (1 - habitual) * OCCASIONAL_LIES
+    chance = habitual * HABITUAL_LIES + (1 - habitual) * OCCASIONAL_LIES
+    weight = np.where(is_suspect, SUSPECT_ODDS, 1)
+    return chance * weight / (chance * weight + 1 - chance)
 
 
 def volume_weight(volume: np.ndarray) -> np.ndarray:

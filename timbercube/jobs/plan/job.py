@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from timbercube.errors import InputError, NotFoundError
 from timbercube.inference.origin.shipments.choosing import chance_of_a_lie, choose, volume_weight
+from timbercube.inference.paperwork.yields import MAX_YIELD_M3_PER_HA
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots
 from timbercube.jobs.plan.paperwork import read_shipments, supplier_records, weigh_claims
@@ -29,6 +30,8 @@ from timbercube.samples.prepared import with_columns
 from timbercube.screening import tasks
 from timbercube.screening.dealing import Limits
 from timbercube.screening.inputs import ScreenInputs, listed_names, with_statements
+from timbercube.screening.paperwork.forest_tasks import measure_claimed
+from timbercube.screening.paperwork.forests import ForestMaps
 from timbercube.screening.record.history import HistoryInput, open_history
 
 TABLES = {
@@ -61,6 +64,9 @@ def plan(
     watch: str | Sequence[str] | None = None,
     alpha: float = 0.05,
     seed: int | None = None,
+    forest: Location | None = None,
+    loss: Location | None = None,
+    max_yield: float = MAX_YIELD_M3_PER_HA,
     formats: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Run:
@@ -91,7 +97,8 @@ def plan(
     watch, formats = listed_names(watch), check_formats(formats, ("xlsx", "parquet"))
     batch = Batch.gather(cube, None, manifest, regions, columns)
     claimed = with_statements(gather_plots(plots), batch.manifest)
-    inputs = ScreenInputs(batch, claimed, Gathered(None, []), open_history(history, out))
+    maps = ForestMaps.find(forest, loss)
+    inputs = ScreenInputs(batch, claimed, Gathered(None, []), open_history(history, out), maps, max_yield)
     seed = _own_seed(out) if seed is None else seed
     options = {"budget": int(budget), "alpha": alpha, "watch": watch, "seed": seed, "formats": formats} | inputs.options
     return Job("plan", batch.atlas, options, inputs.record, TABLES).run(partial(_plan, inputs), out, None, overwrite)
@@ -116,7 +123,7 @@ def _plan(inputs: ScreenInputs, pipeline: Pipeline) -> None:
         None,
         pipeline.outline.genera,
     )
-    screening = workers.task("load-cube", set_up, names)
+    screening = workers.task("load-cube", set_up, names, measure_claimed(pipeline, inputs.maps))
     weighing = [pipeline.task("weigh-claims", weigh_claims, each, screening) for each in pipeline.partitions]
     weighed = pa.concat_tables(workers.results("Weighing", weighing))
 
@@ -134,7 +141,8 @@ def _plan(inputs: ScreenInputs, pipeline: Pipeline) -> None:
 def _chosen(weighed: pa.Table, records: Sequence[np.ndarray], budget: int, alpha: float, seed: int) -> pa.Table:
     (supplier, tested, rejected), is_tested = records, filled(weighed["tested_as"])
     blind_spot, can_fail, volume = (weighed[name].to_numpy() for name in ("blind_spot", "can_fail", "volume"))
-    worth = np.where(can_fail, 1 - blind_spot, 0) * chance_of_a_lie(tested, rejected, alpha) * volume_weight(volume)
+    chance = chance_of_a_lie(tested, rejected, weighed["is_suspect"].to_numpy(), alpha)
+    worth = np.where(can_fail, 1 - blind_spot, 0) * chance * volume_weight(volume)
     # On the seed alone, each month's draw would fall on the same rows, and so often on the same suppliers.
     of_manifest = zlib.crc32("\n".join(weighed["shipment_id"].to_pylist()).encode())
     choice = choose(worth, supplier, can_fail & ~is_tested, budget, seed + of_manifest)

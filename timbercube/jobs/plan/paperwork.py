@@ -7,19 +7,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from timbercube.inference.origin.shipments.actions import PAPERWORK
 from timbercube.inference.origin.testing.blind_spots import blind_spot
 from timbercube.inference.origin.testing.claimed_cells import ClaimedCells
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import LabTable, read_manifest
+from timbercube.inputs.lab.remarks import Remarks
 from timbercube.names import name_keys
 from timbercube.pipeline.dealing import Dealt, Share
 from timbercube.pipeline.reading import ReadingNotes, as_read
 from timbercube.reports import plans, reasons
+from timbercube.reports.claim_reasons import ClaimReasons
 from timbercube.reports.phrases import codes, either, filled
 from timbercube.runs import sql
 from timbercube.runs.large_tables import LargeTable
 from timbercube.samples.prepared import with_columns
 from timbercube.screening import tasks
+from timbercube.screening.block import Block
+from timbercube.screening.paperwork.each_shipment import check_shipments
 from timbercube.screening.suppliers import known_to, supplier_counts
 
 # A shipment may have several rows, whose claims and genera add up. A row that names none stands for itself.
@@ -74,9 +79,10 @@ def weigh_claims(partition: Share, screening: tasks.Screening) -> pa.Table:
         "blind_spot": pa.array(share.astype(np.float32), from_pandas=True),
         "can_fail": can_fail,
     }
-    broken = block.claims.where(block.broken[block.claims.values])
-    first = pa.array(np.append(broken.values, 0)[broken.offsets[:-1]], mask=broken.counts == 0)
-    trouble = plans.Trouble(reasons.placed_faults(rows), rows["untested"], block.grounds.table["reason"].take(first))
+    findings, is_suspect = _findings(partition, block, screening)
+    table["is_suspect"] = is_suspect
+    broken = block.claims.sum((block.broken | block.misplaced)[block.claims.values])
+    trouble = plans.Trouble(rows["untested"], findings, broken > 0)
     table["about_claim"] = plans.of_claims(
         share, can_fail, block.claims.counts, block.samples.genus, test.atlas.cube.genera, origins, trouble
     )
@@ -85,8 +91,21 @@ def weigh_claims(partition: Share, screening: tasks.Screening) -> pa.Table:
     records = partition.dealt("records")
     verdict = records["last_verdict"].take(pc.index_in(key, records["shipment_key"].combine_chunks()))
     table["tested_as"] = either(np.isin(key, key[sampled]), verdict.fill_null(""))
-    table["is_resolved"] = block.claims.counts > broken.counts
+    table["is_resolved"] = block.claims.counts > broken
     return pa.table(table).filter(key == rows["sample_row"].to_numpy())
+
+
+def _findings(partition: Share, block: Block, screening: tasks.Screening) -> tuple[pa.Array, np.ndarray]:
+    """For each row, the flags that `screen` would give its shipment, and whether a test could settle one."""
+    keys, shipment = np.unique(block.samples.rows["shipment_key"].to_numpy(), return_inverse=True)
+    of_plots, found, is_suspect = Remarks(), Remarks(), np.zeros(len(keys), bool)
+    titles = next((watch.titles for watch in screening.test.watch.values()), screening.test.watch_names)
+    ClaimReasons(block.grounds.table, *block.distinct_claims).flags(of_plots, block.grounds.watched, titles)
+    for each in check_shipments(partition, block, pa.chunked_array([keys]), screening.forests):
+        found.add(each.rows, each.flags)
+        is_suspect[each.rows] |= each.action == PAPERWORK
+    of_plots.add(*reasons.given(found.column(len(keys)).take(shipment)))
+    return of_plots.column(len(shipment)), is_suspect[shipment]
 
 
 def supplier_records(suppliers: pa.ChunkedArray, dealt: Dealt) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

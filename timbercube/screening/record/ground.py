@@ -29,7 +29,8 @@ _ADD_RUN = """
 INSERT INTO earlier_places
 SELECT DISTINCT ground_key, run_number, unnest([name, lower(plot_id)]), ground, kind, lon, lat, area_ha
 FROM (SELECT DISTINCT ground_key, run_number, claim_number FROM earlier_claims JOIN ground_keys USING (record_id))
-JOIN its_claims USING (claim_number) JOIN its_grounds USING (ground) WHERE run_number = {number}
+JOIN its_claims USING (claim_number) JOIN its_grounds USING (ground)
+WHERE run_number = {number} AND name IS NOT NULL
 """
 # A name means what it last meant. A file that could not be read counts until other plots come.
 _KEEP_THE_LATEST = f"""

@@ -179,7 +179,7 @@ def join(
     sql.load(db, "damaged", [pa.table({"run_number": np.array(list(opened.keys() - runs.keys()), int)})])
     ground, pooled, size = EarlierGround(db, runs), Pooled(db, cube, batch, runs), sum(map(len, batch.values()))
     if len(pooled.table):
-        columns = [*SAMPLE_TEXT, "unsampled", "fingerprint", "record_id", "given_row"]
+        columns = [*SAMPLE_TEXT, "unsampled", "fingerprint", "volume", "record_id", "given_row"]
         sql.load(db, "pooled", numbered({size: pooled.table}, "row", columns))
     else:
         db.execute("CREATE TABLE pooled (record_id TEXT)")

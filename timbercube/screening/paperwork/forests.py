@@ -1,4 +1,4 @@
-"""Measure plots on the forest maps, as Dask tasks."""
+"""The forest maps that a job was given, and the figures that they give its plots."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -49,6 +49,26 @@ class ForestMaps:
             if each:
                 figures[column] = counted_hectares(each, bounds, plots["area_ha"].to_numpy(), plots["geometry"])
         return figures
+
+
+@dataclass(frozen=True)
+class ForestFigures:
+    """The `FOREST_COLUMNS` of a batch's claimed plots, over (column, plot). `places` are their numbers, in order."""
+
+    places: np.ndarray
+    figures: np.ndarray
+    has_maps: bool = True
+
+    def of(self, places: np.ndarray) -> np.ndarray:
+        found, position = np.full((len(FOREST_COLUMNS), len(places)), np.nan), np.searchsorted(self.places, places)
+        is_measured = np.searchsorted(self.places, places, "right") > position
+        found[:, is_measured] = self.figures[:, position[is_measured]]
+        return found
+
+    def columns(self, places: np.ndarray) -> dict[str, pa.Array]:
+        """For a run's table of `grounds`."""
+        figures = (pa.array(each, from_pandas=True) for each in self.of(places))
+        return dict(zip(FOREST_COLUMNS, figures, strict=True)) if self.has_maps else {}
 
 
 def neighbourhoods(lon: np.ndarray, lat: np.ndarray) -> list[np.ndarray]:

@@ -1,0 +1,1 @@
+"""The checks of every shipment's plots and volume, which need no lab test."""
