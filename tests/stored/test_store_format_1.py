@@ -70,9 +70,13 @@ def test_a_migration_that_was_cut_off_goes_on_at_the_next_start(tmp_path, monkey
 
 def test_a_batch_that_is_damaged_at_the_migration_is_named_and_keeps_its_decisions(tmp_path):
     (part,) = unpacked(tmp_path).glob("store/*/batches/*/run/april/parts/*/shipments-*")
+    whole = part.read_bytes()
     part.write_bytes(b"")
     (part.parents[4] / "batch.json").write_text("{")
     ann = users_of(tmp_path)[0]
     assert sorted(bool(each["damaged"]) for each in ann.get("/runs")) == [False, False, True]
     assert sorted(ann.listed()) == ["LOT-1", "LOT-2"]
     assert "Papers missing" in ann.client.get("/decisions.csv").text
+    part.write_bytes(whole)
+    ann = users_of(tmp_path)[0]
+    assert (ann.listed(decision="refuse"), ann.entry("LOT-2")["samples"]) == (["LOT-3"], 3)

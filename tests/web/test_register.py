@@ -296,12 +296,24 @@ def test_withdrawing_a_refiled_plot_brings_the_rejection_back(ann):
     assert (ann.entry("LOT-1")["verdict"], ann.entry("LOT-1")["lifted"]) == ("rejected", False)
 
 
-def test_a_sheet_sent_again_with_its_shipment_column_makes_one_shipment_that_keeps_its_hold(ann):
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_sheet_sent_again_with_its_shipment_column_makes_one_shipment_that_keeps_its_hold(ann, replacing):
     boards = ann.boards("LOT-1", FAR, 2)
-    ann.upload(boards.drop(columns="shipment_id"))
+    first = ann.upload(boards.drop(columns="shipment_id"))
     ann.decide(boards.sample_id[1], "hold")
-    ann.upload(boards)
+    second = ann.upload(boards, params={"replaces": first} if replacing else {})
     assert (ann.listed(), ann.entry("LOT-1")["decision"], ann.entry("LOT-1")["samples"]) == (["LOT-1"], "hold", 2)
+    ann.client.delete(f"/runs/{second}")
+    left = ann.get("/shipments", decision="hold")["entries"]
+    assert [(each["verdict"], each["damaged"]) for each in left] == ([] if replacing else [("rejected", "")])
+
+
+def test_a_supplier_with_paperwork_alone_has_a_page(ann):
+    manifest = "shipment_id,supplier,genus,claim\n{},Papier AG,Betula,home\n"
+    runs = [ann.upload(manifest=manifest.format(name)) for name in ("LOT-1", "LOT-2")]
+    ann.client.delete(f"/runs/{runs[0]}")
+    page = answers.SupplierPage.model_validate(ann.get("/suppliers/papier ag"))
+    assert (page.supplier.verdict, [each.shipment_id for each in page.history]) == ("not_assessed", ["LOT-2"])
 
 
 def test_an_upload_opens_no_batch_but_those_of_its_own_shipments(ann, site):

@@ -125,17 +125,17 @@ class RunSummary(BaseModel):
     title: str = Field(description="What its user called it.")
     job: str
     created: datetime
-    user: str = Field("", description="Who uploaded it. Empty for a run given with --run.")
+    user: str = Field(default="", description="Who uploaded it. Empty for a run given with --run.")
     samples: int
     by: str = Field(description="What `samples` counts: sample, or for some jobs shipment or supplier.")
     alpha: float
     shipments: dict[str, int] = Field({}, description="A screening's shipments, counted by verdict.")
-    stored: bool = Field(False, description="Whether it is a batch in the store.")
+    stored: bool = Field(default=False, description="Whether it is a batch in the store.")
     simulated: bool = Field(description="Whether its cube was built from simulated samples.")
-    kind: str = Field("upload", description="upload, given (with --run), or again (made by the server).")
+    kind: str = Field(default="upload", description="upload, given (with --run), or again (made by the server).")
     withdrawn: Withdrawal | None = None
     replaced_by: str | None = None
-    damaged: str = Field("", description=_DAMAGED)
+    damaged: str = Field(default="", description=_DAMAGED)
 
 
 class InputName(BaseModel):
@@ -161,7 +161,7 @@ class RunDetail(RunSummary):
 
 class Entries(BaseModel, Generic[Entry]):
     total: int
-    hidden: int = Field(0, description="How many matches of the search the filters hide.")
+    hidden: int = Field(default=0, description="How many matches of the search the filters hide.")
     entries: list[Entry]
 
 
@@ -225,10 +225,11 @@ class ReviewDecision(BaseModel):
     user: str
     time: datetime
     shipment_id: str
+    supplier: str = ""
     verdict: str = Field(description="The verdict of the result that it was made on.")
     run_key: str = Field(description="The key in that result's run.json.")
     rank: int = Field(description="The shipment's place in that run's queue.")
-    version: int = Field(0, description="The shipment's version after it.")
+    version: int = Field(default=0, description="The shipment's version after it.")
 
 
 class ScreenedAgain(BaseModel):

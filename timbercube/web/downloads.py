@@ -44,7 +44,7 @@ _SHIPMENTS = pa.schema(
     }
 )
 _DECISIONS = pa.schema(
-    dict.fromkeys(("shipment_id", "decision", "note", "user", "time", "verdict", "run_key"), pa.string())
+    dict.fromkeys(("shipment_id", "decision", "note", "user", "time", "verdict", "run_key", "supplier"), pa.string())
 )
 DECISIONS = "decisions.csv"
 # A workbook of more would keep a request waiting for minutes. `--format xlsx` writes one of any size with the run.

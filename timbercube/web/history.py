@@ -43,7 +43,7 @@ class RegisterHistory:
         with self._register.database.reading() as session:
             rows = session.execute(query.where(*self._narrowed(session, wanted))).all()
         # The same files, sent twice without history, are one run. A record goes by the id that it has now.
-        standings = [msgspec.json.decode(text) | {"record_id": id} for text, id in dict(rows).items()]
+        standings = [msgspec.json.decode(str(text)) | {"record_id": id} for text, id in dict(rows).items()]
         return [pa.Table.from_struct_array(pa.array(standings, pa.struct(EARLIER_STANDING)))]
 
     def run(self, key: str) -> Run | None:

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import delete, select
 
 import timbercube
-from timbercube.errors import InputError, StoreError, TimbercubeError
+from timbercube.errors import InputError, StoreError
 from timbercube.runs.result import Run
 from timbercube.screening.record.history import Wanted
 from timbercube.screening.suppliers import supplier_rows
@@ -78,10 +78,8 @@ class Intake:
         store = self.catalogue.store
         with self.turn(), self._pending("upload") as batch:
             replaced = job.replaces and self.replaceable(job.replaces.name, job.name)
-            folder, history = (
-                store.folder(self.organisation, batch.name),
-                RegisterHistory(self.catalogue, self.register, replaced),
-            )
+            folder = store.folder(self.organisation, batch.name)
+            history = RegisterHistory(self.catalogue, self.register, replaced)
             # The run's report is headed by its folder's name, which must not look like a file's.
             batch.run_folder = f"run/{file_name(job.title[:_MAX_FOLDER_CHARACTERS]).replace('.', '_') or job.name}"
             batch.inputs, batch.fields = store.keep_inputs(self.organisation, batch.name, job.scratch), job.fields
@@ -97,9 +95,8 @@ class Intake:
 
     def trial(self, job: Job) -> Run:
         """Run a job just as `add` would, and keep nothing."""
-        return self._run(
-            job, job.scratch.as_posix(), None, RegisterHistory(self.catalogue, self.register, job.replaces)
-        )
+        history = RegisterHistory(self.catalogue, self.register, job.replaces)
+        return self._run(job, job.scratch.as_posix(), None, history)
 
     def replaceable(self, name: str, job: str) -> BatchRow:
         batch = self.register.batch(name)
@@ -129,16 +126,14 @@ class Intake:
         for options, record_ids in register.stale():
             try:
                 self._screen_again(record_ids, options, why)
-            except TimbercubeError as error:
-                # They stay flagged, and the next upload tries again.
-                _log.error(
-                    "%s shipments of %s could not be screened again. %s", len(record_ids), self.organisation, error
-                )
+            except Exception:
+                # What asked for this has succeeded. The shipments stay flagged, and the next upload tries again.
+                _log.exception("Shipments of %s could not be screened again.", self.organisation)
         if keys := [key for key, shown in register.suppliers().items() if shown is None]:
             [standings] = RegisterHistory(self.catalogue, register).standings(Wanted(suppliers=keys))
             tests = supplier_rows(standings, atlas, _SUPPLIERS_ALPHA)
             with self._writing() as writer:
-                writer.show_suppliers(register.simulated, keys, tests, _SUPPLIERS_ALPHA)
+                writer.show_suppliers(register.simulated, tests, _SUPPLIERS_ALPHA)
 
     def _screen_again(self, record_ids: list[str], options: dict[str, Any], why: str) -> None:
         with self._pending("again") as batch:
@@ -163,8 +158,7 @@ class Intake:
             run = self.catalogue.review(batch).run
             if not batch.run_key:
                 with self._writing() as writer:
-                    batch.run_key = run.record.key
-                    writer.enter(batch, run, "Restored.")
+                    writer.enter_restored(batch, run)
 
     def _run(self, job: Job, inputs: str, out: str | None, history: RegisterHistory) -> Run:
         options: dict[str, Any] = {name: value for name, value in job.upload.options.items() if value is not None}

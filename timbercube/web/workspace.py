@@ -108,6 +108,7 @@ class Workspace:
                 user=writer.user,
                 time=writer.time,
                 shipment_id=result.shipment_id,
+                supplier=result.supplier,
                 verdict=result.verdict,
                 run_key=batch.run_key,
                 rank=rank + 1,

@@ -20,23 +20,23 @@ class Filter(BaseModel):
 
 
 class Paging(Filter):
-    offset: int = Field(0, ge=0, lt=2**31)
-    limit: int = Field(100, ge=1, le=MOST_ENTRIES)
+    offset: int = Field(default=0, ge=0, lt=2**31)
+    limit: int = Field(default=100, ge=1, le=MOST_ENTRIES)
 
 
 class Search(Paging):
-    search: str = Field("", max_length=200, description="Part of an id or a name. Whole matches come first.")
+    search: str = Field(default="", max_length=200, description="Part of an id or a name. Whole matches come first.")
 
 
 class Period(Filter):
-    first: date | None = Field(None, alias="from", description="The first day, such as 2027-01-31.")
-    last: date | None = Field(None, alias="to", description="The last day.")
+    first: date | None = Field(default=None, alias="from", description="The first day, such as 2027-01-31.")
+    last: date | None = Field(default=None, alias="to", description="The last day.")
 
 
 class ShipmentFilter(Search, Period):
     verdict: Verdict | None = None
-    action: str | None = Field(None, description="An advised action, or `any` for all that need action.")
+    action: str | None = Field(default=None, description="An advised action, or `any` for all that need action.")
     decision: Choice | Literal["none"] | None = None
     supplier: str | None = None
-    changed: bool = Field(False, description="Only those whose latest result changed their verdict.")
-    sort: str = Field("urgency", pattern="^-?(urgency|date|shipment_id|supplier|p_value)$")
+    changed: bool = Field(default=False, description="Only those whose latest result changed their verdict.")
+    sort: str = Field(default="urgency", pattern="^-?(urgency|date|shipment_id|supplier|p_value)$")

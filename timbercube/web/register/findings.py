@@ -55,7 +55,7 @@ def options_of(run: Run) -> dict[str, Any]:
 
 
 def findings_of(run: Run, title: str) -> Iterator[list[dict[str, Any]]]:
-    """For each of a run's shipments, the columns of a `ResultRow`, its `record_id`, `absorbed` and `marks`."""
+    """For each of a run's shipments, a `ResultRow`'s columns, `record_id`, `absorbed`, `is_lone` and `marks`."""
     for first in range(0, run.stored.length("shipments"), _SHIPMENTS_AT_ONCE):
         shipments = run.query(_SHIPMENTS, {"first": first, "last": first + _SHIPMENTS_AT_ONCE})
         yield [_finding(run, title, shipment) for shipment in shipments.to_pylist()]
@@ -86,6 +86,6 @@ def _finding(run: Run, title: str, shipment: TableRow) -> dict[str, Any]:
             "changes": [{name: each[name] for name in _OF_A_CHANGE} for each in changes if each["is_own"]],
         },
         "standing": msgspec.json.encode(standing | of_the_run).decode(),
-        **{name: standing[name] for name in ("has_finding", *BOUNDS)},
+        **{name: standing[name] for name in ("is_lone", "has_finding", *BOUNDS)},
         "marks": marks_of([shipment["shipment_id"]], standing["fingerprints"]),
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, and_, func, select
+from sqlalchemy import ColumnElement, Executable, Row, Select, and_, func, select
 from sqlalchemy.orm import Session, aliased
 
 from timbercube.errors import NotFoundError
@@ -188,7 +188,7 @@ class Register:
     def _found_by(self, search: str) -> ColumnElement[bool]:
         return self.listed & ShipmentRow.search.contains(name_key(search), autoescape=True) if search else self.listed
 
-    def _all(self, query: Select[Any]) -> Sequence[Any]:
+    def _all(self, query: Executable) -> Sequence[Any]:
         with self.database.reading() as session:
             return session.execute(query).all()
 

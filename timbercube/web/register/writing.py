@@ -1,6 +1,6 @@
 """Every change to an organisation's register. Each one is logged, and gives its shipments a new version."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ from secrets import token_hex
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import ColumnElement, Select, case, delete, exists, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Integer, Select, case, delete, exists, func, insert, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
 from timbercube.inference.origin.shipments.actions import ACTIONS, NO_ACTION, NOT_SAMPLED
@@ -20,6 +20,15 @@ from timbercube.web.register.schema import BatchRow, EventRow, Finding, MarkRow,
 
 Chosen = ColumnElement[bool]
 _FINDING = list(Finding.__annotations__)
+_COUNTS = (
+    ShipmentRow.supplier_key,
+    func.max(ShipmentRow.supplier).label("supplier"),
+    func.count().label("shipments"),
+    *(func.count().filter(ShipmentRow.verdict == each).label(each) for each in ("rejected", "not_assessed")),
+    func.count().filter(ShipmentRow.action.startswith("inspect")).label("to_inspect"),
+    func.sum(ShipmentRow.samples).cast(Integer).label("samples"),
+)
+_UNTESTED = {"tested_shipments": 0, "p_value": None, "q_value": None, "reason": ""}
 
 
 @dataclass(frozen=True)
@@ -43,21 +52,29 @@ class Writer:
             return
         batch.options = options_of(run)
         for findings in findings_of(run, batch.summary["title"]):
-            ids = self._identify(batch, findings)
-            rows = [each | {"batch": batch.id, "shipment": id} for each, id in zip(findings, ids, strict=True)]
-            self.session.execute(insert(ResultRow), rows)
-            self.session.execute(insert(MarkRow), [row | {"mark": mark} for row in rows for mark in row["marks"]])
-            for row in rows:
-                for record_id in row["absorbed"]:
-                    self._absorb(record_id, row["shipment"])
+            self._add_results(batch, findings)
+        self._absorb_withdrawn(batch)
         self._show_latest(held_by(batch), version)
-        if is_pooled:
+        others = (
+            select(BatchRow.id).filter_by(organisation=self.organisation, state="live").where(BatchRow.id != batch.id)
+        )
+        suppliers = self._outdate_suppliers(batch)
+        if is_pooled or not self.session.scalar(others.limit(1)):
             self.mark_stale(held_by(batch), stale=False)
+            self.show_suppliers(batch.summary["simulated"], run.table("suppliers"), run.alpha, suppliers)
         else:
             self.mark_stale(ShipmentRow.id.in_(_sharing_marks(batch, "own")))
-        suppliers = self._outdate_suppliers(batch)
-        if is_pooled:
-            self.show_suppliers(batch.summary["simulated"], suppliers, run.table("suppliers"), run.alpha)
+
+    def enter_restored(self, batch: BatchRow, run: Run) -> None:
+        """Enter a batch that was damaged when its store was migrated. The log already has its decisions."""
+        batch.run_key = run.record.key
+        self.enter(batch, run, "Restored.")
+        logged = select(EventRow).filter_by(organisation=self.organisation, run=batch.name, kind="decision")
+        for event in self.session.scalars(logged).all():
+            rank = (event.decided or {})["rank"] - 1
+            event.shipment = self.session.scalar(select(ResultRow.shipment).filter_by(batch=batch.id, rank=rank))
+            self._take_last_decision(event.shipment)
+        self._settle(held_by(batch))
 
     def withdraw(self, batch: BatchRow, note: str) -> None:
         """Its shipments must then be screened again without it, and so must later ones that it may have flagged."""
@@ -98,9 +115,10 @@ class Writer:
 
     def decide(self, batch: BatchRow, result: ResultRow | None, decision: ReviewDecision) -> ReviewDecision:
         """`result` is the one that its maker saw. It is None for a decision of format 1 whose shipment is gone."""
-        version = self._log("decision", batch, decision.note, shipment=result and result.shipment, decided=decision)
+        saw = result.evidence if result and decision.run_key == batch.run_key else ""
+        decided = decision.model_dump(exclude={"user", "time", "note", "version"}) | {"evidence": saw}
+        version = self._log("decision", batch, decision.note, shipment=result and result.shipment, decided=decided)
         if result:
-            saw = result.evidence if decision.run_key == batch.run_key else ""
             chosen = ShipmentRow.id == result.shipment
             self._update(chosen, last_decision=decision.decision, decided_on=saw, version=version)
             self._settle(chosen)
@@ -118,63 +136,85 @@ class Writer:
         self._update(chosen, stale=~ShipmentRow.withdrawn if stale else False)
         self._settle(chosen)
 
-    def show_suppliers(self, simulated: bool, keys: Collection[str], tests: pa.Table, alpha: float) -> None:
-        """Store some suppliers' rows of `tests`, with counts of all their shipments. One with none is removed."""
+    def show_suppliers(self, simulated: bool, tests: pa.Table, alpha: float, keys: Select[str] | None = None) -> None:
+        """Give outdated suppliers, or those with these `keys`, their rows of `tests` and their shipments' counts."""
         book = {"organisation": self.organisation, "simulated": simulated}
-        counts = {name: func.count().filter(ShipmentRow.verdict == name) for name in ("rejected", "not_assessed")}
-        counts |= {"shipments": func.count(), "to_inspect": func.count().filter(ShipmentRow.action.like("inspect%"))}
-        query = select(*(count.label(name) for name, count in counts.items()), func.sum(ShipmentRow.samples))
+        outdated = select(SupplierRow.supplier_key).filter_by(**book).where(SupplierRow.shown.is_(None))
+        outdated = outdated if keys is None else outdated.where(SupplierRow.supplier_key.in_(keys))
+        query = select(*_COUNTS).filter_by(withdrawn=False, **book).where(ShipmentRow.supplier_key.in_(outdated))
+        counted = self.session.execute(query.group_by(ShipmentRow.supplier_key)).all()
+        self.session.execute(delete(SupplierRow).filter_by(**book).where(SupplierRow.supplier_key.in_(outdated)))
         found = {key_of(each["supplier"]): each for each in tests.to_pylist()}
-        for key in keys:
-            self.session.execute(delete(SupplierRow).filter_by(supplier_key=key, **book))
-            if key in found:
-                *numbers, samples = self.session.execute(
-                    query.filter_by(supplier_key=key, withdrawn=False, **book)
-                ).one()
-                test = {name: value for name, value in found[key].items() if not name.startswith("earlier_")}
-                shown = test | dict(zip(counts, numbers, strict=True)) | {"samples": int(samples or 0), "alpha": alpha}
-                self.session.add(SupplierRow(supplier_key=key, shown=shown, **book))
+        for counts in counted:
+            test = found.get(counts.supplier_key) or _UNTESTED
+            shown = {name: value for name, value in test.items() if not name.startswith("earlier_")} | counts._asdict()
+            self.session.add(
+                SupplierRow(supplier_key=shown.pop("supplier_key"), shown=shown | {"alpha": alpha}, **book)
+            )
 
-    def _outdate_suppliers(self, batch: BatchRow) -> list[str]:
-        """The keys of all who have supplied a batch's shipments. They wait for `show_suppliers`."""
-        query = select(ResultRow.supplier_key).join(ShipmentRow).where(held_by(batch), ResultRow.supplier_key != "")
+    def _outdate_suppliers(self, batch: BatchRow) -> Select[str]:
+        """All who have supplied a batch's shipments wait for `show_suppliers`. Returns a query of their keys."""
+        keys = select(ResultRow.supplier_key).join(ShipmentRow).where(held_by(batch), ResultRow.supplier_key != "")
         book = {"organisation": self.organisation, "simulated": batch.summary["simulated"]}
-        for key in (keys := list(self.session.scalars(query.distinct()))):
-            self.session.merge(SupplierRow(supplier_key=key, shown=None, **book))
+        self.session.execute(delete(SupplierRow).filter_by(**book).where(SupplierRow.supplier_key.in_(keys)))
+        self.session.add_all(
+            SupplierRow(supplier_key=key, **book) for key in self.session.scalars(keys.distinct()).all()
+        )
         return keys
 
-    def _absorb(self, record_id: str, into: str) -> None:
-        """Two rows have turned out to be one shipment. The later decision on either stands, unless it is a release."""
-        query = select(ShipmentRow.id).filter_by(organisation=self.organisation, record_id=record_id)
-        if not (gone := self.session.scalar(query.where(ShipmentRow.id != into))):
-            return
+    def _add_results(self, batch: BatchRow, findings: Sequence[dict[str, Any]]) -> None:
+        """Each goes to the shipment that has its `record_id`, or else to a withdrawn one, or else to a new one."""
+        book = {"organisation": self.organisation, "simulated": batch.summary["simulated"]}
+        record_ids = [record_id for each in findings for record_id in (each["record_id"], *each["absorbed"])]
+        known = select(ShipmentRow.record_id, ShipmentRow.id).where(ShipmentRow.record_id.in_(record_ids))
+        ids = dict(self.session.execute(known.filter_by(**book)).all())
+        self._take_over_withdrawn(batch, [each for each in findings if each["record_id"] not in ids], ids)
+        new = [each | book | {"id": token_hex(8)} for each in findings if each["record_id"] not in ids]
+        if new:
+            first_seen = {"verdict": "", "date": f"{batch.created:%Y-%m-%d}"}
+            self.session.execute(insert(ShipmentRow), [each | first_seen for each in new])
+            ids |= {each["record_id"]: each["id"] for each in new}
+        rows: list[dict[str, Any]] = [
+            each | {"batch": batch.id, "shipment": ids[each["record_id"]]} for each in findings
+        ]
+        self.session.execute(insert(ResultRow), rows)
+        marks = [
+            {"mark": mark, "batch": batch.id, "shipment": row["shipment"]} for row in rows for mark in row["marks"]
+        ]
+        self.session.execute(insert(MarkRow), marks)
+        for row in rows:
+            for record_id in ids.keys() & row["absorbed"]:
+                self._absorb(ids[record_id], row["shipment"])
+
+    def _absorb_withdrawn(self, batch: BatchRow) -> None:
+        """A withdrawn shipment's samples may come back under the same id, or under any in a replacement."""
+        old, new, heir = aliased(MarkRow), aliased(MarkRow), aliased(ShipmentRow)
+        query = select(old.shipment, new.shipment).join(new, old.mark == new.mark).join(heir, heir.id == new.shipment)
+        query = query.join(ShipmentRow, ShipmentRow.id == old.shipment).join(BatchRow, BatchRow.id == old.batch)
+        query = query.where(
+            new.batch == batch.id, new.mark.startswith("values"), ShipmentRow.withdrawn, ~held_by(batch)
+        )
+        is_same = (BatchRow.replaced_by == batch.name) | (heir.id_key == ShipmentRow.id_key)
+        for gone, into in dict(
+            self.session.execute(query.where(BatchRow.organisation == self.organisation, is_same)).all()
+        ).items():
+            self._absorb(gone, into)
+
+    def _absorb(self, gone: str, into: str) -> None:
+        """Two rows have turned out to be one shipment."""
         for table in (ResultRow, MarkRow, EventRow):
             self.session.execute(update(table).filter_by(shipment=gone).values(shipment=into))
         self.session.execute(delete(ShipmentRow).filter_by(id=gone))
-        if last := self.session.scalar(
-            select(EventRow.decided).filter_by(shipment=into).order_by(EventRow.time.desc())
-        ):
-            self._update(ShipmentRow.id == into, last_decision=last["decision"], decided_on="")
+        self._take_last_decision(into)
 
-    def _identify(self, batch: BatchRow, findings: Sequence[dict[str, Any]]) -> list[str]:
-        """The register's id of each shipment. Those that are new get a row."""
-        book = {"organisation": self.organisation, "simulated": batch.summary["simulated"]}
-        columns = ShipmentRow.record_id, ShipmentRow.id
-        named = select(*columns).filter_by(**book).where(columns[0].in_([each["record_id"] for each in findings]))
-        ids = dict(self.session.execute(named).all())
-        unknown = [each for each in findings if each["record_id"] not in ids]
-        self._take_over_withdrawn(batch, unknown, ids)
-        new = [each for each in unknown if each["record_id"] not in ids]
-        ids |= {each["record_id"]: token_hex(8) for each in new}
-        first_seen = {"verdict": "", "date": f"{batch.created:%Y-%m-%d}"}
-        if rows := [each | book | first_seen | {"id": ids[each["record_id"]]} for each in new]:
-            self.session.execute(insert(ShipmentRow), rows)
-        return [ids[each["record_id"]] for each in findings]
+    def _take_last_decision(self, id: str | None) -> None:
+        if last := self.session.scalar(select(EventRow.decided).filter_by(shipment=id).order_by(EventRow.time.desc())):
+            self._update(ShipmentRow.id == id, last_decision=last["decision"], decided_on=last["evidence"])
 
     def _take_over_withdrawn(self, batch: BatchRow, unknown: Sequence[dict[str, Any]], ids: dict[str, str]) -> None:
         """A withdrawn shipment that comes back has a new record, but keeps its decisions.
 
-        Its supplier must be the same or blank, unless this batch replaces the one that held it.
+        Unless this batch replaces the one that held it, it must have an id of its own, and the same or no supplier.
         """
         replaced = select(ResultRow.shipment).join(BatchRow).where(BatchRow.replaced_by == batch.name)
         query = select(ShipmentRow, ShipmentRow.id.in_(replaced)).where(
@@ -191,7 +231,8 @@ class Writer:
             for finding in unknown:
                 for row, is_replaced in waiting.get(finding["id_key"], ()):
                     suppliers = {row.supplier_key, finding["supplier_key"]}
-                    fits = len(suppliers) == 1 or (not exactly and (is_replaced or "" in suppliers))
+                    is_like = not finding["is_lone"] and len(suppliers - {""}) < 2
+                    fits = (is_replaced or is_like) and (len(suppliers) == 1 or not exactly)
                     if fits and row.id not in taken and finding["record_id"] not in ids:
                         row.record_id, ids[finding["record_id"]] = finding["record_id"], row.id
                         taken.add(row.id)
@@ -231,25 +272,9 @@ class Writer:
         statement = update(ShipmentRow).where(chosen).values(values)
         self.session.execute(statement, execution_options={"synchronize_session": False})
 
-    def _log(
-        self,
-        kind: str,
-        batch: BatchRow,
-        note: str = "",
-        shipment: str | None = None,
-        decided: ReviewDecision | None = None,
-    ) -> int:
-        event = EventRow(
-            organisation=self.organisation,
-            time=self.time,
-            user=self.user,
-            kind=kind,
-            run=batch.name,
-            run_title=batch.summary["title"],
-            note=note,
-            shipment=shipment,
-            decided=decided and decided.model_dump(exclude={"user", "time", "note", "version"}),
-        )
+    def _log(self, kind: str, batch: BatchRow, note: str = "", **of_a_decision: Any) -> int:
+        about = {"kind": kind, "run": batch.name, "run_title": batch.summary["title"], "note": note}
+        event = EventRow(organisation=self.organisation, time=self.time, user=self.user, **about, **of_a_decision)
         self.session.add(event)
         self.session.flush()
         return event.id
