@@ -8,7 +8,7 @@ import numcodecs
 from timbercube.errors import StoreError
 from timbercube.storage import concurrently, read_if_there, write_bytes
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHECKSUMS = "checksums.json"
 UNFINISHED = "unfinished.json"
 # An unfinished run's marker has the same name, but holds its record.

@@ -16,6 +16,11 @@ class Ragged:
         return cls(np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]), values)
 
     @classmethod
+    def in_turn(cls, counts: np.ndarray) -> Self:
+        """Lists of these lengths that hold 0, 1, 2 and so on."""
+        return cls.from_counts(counts, np.arange(counts.sum()))
+
+    @classmethod
     def from_pairs(cls, owners: np.ndarray, values: np.ndarray, length: int) -> Self:
         return cls.from_counts(np.bincount(owners, minlength=length), values[np.argsort(owners, kind="stable")])
 

@@ -29,10 +29,17 @@ class Transform:
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         """Keeps the floating-point type of `values`, whose last axis is the analytes."""
-        centre, scale, power, power_centre, power_scale = np.array(
-            [self.centre, self.scale, self.power, self.power_centre, self.power_scale], values.dtype
-        )
-        return (_yeo_johnson((_log(values, self.logged) - centre) / scale, power) - power_centre) / power_scale
+        power, centre, scale = np.array([self.power, self.power_centre, self.power_scale], values.dtype)
+        return (_yeo_johnson(self.standardised(values), power) - centre) / scale
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        """The values before their Yeo–Johnson transform."""
+        return (_log(values, self.logged) - self.centre.astype(values.dtype)) / self.scale.astype(values.dtype)
+
+    def log_slope(self, values: np.ndarray) -> np.ndarray:
+        """The log of the modelled scale's slope against the standardised one."""
+        standard = self.standardised(values)
+        return (self.power - 1) * np.copysign(np.log1p(np.abs(standard)), standard) - np.log(self.power_scale)
 
     def inverse(self, modelled: np.ndarray) -> np.ndarray:
         bent = modelled * self.power_scale + self.power_centre

@@ -9,6 +9,7 @@ import shapely
 
 from timbercube.cube.footprints import native_ground, outline, share_within
 from timbercube.cube.reading import Cube, Expectations
+from timbercube.cube.sphere import to_xyz
 from timbercube.errors import ClusterError, StoreError, TimbercubeError
 from timbercube.inference.origin.fit.likelihood import Surface
 from timbercube.inference.origin.fit.model import GenusModel
@@ -28,7 +29,7 @@ class GenusMap:
         self.analytes: list[str] = self.summary["analytes"]
         self.columns = np.array([cube.analytes.index(name) for name in self.analytes])
         arrays = cube.model_arrays(index)
-        self.model = GenusModel.from_arrays(arrays)
+        self.model = GenusModel.from_arrays(arrays, cube.grid, cube.reach_km)
         self.range = shapely.from_wkb(arrays["range_wkb"].tobytes()) if "range_wkb" in arrays else None
         self.panels = Panels(self.model)
         self.prior, self.zone, self.distance_km = (
@@ -39,7 +40,8 @@ class GenusMap:
 
     def cells(self, ids: np.ndarray) -> Cells:
         """Cells within reach."""
-        return Cells(ids, Surface(*self._expectations.at(ids), self.zone[ids]), self.distance_km[ids], self.prior[ids])
+        position = self.model.ranking.outline.position(to_xyz(*self.cube.grid.centres(ids)), self.distance_km[ids])
+        return Cells(ids, Surface(*self._expectations.at(ids), self.zone[ids]), position, self.prior[ids])
 
     @cached_property
     def mapped(self) -> MappedCells:

@@ -1,164 +1,203 @@
-"""Is this claim rejected? `screen`, `evaluate`, `explain` and `build` all ask here."""
+"""Is this claim rejected? `screen`, `evaluate`, `explain` and `build` all ask here.
 
-from dataclasses import dataclass, fields
+Every reading of a sample is tested, and the sample is rejected only if all of them fail. A sample that declares several
+genera has readings as each.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from typing import Self
 
 import numpy as np
 
-from timbercube.cube.ragged import positions_within
-from timbercube.inference.origin.fit.measurements import Measurements, put_cells
+from timbercube.cube.ragged import Ragged
+from timbercube.inference.origin.fit.measurements import Measurements
 from timbercube.inference.origin.fit.panel import Panels
-from timbercube.inference.origin.lab_values.doubt import CLEAR_PASS, contradicted_limits, suspected_slips
+from timbercube.inference.origin.lab_values.readings import Cause, Readings, other_readings, plain_readings
+from timbercube.inference.origin.lab_values.usable import too_odd
 from timbercube.inference.origin.testing.claims import Claims, Findings, assess
-from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, verdict
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED
+
+Rows = np.ndarray | slice
+_FAILS, _HOLDS_BACK, _PASSES = range(3)
+
+
+class HeldBack(IntEnum):
+    """Why a sample that does not fit its claim is not rejected, where the cause lies in its values."""
+
+    NO = 0
+    BY_DOUBT = 1
+    BY_SILENT_ANALYTES = 2
+    BY_ODD_VALUE = 3
+
+
+@dataclass(frozen=True)
+class Tested:
+    """Readings with their figures. `testable` has an entry for each reading and claimed plot, as `found.plot_*` do.
+
+    A reading is `telling` if one of its analytes varies with place, `odd` if an implausible value was left out of it,
+    and `faulty` if its row cannot be trusted at all.
+    """
+
+    readings: Readings
+    found: Findings
+    testable: np.ndarray
+    telling: np.ndarray
+    odd: np.ndarray
+    faulty: np.ndarray
+
+    @classmethod
+    def untested(cls, samples: np.ndarray, analytes: int, checks: int, watched: int) -> Self:
+        """For samples that have no map."""
+        values, marks = np.full((len(samples), analytes), np.nan, np.float32), np.zeros((3, len(samples)), bool)
+        found = Findings.blank(len(samples), checks, watched)
+        return cls(Readings.of(Cause.PLAIN, samples, values), found, np.zeros(checks, bool), *marks)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        readings, found, *marks = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(Readings.joined(readings), Findings.joined(found), *map(np.concatenate, marks))
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """What each sample brings to its shipment's test: one reading's values and figures, and a `p_value`."""
+
+    values: np.ndarray
+    evidence: np.ndarray
+    best_cell: np.ndarray
+    p_value: np.ndarray
 
 
 @dataclass(frozen=True)
 class Decision:
-    """Verdicts on samples and on each of their claimed plots, with what they rest on.
+    """Verdicts on samples and on each of their claimed plots, with the figures of the reading that each rests on.
 
-    - `firm_p_value` is the p-value with doubtful values and suspected slips set aside, if that is higher. Only it may
-      accuse.
-    - `doubtful` marks the samples that have such values, and `held_back` those that would be rejected but for them.
-    - `whole` marks the samples whose claim could be tested in full.
-    - Over (sample, analyte), `values` are what was tested, and `slipped` marks those of a suspected slip.
+    - `read_as` is that reading's sample and genus, as `Readings.sample` numbers them, and `cause` its `Cause`.
+    - `usable` is that reading, but with no guess at a limit. `firm` lacks the values in doubt too, and has the highest
+      p-value of all readings. Only it may accuse, and only in a sample that `may_accuse`.
+    - `doubtful` marks samples whose values are in doubt or say nothing of place.
+    - `whole` marks those whose claim could be tested in full, and `held_back` is a `HeldBack`.
+    - `fails_plainly` and `fails_at_face_value` mark passes that the first reading, or the `FACE_VALUE`, denies.
     """
 
     found: Findings
     verdict: np.ndarray
-    firm_p_value: np.ndarray
-    doubtful: np.ndarray
-    held_back: np.ndarray
-    whole: np.ndarray
-    values: np.ndarray
-    slipped: np.ndarray
     plot_verdict: np.ndarray
-
-    @classmethod
-    def undecided(cls, values: np.ndarray, checks: int, watched: int) -> Self:
-        size = len(values)
-        return cls(
-            found=Findings.blank(size, checks, watched),
-            verdict=np.full(size, NOT_ASSESSED, np.int8),
-            firm_p_value=np.full(size, np.nan),
-            doubtful=np.zeros(size, bool),
-            held_back=np.zeros(size, bool),
-            whole=np.zeros(size, bool),
-            values=values.copy(),
-            slipped=np.zeros(values.shape, bool),
-            plot_verdict=np.full(checks, NOT_ASSESSED, np.int8),
-        )
-
-    def put(self, rows: np.ndarray, offsets: np.ndarray, columns: np.ndarray, part: "Decision") -> None:
-        """Copy in a decision on some analytes and `rows`, which rise. `offsets` says where samples' checks start."""
-        checks = np.repeat(np.isin(np.arange(len(offsets) - 1), rows), np.diff(offsets))
-        for (name, array), theirs in zip(self._arrays().items(), part._arrays().values(), strict=True):
-            if name in ("values", "slipped"):
-                put_cells(array, rows, columns, theirs)
-            else:
-                array[checks if name.startswith("plot_") else rows] = theirs
-
-    def take(self, rows: np.ndarray, checks: np.ndarray) -> Self:
-        arrays = {name: array[checks if name.startswith("plot_") else rows] for name, array in self._arrays().items()}
-        return type(self)(Findings(*(arrays.pop(field.name) for field in fields(Findings))), **arrays)
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return vars(self.found) | {name: array for name, array in vars(self).items() if name != "found"}
+    read_as: np.ndarray
+    cause: np.ndarray
+    usable: Pooled
+    firm: Pooled
+    may_accuse: np.ndarray
+    doubtful: np.ndarray
+    whole: np.ndarray
+    held_back: np.ndarray
+    fails_plainly: np.ndarray
+    fails_at_face_value: np.ndarray
 
 
-def decide(
-    panels: Panels,
-    measured: Measurements,
-    claims: Claims,
-    alpha: float,
-    *,
-    faulty: np.ndarray | None = None,
-    watched: np.ndarray | None = None,
-) -> Decision:
-    """Test samples of one genus against their claims.
+def decide(panels: Panels, measured: Measurements, claims: Claims, alpha: float) -> Decision:
+    """Test samples of one genus against their claims."""
+    tested = assess_readings(panels, measured, claims, alpha, np.zeros(len(measured), bool), None)
+    return choose(tested, np.arange(len(measured)), claims.checks.counts, alpha)
 
-    A claim is rejected when all of it could be tested, none of its cells has a p-value above `alpha`, and that still
-    holds with the doubtful values set aside. Each plot's verdict is the one that it would get as a claim of its own.
 
-    `panels` are the genus's, allowing for the samples' noise. `faulty` marks samples that have a fault: they are
-    tested, but not assessed. `watched` is prior mass over (anchor, watched region).
+def assess_readings(
+    panels: Panels, measured: Measurements, claims: Claims, alpha: float, faulty: np.ndarray, watched: np.ndarray | None
+) -> Tested:
+    """Test every reading of samples of one genus. The plain ones come first, in the samples' order.
+
+    `faulty` marks samples that have a fault. `watched` is prior mass over (anchor, watched region).
     """
-    faulty = np.zeros(len(measured), bool) if faulty is None else faulty
-    values = np.where(contradicted_limits(measured, claims, panels.model.transform), measured.limits, measured.values)
-    found = assess(panels, values, claims, alpha, watched)
-
-    as_bounds = found.p_value.copy()
-    _read_limits_as_usual(panels, measured, values, claims, alpha, found)
-
-    slipped = suspected_slips(panels, values, found, alpha)
-    in_doubt = slipped | (measured.doubtful & ~np.isnan(values))
-    has_doubt = in_doubt.any(axis=1)
-    rows = np.flatnonzero(has_doubt & ~np.isnan(found.p_value))
-    again = assess(panels, np.where(in_doubt[rows], np.nan, values[rows]), claims.take(rows), alpha, None)
-    firm_p_value = np.fmax(as_bounds, found.p_value)
-    firm_p_value[rows] = np.maximum(firm_p_value[rows], np.nan_to_num(again.p_value, nan=1))
-
-    held_back = claims.whole & ~faulty & (found.p_value <= alpha) & (firm_p_value > alpha)
-    suspect = np.repeat(faulty, np.diff(claims.check_offsets))
-    checks = checks_of(claims.check_offsets, rows)
-    suspect[checks] |= (found.plot_p_value[checks] <= alpha) & ~(again.plot_p_value <= alpha)
-    return Decision(
+    plain = plain_readings(measured, claims, panels.model.transform)
+    found = assess(panels, plain.values, measured.noise, claims, alpha, watched)
+    others = other_readings(panels, measured, plain.values, claims, found, alpha)
+    noise = measured.noise[others.sample] * (others.cause != Cause.FACE_VALUE)[:, None]
+    found = Findings.joined([found, assess(panels, others.values, noise, claims.take(others.sample), alpha, watched)])
+    readings = Readings.joined([plain, others])
+    return Tested(
+        readings=readings,
         found=found,
-        verdict=verdict(found.p_value, alpha, claims.whole, faulty | held_back),
-        firm_p_value=firm_p_value,
-        doubtful=has_doubt,
-        held_back=held_back,
-        whole=claims.whole,
-        values=values,
-        slipped=slipped,
-        plot_verdict=verdict(found.plot_p_value, alpha, claims.testable_checks(), suspect),
+        testable=claims.take(readings.sample).testable_checks(),
+        telling=panels.telling(readings.values),
+        odd=measured.odd.any(axis=1)[readings.sample],
+        faulty=(faulty | too_odd(measured.odd))[readings.sample],
     )
 
 
-def _read_limits_as_usual(
-    panels: Panels, measured: Measurements, values: np.ndarray, claims: Claims, alpha: float, found: Findings
-) -> None:
-    """Labs and the reference read "<x" as x/2, and ">x" as x. Put that reading's p-values in `found` where it is safe.
+def choose(tested: Tested, owner: np.ndarray, plots_claimed: np.ndarray, alpha: float) -> Decision:
+    """Decide samples from their readings. Each plot's verdict is the one that it would get as a claim of its own.
 
-    It is safe where it passes clearly, or is the better one. So it never rejects, and no other figure rests on it.
+    A reading's `sample` stands for a sample as one genus, and `owner` says for which. Sample i as the genus that it is
+    most like must be number i. `plots_claimed` counts each sample's plots.
     """
-    unread = (measured.censored != 0) & np.isnan(values)
-    rows = np.flatnonzero(unread.any(axis=1) & ~np.isnan(found.p_value))
-    if not len(rows):
-        return
-    usual = np.where(measured.censored[rows] < 0, measured.limits[rows] / 2, measured.limits[rows])
-    read = assess(panels, np.where(unread[rows], usual, values[rows]), claims.take(rows), alpha, None)
-    checks, clear = checks_of(claims.check_offsets, rows), max(alpha, CLEAR_PASS)
-    safe = read.p_value > np.minimum(found.p_value[rows], clear)
-    for name in ("p_value", "analytes_used", "extrapolated"):
-        getattr(found, name)[rows[safe]] = getattr(read, name)[safe]
-    safe = read.plot_p_value > np.minimum(found.plot_p_value[checks], clear)
-    found.plot_p_value[checks[safe]] = read.plot_p_value[safe]
+    readings, found, size = tested.readings, tested.found, len(plots_claimed)
+    sample, cause = owner[readings.sample], readings.cause
+    of_sample, checks = Ragged.from_pairs(sample, np.arange(len(sample)), size), Ragged.in_turn(plots_claimed[sample])
+    whole, sound = (checks.sum(~tested.testable) == 0) & (checks.counts > 0), ~tested.faulty & ~tested.odd
+    outcome = _outcomes(tested, slice(None), found.p_value, whole, alpha)
+
+    # A reading that passes speaks for the sample. Failing that, one that stands in the way of a rejection does. A fault
+    # of one genus's reading is no excuse for failing as another.
+    standing = np.where(cause < Cause.WITHOUT_DOUBTS, 4 * outcome + 2 * sound + np.nan_to_num(found.p_value), -1)
+    best = of_sample.values[of_sample.argmax(standing[of_sample.values])]
+    verdict, chosen = _verdicts(sample, outcome, sound[best]), found.take(best, checks.take(best).values)
+
+    plot, reading = Ragged.in_turn(plots_claimed).take(sample).values, checks.owners
+    plot_outcome = _outcomes(tested, reading, found.plot_p_value, tested.testable, alpha)
+    others = (standing[reading] >= 0) & (reading != best[sample[reading]])
+    np.fmax.at(chosen.plot_p_value, plot[others], found.plot_p_value[others])
+
+    # Over (sample as a genus, cause), the reading or -1.
+    by_cause = np.full((len(owner), len(Cause)), -1)
+    by_cause[readings.sample, cause] = np.arange(len(cause))
+    own, fails = (
+        by_cause[readings.sample[best]],
+        np.append(_fails(tested, slice(None), found.p_value, whole, alpha), False),
+    )
+    usable = np.where(cause[best] == Cause.LIMITS, own[:, Cause.PLAIN], best)
+    firm = np.where(own[:, Cause.WITHOUT_DOUBTS] >= 0, own[:, Cause.WITHOUT_DOUBTS], usable)
+    # A reading that can say nothing cannot be said to fail.
+    says = tested.telling & ~np.isnan(found.p_value)
+    highest = np.where(says, found.p_value, 1) * (cause != Cause.FACE_VALUE)
+    highest = np.where(np.isnan(chosen.p_value), np.nan, of_sample.reduce(np.maximum, highest[of_sample.values], 1))
+    is_held = (chosen.p_value <= alpha) & whole[best] & ~tested.faulty[best] & (verdict == NOT_ASSESSED)
+    holds = [HeldBack.NO, HeldBack.BY_ODD_VALUE, HeldBack.BY_SILENT_ANALYTES]
+    return Decision(
+        found=chosen,
+        verdict=verdict,
+        plot_verdict=_verdicts(plot, plot_outcome, np.repeat(sound[best], plots_claimed)),
+        read_as=readings.sample[best],
+        cause=cause[best],
+        usable=Pooled(readings.values[usable], found.evidence[usable], found.best_cell[usable], chosen.p_value),
+        firm=Pooled(
+            readings.values[firm], np.where(says, found.evidence, np.nan)[firm], found.best_cell[firm], highest
+        ),
+        may_accuse=~np.isnan(chosen.p_value) & whole[best] & sound[best],
+        doubtful=(firm != usable) | ~tested.telling[best],
+        whole=whole[best],
+        held_back=np.select([~is_held, tested.odd[best], ~tested.telling[best]], holds, HeldBack.BY_DOUBT),
+        fails_plainly=(verdict == NOT_REJECTED) & fails[by_cause[:size, Cause.PLAIN]],
+        fails_at_face_value=(verdict == NOT_REJECTED) & fails[own[:, Cause.FACE_VALUE]],
+    )
 
 
-def checks_of(offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The positions of some samples' checks, given where each sample's start."""
-    counts = offsets[rows + 1] - offsets[rows]
-    return np.repeat(offsets[rows], counts) + positions_within(counts)
+def _fails(tested: Tested, reading: Rows, p_value: np.ndarray, whole: np.ndarray, alpha: float) -> np.ndarray:
+    return (p_value <= alpha) & whole & tested.telling[reading]
 
 
-def best_of_genera(
-    decision: Decision, sample: np.ndarray, offsets: np.ndarray, alpha: float
-) -> tuple[Decision, np.ndarray]:
-    """A sample that declares several genera is rejected only if it fails as every one of them.
+def _outcomes(tested: Tested, reading: Rows, p_value: np.ndarray, whole: np.ndarray, alpha: float) -> np.ndarray:
+    """What each test of a `reading`, on a claim or on one plot, does for its sample."""
+    cause = tested.readings.cause[reading]
+    passes = (p_value > alpha) & ~tested.faulty[reading] & (cause < Cause.WITHOUT_DOUBTS)
+    objects = ~_fails(tested, reading, p_value, whole, alpha) & (cause != Cause.FACE_VALUE)
+    return np.select([passes, objects], [_PASSES, _HOLDS_BACK], _FAILS)
 
-    `decision` has a row for each sample and declared genus, `sample` numbers the samples, and `offsets` says where each
-    row's checks start. Returns the decision on each sample, and the row that it was taken from.
-    """
-    fails, assessed = decision.firm_p_value <= alpha, decision.verdict != NOT_ASSESSED
-    # Values that are implausible for one genus are a fault of that reading alone, and do not excuse its failing.
-    standing = np.select([decision.verdict == NOT_REJECTED, ~fails, assessed], [3, 2, 1], 0)
-    order = np.lexsort([np.nan_to_num(decision.found.p_value, nan=-1), standing, sample])
-    chosen = order[np.diff(sample[order], append=len(sample)) > 0]
-    best = decision.take(chosen, checks_of(offsets, chosen))
-    np.fmax.at(best.firm_p_value, sample, decision.firm_p_value)
-    merged = checks_of(np.append(0, np.cumsum(np.diff(offsets)[chosen])), sample)
-    np.fmax.at(best.found.plot_p_value, merged, decision.found.plot_p_value)
-    best.plot_verdict[(best.plot_verdict == REJECTED) & (best.found.plot_p_value > alpha)] = NOT_ASSESSED
-    best.plot_verdict[merged[decision.plot_verdict == NOT_REJECTED]] = NOT_REJECTED
-    return best, chosen
+
+def _verdicts(of: np.ndarray, outcome: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """Of samples or checks, from the outcomes of their readings. Only a `sound` one can be rejected."""
+    verdict = np.where(sound, REJECTED, NOT_ASSESSED).astype(np.int8)
+    verdict[of[outcome == _HOLDS_BACK]] = NOT_ASSESSED
+    verdict[of[outcome == _PASSES]] = NOT_REJECTED
+    return verdict

@@ -27,20 +27,6 @@ def test_the_likelihood_matches_scipys_multivariate_t(seed, size, samples, dof):
         np.testing.assert_allclose(found[:, cell], expected, rtol=1e-4, atol=1e-3)
 
 
-@pytest.mark.parametrize("dof", [4, 5, 14, 60, np.inf])
-@pytest.mark.parametrize("sharpness", [1, 0.55])
-@pytest.mark.parametrize("size", [1, 2, 9])
-def test_the_shortcuts_on_costs_agree_with_plain_logarithms(dof, sharpness, size):
-    scatter, surface, columns, values = problem(size, size, 30)
-    likelihood = Likelihood(scatter, dof, columns, sharpness)
-    logs = Field(Likelihood(scatter, dof, columns), surface)(values).astype(float) * likelihood.sharpness
-    costs = Field(likelihood, surface).costs(values)
-    by_sample, by_cell = np.median(logs, axis=1), np.linspace(-1, 1, len(surface))
-    assert (likelihood.exceeds(costs, by_sample, by_cell) == (logs > by_sample[:, None] + by_cell)).all()
-    expected = np.exp(logs - logs.max(axis=1, keepdims=True))
-    np.testing.assert_allclose(likelihood.relative(costs, costs.min(axis=1)), expected, rtol=2e-3, atol=1e-12)
-
-
 @given(st.integers(0, 999), st.integers(2, 12), st.sampled_from([2, 9, 130]), st.sampled_from([4, 60, np.inf]))
 def test_blanks_are_integrated_out_as_scipy_does_on_the_other_analytes(seed, size, samples, dof):
     scatter, surface, columns, values = problem(seed, size, samples)
@@ -57,10 +43,11 @@ def test_blanks_are_integrated_out_as_scipy_does_on_the_other_analytes(seed, siz
         assert found[row, cell] == pytest.approx(expected * likelihood.sharpness, rel=1e-4, abs=2e-3)
 
 
-@given(st.integers(0, 999), st.integers(1, 12), st.sampled_from([4, 60, np.inf]), st.sampled_from([1, 0.7]))
-def test_one_samples_map_is_the_same_on_a_surface_laid_out_by_zone(seed, size, dof, sharpness):
-    scatter, surface, columns, (values,) = problem(seed, size, 1)
-    values[1:][np.random.default_rng(seed).random(len(columns) - 1) < 0.2] = np.nan
-    likelihood = Likelihood(scatter, dof, columns, sharpness)
-    expected = likelihood.paired(values, surface)
-    np.testing.assert_allclose(likelihood.at_every_cell(values, surface), expected, rtol=1e-4, atol=2e-3)
+@given(st.integers(0, 999), st.integers(2, 12), st.sampled_from([4, 60, np.inf]))
+def test_a_values_surprise_is_what_the_density_gains_without_it(seed, size, dof):
+    scatter, surface, columns, values = problem(seed, size, 12)
+    values[:, 2:][np.random.default_rng(seed).random(values[:, 2:].shape) < 0.2] = np.nan
+    plain, sharpened = (Likelihood(scatter, dof, columns, sharpness) for sharpness in (1, 0.7))
+    without = plain.paired(np.where(np.arange(len(columns)) == 0, np.nan, values), surface)
+    found = sharpened.surprises(values, surface)[:, 0]
+    np.testing.assert_allclose(found, without - plain.paired(values, surface), rtol=2e-3, atol=5e-3)

@@ -6,13 +6,14 @@ from tests.fixtures.study import KEPT
 from timbercube.atlas import Atlas
 from timbercube.cube.ragged import Ragged
 from timbercube.cube.sphere import to_xyz
+from timbercube.inference.origin.constants import WIDTH_LEVEL
 from timbercube.inference.origin.fit.independence import independent_samples
 from timbercube.inference.origin.fit.likelihood import Field
 from timbercube.inference.origin.shipments.joint_fit import Densities, as_claimed, best_mixture, in_one_place
-from timbercube.inference.origin.shipments.suppliers import mean_surprise_tail, shared_stands, supplier_p_values
-from timbercube.inference.origin.testing.claimed_cells import ClaimedCells
+from timbercube.inference.origin.shipments.suppliers import shared_stands, supplier_p_values
+from timbercube.inference.origin.testing.claims import Claims
 from timbercube.inference.origin.testing.simes import simes
-from timbercube.inference.origin.testing.width import LEVEL, false_alarms_kept
+from timbercube.inference.origin.testing.width import false_alarms_kept
 
 LATVIA = 25.1, 57.1
 
@@ -28,7 +29,7 @@ def panel(birch):
 
 
 def in_turn(*counts):
-    return Ragged.from_counts(np.array(counts), np.arange(sum(counts)))
+    return Ragged.in_turn(np.array(counts))
 
 
 def test_simes_matches_its_definition():
@@ -47,17 +48,20 @@ def test_the_best_mixture_matches_an_optimiser():
 
 
 def test_one_sample_has_the_single_tests_baseline(study, birch, panel):
-    values = panel.modelled(study.trees(*LATVIA, count=6)[birch.analytes].to_numpy())
-    found = in_one_place(
-        Densities.of(panel.evidence, values), in_turn(*[1] * 6), np.ones(6), birch.model.anchors.weight
-    )
-    np.testing.assert_allclose(found, panel.evidence.baseline(values).level, atol=1e-3)
+    values = study.trees(*LATVIA, count=6)[birch.analytes].to_numpy()
+    found = in_one_place(Densities.of(birch.panels, values, 0 * values), in_turn(*[1] * 6), np.ones(6))
+    np.testing.assert_allclose(found, panel.evidence.baseline(panel.modelled(values)).level, atol=1e-3)
 
 
 def test_narrowing_a_wide_claim_keeps_its_best_cell_and_nearly_its_best_mixture(study, birch, panel):
     cells = birch.cells(np.flatnonzero(birch.prior)[::5])
-    densities = Densities.of(panel.evidence, panel.modelled(study.trees(*LATVIA, count=20)[birch.analytes].to_numpy()))
-    found = as_claimed(densities, in_turn(5, 5, 5, 5), ClaimedCells(np.zeros(20, int), in_turn(len(cells.id)), cells))
+    values = study.trees(*LATVIA, count=20)[birch.analytes].to_numpy()
+    densities = Densities.of(birch.panels, values, 0 * values)
+    found = as_claimed(
+        densities,
+        in_turn(5, 5, 5, 5),
+        Claims(np.zeros(20, int), in_turn(1), in_turn(len(cells.id)), np.ones(1, bool), cells),
+    )
     every = densities.at(np.arange(20), cells.surface).reshape(4, 5, -1)
     assert (found >= every.mean(axis=1).max(axis=1) - 1e-3).all()
     np.testing.assert_allclose(found, best_mixture(every) / 5, atol=0.15)
@@ -77,17 +81,11 @@ def test_a_claim_keeps_the_false_alarms_that_honest_trees_at_its_worst_cell_real
     cells = birch.cells(birch.cube.grid.cell_at(lon, lat))
     values = panel.modelled(study.trees(np.repeat(lon, 2000), np.repeat(lat, 2000))[birch.analytes].to_numpy())
     evidence = Field(panel.likelihood, cells.surface)(values) - panel.evidence.baseline(values).level[:, None]
-    fails = (evidence <= panel.thresholds(LEVEL, cells.distance_km)).reshape(4, 2000, 4)
+    fails = (evidence <= panel.thresholds(WIDTH_LEVEL, cells.position)).reshape(4, 2000, 4)
     kept = max(fails[cell].all(axis=1).sum() / fails[cell, :, cell].sum() for cell in range(4))
     one_cell, four_cells = false_alarms_kept(panel, Ragged.from_counts(np.array([1, 4]), np.r_[0, :4]), cells)
     assert kept - 0.05 < four_cells < min(kept + 0.2, one_cell)
     assert one_cell == 1
-
-
-def test_the_tail_of_the_mean_surprise_is_a_gammas():
-    surprise, independent = np.meshgrid([0.2, 1, 2, 4], [1, 1.4, 2, 2.7, 4, 9.5])
-    expected = special.gammaincc(independent, independent * surprise).ravel()
-    np.testing.assert_allclose(mean_surprise_tail(surprise.ravel(), independent.ravel()), expected, rtol=0.04)
 
 
 @pytest.mark.parametrize(("shipments", "shared"), [(3, 0.3), (200, 0.25), (200, 0.6)])
@@ -95,8 +93,8 @@ def test_a_single_stand_is_flagged_at_most_alpha_of_the_time_however_much_it_shi
     rng, stands = np.random.default_rng(0), 2000
     errors = shared**0.5 * rng.normal(size=(stands, 1)) + (1 - shared) ** 0.5 * rng.normal(size=(stands, shipments))
     p_value = special.ndtr(errors)
-    alone = simes(in_turn(*[shipments] * stands), p_value.ravel())
-    found = supplier_p_values(np.full(stands, shipments), -np.log(p_value).mean(axis=1), alone, np.full(stands, shared))
+    listed = in_turn(*[shipments] * stands)
+    found = supplier_p_values(listed, p_value.ravel(), -np.log(p_value.ravel()), np.full(stands, shared))
     assert 0.01 < (found <= 0.05).mean() <= 0.05
 
 

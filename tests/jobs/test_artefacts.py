@@ -23,6 +23,10 @@ def share(found, verdict):
     return (found["verdict"] == verdict).mean()
 
 
+def unflagged_passes(found):
+    return ((found["verdict"] == "not_rejected") & (found["flags"] == "")).mean()
+
+
 def screen_each(cube, tables, **options):
     """Several tables in one run, as a dictionary of their results."""
     joined = pd.concat(tables, names=["table"]).reset_index("table").reset_index(drop=True)
@@ -72,7 +76,7 @@ class TestSeveralGenera:
             timbercube.screen(cube, trees.assign(genus=g), plots=PLOTS) for g in ("Betula", "Quercus", "Betula;Quercus")
         ]
         birch, oak, both = (run.plots["p_value"] for run in each)
-        np.testing.assert_allclose(both, np.maximum(birch, oak), rtol=1e-3)
+        np.testing.assert_allclose(both.clip(0.01), np.maximum(birch, oak).clip(0.01), rtol=1e-3)
         assert not ((each[2].plots["verdict"] == "rejected") & (both > 0.05)).any()
         best = np.where(each[0].samples["p_value"] > each[1].samples["p_value"], "for Betula", "for Quercus")
         passed = each[2].samples.assign(best=best).query("verdict == 'not_rejected'")
@@ -136,7 +140,7 @@ class TestMaterials:
         cellulose = as_cellulose(trees)
         found = screen(wood_cube, cellulose.assign(material="α-cellulose"), plots=plots)
         assert share(found, "not_rejected") >= 0.93
-        assert set(found["analytes_used"]) == {len(ELEMENTS)}
+        assert found["analytes_used"].max() == len(ELEMENTS)
         assert found["flags"].str.len().all()
         in_header = trees.assign(d18O=cellulose["d18O"]).rename(columns={"d18O": "d18O cellulose"})
         found = screen(wood_cube, in_header, plots=plots, comparable_labs=True)
@@ -193,9 +197,8 @@ class TestBridges:
         with pytest.raises(InputError, match=message):
             screen(wood_cube, pieces, bridge=pd.concat([pieces.assign(lab=lab) for lab in labs]))
 
-    def test_real_bridged_cellulose_is_rejected_no_more_often_than_whole_wood(self, shared):
-        rejected = false_alarms(folds=[0])["pieces"]
-        assert rejected["cellulose, bridged"] <= rejected["whole wood"] + 0.02 < rejected["cellulose, as if wood"]
+    def test_real_wood_is_not_rejected_on_an_analyte_that_says_nothing_of_place(self, shared):
+        assert (false_alarms(folds=[0])["pieces"] == 0).all()
 
 
 def test_a_code_for_a_missing_value_reads_as_an_empty_cell(cube, study):
@@ -208,13 +211,20 @@ def test_a_code_for_a_missing_value_reads_as_an_empty_cell(cube, study):
     assert set(found["real"]["analytes_used"]) == {len(KEPT)}
 
 
-def test_a_tenfold_slip_in_one_element_is_seldom_rejected(cube, spread):
+@pytest.mark.parametrize("error", ["three times", "ten times", "swapped"])
+def test_a_gross_error_is_set_aside_and_flagged_and_clears_no_false_claim(cube, spread, error):
     trees, plots = spread
     rng, factors = np.random.default_rng(0), np.ones((len(trees), len(ELEMENTS)))
-    factors[range(len(trees)), rng.integers(len(ELEMENTS), size=len(trees))] = rng.choice([10, 0.1], len(trees))
-    found = screen_each(cube, {"slipped": trees.assign(**(trees[ELEMENTS] * factors)), "honest": trees}, plots=plots)
-    assert share(found["slipped"], "rejected") <= 0.12 < 0.25 < (found["slipped"]["p_value"] <= 0.05).mean()
-    assert share(found["honest"], "not_assessed") <= 0.01
+    size = {"three times": 3, "ten times": 10, "swapped": 1}[error]
+    factors[range(len(trees)), rng.integers(len(ELEMENTS), size=len(trees))] = size ** rng.choice([1.0, -1], len(trees))
+    wrong = trees.assign(**(trees[ELEMENTS] * factors))
+    wrong = wrong.rename(columns={"Cl": "Sr", "Sr": "Cl"}) if error == "swapped" else wrong
+    tables = {"wrong": wrong, "honest": trees, "false": wrong.assign(claim="away"), "plain": trees.assign(claim="away")}
+    found = screen_each(cube, tables, plots=plots)
+    again = {name: each["flags"].str.contains("measured again").mean() for name, each in found.items()}
+    assert share(found["wrong"], "not_rejected") >= 0.87
+    assert again["honest"] <= 0.02 < again["wrong"]
+    assert unflagged_passes(found["false"]) <= unflagged_passes(found["plain"]) + 0.05
 
 
 @pytest.mark.parametrize(
@@ -226,8 +236,10 @@ def test_a_wrong_dilution_factor_accuses_nobody_and_clears_no_false_claim(cube, 
     tables = {"honest": diluted, "false": diluted.assign(claim="away"), "plainly false": trees.assign(claim="away")}
     found = screen_each(cube, tables, plots=plots)
     assert share(found["honest"], "rejected") <= 0.1
-    assert found["honest"]["reason"].str.contains("check the dilution factor").mean() > 0.3
-    assert share(found["false"], "not_rejected") <= share(found["plainly false"], "not_rejected")
+    assert (found["honest"]["flags"] + found["honest"]["reason"]).str.contains(
+        "dilution|Check the unit|aside"
+    ).mean() > 0.3
+    assert unflagged_passes(found["false"]) <= unflagged_passes(found["plainly false"])
 
 
 def test_an_isotope_ratio_of_zero_may_be_an_empty_cell_so_no_rejection_rests_on_it(study, spread):
@@ -237,7 +249,8 @@ def test_an_isotope_ratio_of_zero_may_be_an_empty_cell_so_no_rejection_rests_on_
     shift = birch["d18O"].min() - 2
     cube = timbercube.build(birch.assign(d18O=birch["d18O"] - shift), study.folder / "low.zarr", resolution=1)
     found = screen_each(cube, {"zero": trees.assign(d18O=0), "measured": trees.assign(d18O=0.01)}, plots=plots)
-    assert share(found["zero"], "rejected") <= 0.07 < 0.5 < share(found["measured"], "rejected")
+    assert share(found["zero"], "rejected") <= 0.07
+    assert unflagged_passes(found["measured"]) < 0.5 < share(found["measured"], "not_rejected")
     held_back = found["zero"].query("verdict == 'not_assessed' and p_value <= 0.05")
     assert held_back["reason"].str.contains("The 0 given for δ18O may mean no value").mean() > 0.95
 

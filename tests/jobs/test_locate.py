@@ -34,7 +34,8 @@ def test_a_true_plot_passes_exactly_when_its_place_is_in_the_region(located, cub
     assert (inside == (screened["verdict"] == "not_rejected")).all()
     assert 0.91 < inside.mean() < 0.99
     np.testing.assert_allclose(regions.to_crs(6933).area.fillna(0) / 1e6, run.locations["region_km2"], rtol=0.01)
-    np.testing.assert_allclose(screened["off_map"], run.locations["off_map"], atol=2e-4)
+    as_given = ~screened["reason"].str.contains("set aside|times too")
+    np.testing.assert_allclose(screened["off_map"][as_given], run.locations["off_map"][as_given], atol=2e-4)
     mapped_km2 = cube.summary.loc["Betula", "mapped_km2"]
     np.testing.assert_allclose(1 - screened["ruled_out"], run.locations["region_km2"] / mapped_km2, atol=0.03)
 

@@ -21,7 +21,8 @@ def test_a_shipment_is_never_better_than_its_best_sample_and_suppliers_add_up(sc
     assert (queue["p_value"] <= best).all()
     np.testing.assert_allclose(queue["p_value"][lone], best[lone])
     np.testing.assert_allclose(queue["q_value"], stats.false_discovery_control(queue["p_value"]))
-    assert (queue["worst_sample"] == screened.samples["sample_id"][by_shipment.idxmin()[queue.index]].to_numpy()).all()
+    worst = screened.samples.set_index("sample_id")["p_value"][queue["worst_sample"]]
+    assert worst.tolist() == by_shipment.min()[queue.index].tolist()
     assert (queue.query("verdict == 'rejected'")["action"] == "inspect").all()
     counted = (queue["verdict"] == "rejected").groupby(queue["supplier"]).sum()
     assert screened.suppliers.set_index("supplier")["rejected"].to_dict() == counted.to_dict()

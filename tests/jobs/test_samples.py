@@ -16,21 +16,25 @@ def screen(cube, samples, **options):
     return timbercube.screen(cube, samples, plots=PLOTS, **options).samples
 
 
-@pytest.mark.parametrize(("analytes", "factor"), [(["Sr"], 1000), (["Pb"], 0.001), (["d2H"], -1), (ELEMENTS, 1e-4)])
-def test_a_slipped_value_is_named_and_the_rest_is_still_tested(cube, study, analytes, factor):
+@pytest.mark.parametrize(("analyte", "factor"), [("Sr", 1000), ("Pb", 0.001), ("d2H", -1)])
+def test_one_implausible_value_is_flagged_and_neither_stops_a_pass_nor_accuses(cube, study, analyte, factor):
     samples = study.trees(*HOME, count=40, claim=["home", "away"] * 20)
-    samples[analytes] *= factor
-    found = screen(cube, samples)
+    run = timbercube.screen(cube, samples.assign(**{analyte: samples[analyte] * factor}), plots=PLOTS)
+    passed, failed = (run.samples.query(f"p_value {side} 0.05") for side in (">", "<="))
+    named = f"{analyte.replace('d2H', 'δ2H')} is .* reference runs from"
+    assert (set(passed["verdict"]), set(failed["verdict"])) == ({"not_rejected"}, {"not_assessed"})
+    assert passed["flags"].str.contains(f"{named}.* measured again").all()
+    assert failed["reason"].str.contains(named).all()
+    assert (passed["claim"] == "home").sum() >= 18 <= (failed["claim"] == "away").sum()
+    assert run.shipments["action"].str.endswith("request a corrected file").all()
+
+
+def test_a_sheet_in_other_units_is_not_assessed_and_the_rest_is_still_tested(cube, study):
+    samples = study.trees(*HOME, count=40, claim=["home", "away"] * 20)
+    found = screen(cube, samples.assign(**(samples[ELEMENTS] * 1e-4)))
     assert (found["verdict"] == "not_assessed").all()
-    assert found["reason"].str.contains(f"{analytes[0].replace('d2H', 'δ2H')} is .* reference runs from").all()
+    assert found["reason"].str.contains("Cl is .* reference runs from").all()
     assert found["p_value"][1::2].median() < 0.02 < found["p_value"][::2].median()
-
-
-def test_a_rejection_that_rests_on_one_misplaced_decimal_point_is_not_assessed(cube, study):
-    honest = study.trees(*HOME, count=200, claim="home")
-    found = screen(cube, honest.assign(Pb=honest["Pb"] * 100))
-    assert (found["verdict"] == "rejected").mean() < 0.15
-    assert found["reason"].str.contains("many times off").any()
 
 
 def test_wood_that_is_merely_from_far_away_is_rejected(cube, study):

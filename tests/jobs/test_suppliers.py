@@ -39,7 +39,7 @@ def months(study, cube, tmp_path_factory):
 
 def test_a_small_repeated_liar_leads_a_large_honest_supplier_with_more_rejections(months):
     liar, large = months[1].loc["LIAR"], months[1].loc["Large"]
-    assert liar["q_value"] < 0.05 < large["p_value"]
+    assert liar["p_value"] < 0.05 < large["p_value"]
     assert liar[["shipments", "earlier_shipments", "tested_shipments"]].tolist() == [4, 4, 8]
     assert liar["rejected"] + liar["earlier_rejected"] < large["rejected"] + large["earlier_rejected"]
     assert (liar["reason"][:32], large["reason"]) == ("Its 8 tested shipments fit worse", "")
@@ -85,9 +85,9 @@ def test_a_habitual_liar_with_many_stands_leads_and_one_freak_sample_accuses_no_
     trader = study.trees(lon[:30], lat[:30], supplier="Trader", claim=[f"P{n}" for n in claims])
     freak = pd.concat([shipped(study, "Freak", POLAND, 59, 1), shipped(study, "Freak", RUSSIA, 1, 2)])
     run = timbercube.screen(cube, pd.concat([trader, freak]), plots=plots)
-    assert run.samples["p_value"].iloc[-1] < 1e-4
+    assert run.samples["extrapolated"].iloc[-1]
     assert run.suppliers["supplier"].tolist() == ["Trader", "Freak"]
-    assert run.suppliers["q_value"][0] < 0.05 < run.suppliers["p_value"][1]
+    assert run.suppliers["p_value"][0] < 0.05 < run.suppliers["p_value"][1]
 
 
 def test_a_run_of_format_1_serves_as_history(tmp_path):

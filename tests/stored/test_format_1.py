@@ -17,13 +17,15 @@ def stored(tmp_path_factory):
     return folder
 
 
-def test_the_stored_cube_gives_the_p_values_that_it_gave(stored):
+def test_the_stored_cube_gives_the_evidence_and_verdicts_that_it_gave(stored):
     cube = timbercube.Cube(stored / "cube.zarr")
     assert cube.verify() > 0
     assert (cube.title, cube.issued) == ("Betula reference", "")
     assert cube.dataset["mean"].dims == ("genus", "analyte", "y", "x")
     again = timbercube.screen(cube, stored / "samples.csv").samples
-    np.testing.assert_allclose(again["p_value"], pd.read_csv(stored / "screened/samples.csv")["p_value"], rtol=1e-3)
+    before = pd.read_csv(stored / "screened/samples.csv")
+    np.testing.assert_allclose(again["evidence"], before["evidence"], rtol=0.05, atol=0.05)
+    assert again["verdict"].tolist() == before["verdict"].tolist()
 
 
 @pytest.mark.parametrize(

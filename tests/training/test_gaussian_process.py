@@ -5,7 +5,8 @@ import torch
 from scipy import stats
 
 from benchmarks.baselines import adam_fit
-from timbercube.inference.origin.fit.model import Ranking
+from timbercube.inference.origin.fit.model import BY_SLAB
+from timbercube.inference.origin.fit.positions import BETWEEN, NEAR, OUTSIDE, Outline, ranked_among
 from timbercube.training.origin import kernels
 from timbercube.training.origin.folds import calibration_folds, find_sites
 from timbercube.training.origin.gaussian_process import Processes
@@ -122,7 +123,8 @@ def test_no_fold_splits_a_site_and_trees_at_one_point_are_one_site():
     site = find_sites(xyz, names)
     assert len(set(site)) == 60
     folds = calibration_folds(xyz, site)
-    assert (sum(held for held, _ in folds) == 2).all()
+    assert (sum(held for held, kind in folds if kind != BY_SLAB) == 2).all()
+    assert [held.sum() for held, kind in folds if kind == BY_SLAB] == [36] * 4
     assert not any(set(site[held]) & set(site[~held]) for held, _ in folds)
 
 
@@ -145,8 +147,16 @@ def test_many_rows_at_few_sites_do_not_make_the_map_certain_of_a_sites_own_quirk
     assert (isoscape.surface(places).sd * isoscape.transform.scale).min() > 0.75
 
 
-def test_ranks_are_among_samples_within_reach_unless_those_are_too_few():
-    ranking, site = Ranking(np.array(300.0), np.array(2.5)), np.repeat(np.arange(30), 8)
-    assert set(site[ranking.counted(20.0 * site, site)]) == set(range(16))
-    assert set(site[ranking.counted(100.0 * site, site)]) == set(range(10))
-    assert ranking.counted(100.0 * np.arange(40), np.arange(40)).all()
+def test_ground_is_near_a_sample_between_samples_or_outside_them_all():
+    outline = Outline.around(Places.at(np.array([20.0, 30, 20, 30]), np.array([50.0, 50, 60, 60]), 1).xyz, 50)
+    ground = Places.at(np.array([19.8, 25, 17]), np.array([49.9, 55, 55]), 1).xyz
+    assert outline.position(ground, np.array([18, 640, 590])).tolist() == [NEAR, BETWEEN, OUTSIDE]
+
+
+def test_ranks_are_among_samples_in_the_same_position_and_within_reach_unless_those_are_too_few():
+    site = np.repeat(np.arange(120), 8)
+    position = np.where(site < 50, NEAR, BETWEEN)
+    assert set(site[ranked_among(NEAR, position, 3.0 * site, site, 300)]) == set(range(50))
+    assert set(site[ranked_among(BETWEEN, position, 3.0 * site, site, 300)]) == set(range(50, 101))
+    assert set(site[ranked_among(OUTSIDE, position, 3.0 * site, site, 300)]) == set(range(50, 90))
+    assert set(site[ranked_among(NEAR, position, 100.0 * site, site, 300)]) == set(range(10))

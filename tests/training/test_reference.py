@@ -16,7 +16,9 @@ KEPT = ["d2H", "d18O", "Ca", "Sr"]
 
 @pytest.fixture(scope="module")
 def birch(study):
-    return study.reference.query("genus == 'Betula'")[["sample_id", "genus", "lon", "lat", "site", "country", *KEPT]]
+    """In the order in which they are fitted."""
+    trees = study.reference.query("genus == 'Betula'").sort_values(["lon", "lat"], ignore_index=True)
+    return trees[["sample_id", "genus", "lon", "lat", "site", "country", *KEPT]]
 
 
 def split(table, **options):
@@ -42,7 +44,7 @@ def test_a_code_for_a_missing_value_reads_as_an_empty_cell(birch, analyte, code)
     np.testing.assert_array_equal(coded.samples.values, empty.samples.values)
     assert np.isnan(coded.samples.values).sum() == rows.sum()
     assert not coded.plausible[0, KEPT.index(analyte)] <= code <= coded.plausible[1, KEPT.index(analyte)]
-    assert "(SIM-R001) and 82 more rows" in notes
+    assert f"({birch.sample_id[0]}) and 82 more rows" in notes
     assert str(code) in notes
 
 
@@ -141,7 +143,7 @@ def test_false_alarms_are_judged_on_one_repeat_where_repeats_differ_much(birch):
     noise = np.random.default_rng(0).standard_normal(len(birch))
     genus, _ = split(pd.concat([birch.assign(d18O=birch.d18O + sign * noise, replicate=sign) for sign in (1, -1)]))
     np.testing.assert_allclose(genus.samples.values[:, 1], birch.d18O)
-    np.testing.assert_allclose(genus.as_tested[:, 1], birch.d18O + noise)
+    np.testing.assert_allclose(genus.as_tested[:, 1], birch.d18O - noise)
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

@@ -14,7 +14,7 @@ from timbercube.cube.grid import Bounds
 from timbercube.cube.sphere import to_xyz
 from timbercube.errors import InputError
 from timbercube.execution.workers import progress
-from timbercube.inference.origin.fit.calibration import MIN_SITES
+from timbercube.inference.origin.constants import MIN_SITES
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots

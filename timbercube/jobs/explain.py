@@ -171,7 +171,7 @@ def _attributions(genus: GenusMap, measured: Measurements) -> Iterator[tuple[int
 
 def _exact_panels(genus: GenusMap, measured: Measurements) -> Iterator[tuple[Panel, np.ndarray]]:
     """SHAP hides a panel's analytes in turn, so each sample needs a panel of just those that it has."""
-    for panels, alike in measured.by_noise(genus.panels):
+    for panels, alike in genus.panels.by_noise(measured.noise):
         for members in (alike[each] for each in groups(np.isnan(measured.values[alike]))):
             if panel := panels.exact(~np.isnan(measured.values[members[0]])):
                 yield panel, members

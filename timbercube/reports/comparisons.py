@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from timbercube.inference.origin.testing.verdicts import REGION_COVER
+from timbercube.inference.origin.constants import REGION_COVER
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.reports import reasons
 from timbercube.reports.phrases import either, named, percentage, phrase, rounded

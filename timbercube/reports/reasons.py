@@ -6,11 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from timbercube.cube.transform import Transform
+from timbercube.inference.origin.constants import PROBABLY
+from timbercube.inference.origin.decision import Decision, HeldBack
+from timbercube.inference.origin.lab_values.readings import Cause
 from timbercube.inputs.analytes import label
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.reports.phrases import either, filled, listed, named, percentage, phrase, position, rounded, text
 
-OFF_MAP_DOMINATES = 0.5
+OFF_MAP_DOMINATES = PROBABLY
 # An analyte is named as disagreeing from this many standard deviations.
 DISAGREES = 2
 MOST_NAMED = 3
@@ -19,6 +22,8 @@ FITS = "It fits the claim."
 ON_BARE_GROUND = "The claim's best-fitting ground is at sea or outside the genus range, and was tested all the same."
 SAVED_BY_A_REGION = "It fits none of its plots, only a country or region that is claimed too. Ask for the plots there."
 FAILS_WITHOUT_DOUBTS = "Some of its values are in doubt, but it fails without them too."
+SAYS_NOTHING = "None of its analytes varies with place in the reference, so it cannot be rejected. Measure others."
+ONLY_WITH_UNCERTAINTY = "It passes only because of its stated uncertainty. Have it measured more precisely."
 THINNED = "Analytes that it has were left out, so the test is weaker than usual."
 
 
@@ -28,6 +33,12 @@ def given(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     return rows, text(column.take(rows))
 
 
+def marked_names(analytes: Sequence[str], marked: np.ndarray) -> tuple[np.ndarray, pa.Array]:
+    """The rows of `marked`, which is over (row, analyte), that have any mark, and their analytes as "Ni, Cu and Pb"."""
+    rows = np.flatnonzero(marked.any(axis=1))
+    return rows, listed(list(map(label, analytes)), marked[rows])
+
+
 def digits(transform: Transform) -> np.ndarray:
     """The significant digits that show each analyte's variation: five for a ratio such as 87Sr/86Sr."""
     needed = np.ceil(np.log10(np.abs(transform.centre) / transform.scale + 1)) + 1
@@ -35,8 +46,10 @@ def digits(transform: Transform) -> np.ndarray:
 
 
 def placed_faults(rows: pa.Table) -> pa.Array:
-    """Each row's fault with its file and row number."""
-    faulty, faults = given(rows["fault"])
+    """Each row's faults and odd values, with its file and row number."""
+    both = Remarks()
+    both.add(*given(rows["odd_value"]))
+    faulty, faults = given(both.after(rows["fault"]))
     number, remarks = rows["row"].take(faulty).to_numpy(), Remarks()
     place = either(number > 0, phrase(rows["file"].take(faulty), " row ", number, ": "))
     remarks.add(faulty, phrase(place, faults))
@@ -72,35 +85,52 @@ def of_no_basis(remarks: Remarks, silent: np.ndarray) -> None:
     )
 
 
-def of_drift(remarks: Remarks, analytes: Sequence[str], drifted: np.ndarray) -> None:
-    """`drifted` is over (sample, analyte)."""
-    rows = np.flatnonzero(drifted.any(axis=1))
-    names = listed(list(map(label, analytes)), drifted[rows])
+def held_back(
+    analytes: Sequence[str], rows: pa.Table, decision: Decision, drifting: np.ndarray, zeros: np.ndarray
+) -> tuple[Remarks, Remarks]:
+    """Why samples that do not fit are not rejected: what the lab must correct, and the other causes.
+
+    `drifting` and `zeros` mark, over (sample, analyte), the values that are in doubt for those reasons.
+    """
+    faults, others, doubted = Remarks(), Remarks(), np.flatnonzero(decision.held_back == HeldBack.BY_DOUBT)
+    some, names = marked_names(analytes, drifting[doubted])
     rule = ", and the disagreement rests on that. Have the lab check its calibration."
-    remarks.add(rows, phrase("Most suppliers' samples sit off their claims on ", names, rule))
+    faults.add(doubted[some], phrase("Most suppliers' samples sit off their claims on ", names, rule))
+    said = doubted[some]
+    some, names = marked_names(analytes, zeros[doubted])
+    faults.add(doubted[some], phrase("The 0 given for ", names, " may mean no value. If so, leave the cell empty."))
+    own, doubts = given(rows["doubt"].take(doubted))
+    others.add(doubted[own], doubts)
+    rest = np.setdiff1d(doubted, np.concatenate([said, doubted[some], doubted[own]]))
+    others.add(rest, "It cannot be said to fail as every declared genus, or without the values that are in doubt.")
+    others.add(np.flatnonzero(decision.held_back == HeldBack.BY_SILENT_ANALYTES), SAYS_NOTHING)
+    return faults, others
 
 
-def of_zeros(remarks: Remarks, analytes: Sequence[str], is_zero: np.ndarray) -> None:
-    """`is_zero` is over (sample, analyte)."""
-    rows = np.flatnonzero(is_zero.any(axis=1))
-    names = listed(list(map(label, analytes)), is_zero[rows])
-    remarks.add(rows, phrase("The 0 given for ", names, " may mean no value. If so, leave the cell empty."))
+def gross_errors(analytes: Sequence[str], decision: Decision, given_values: np.ndarray) -> pa.Array:
+    """For each sample, the error that its chosen reading assumes. `given_values` are those before that reading."""
+    remarks, rows = Remarks(), np.flatnonzero(decision.cause == Cause.GROSS_ERROR)
+    row, column = np.nonzero(np.isnan(decision.usable.values[rows]) & ~np.isnan(given_values[rows]))
+    value = named(list(map(label, analytes)), column), " is ", rounded(given_values[rows[row], column], 6)
+    remarks.add(rows[row], phrase(*value, ", far from what its other analytes suggest, so it is set aside."))
+    rows = np.flatnonzero(decision.cause == Cause.DILUTION)
+    given_values, undone = given_values[rows], decision.usable.values[rows]
+    differs = np.abs(given_values - undone) > 0
+    first = np.arange(len(rows)), differs.argmax(axis=1)
+    factor, names = given_values[first] / undone[first], listed(list(map(label, analytes)), differs)
+    size = rounded(np.maximum(factor, 1 / factor), 2), " times too ", either(factor > 1, "high", "low")
+    remarks.add(rows, phrase(names, " all seem about ", *size, ", so they are tested without that factor."))
+    return remarks.column(len(decision.cause))
 
 
-def of_slips(remarks: Remarks, analytes: Sequence[str], slipped: np.ndarray, values: np.ndarray) -> None:
-    """`slipped` and `values` are over (sample, analyte)."""
-    several = slipped.sum(axis=1) > 1
-    rows, columns = np.nonzero(slipped & ~several[:, None])
-    rule = (
-        ", many times off what its other analytes suggest, and the disagreement rests on that. "
-        "Check the unit and the decimal point."
-    )
-    remarks.add(rows, phrase(named(analytes, columns), " is ", rounded(values[rows, columns], 6), rule))
-    rule = (
-        " all seem off by one factor, and the disagreement rests on that. "
-        "Have the lab check the dilution factor, the sample mass and the unit."
-    )
-    remarks.add(np.flatnonzero(several), phrase(listed(list(map(label, analytes)), slipped[several]), rule))
+def measure_again(errors: pa.Array, diluted: np.ndarray) -> pa.Array:
+    """The flag of samples that pass only with these errors assumed."""
+    check = "Have the lab check the dilution factor, the sample mass and the unit."
+    return phrase(errors, " It passes only so. ", either(diluted, check, "Have the value measured again."))
+
+
+def passes_without(odd_values: pa.Array) -> pa.Array:
+    return phrase(odd_values, " It passes on its other analytes. Have the value measured again.")
 
 
 def disagreements(

@@ -6,6 +6,7 @@ import pyarrow as pa
 from timbercube.reports.phrases import Part, either, percentage, phrase
 
 CONFIRM_THE_LAB = "Confirm with the lab who measured the samples, and how."
+WATCHED_IN_DOUBT = "A watched origin cannot be ruled out until its doubtful values are settled."
 REST_OF_THE_MAP = "the rest of the map"
 
 
@@ -14,8 +15,8 @@ def rejected_together(samples: np.ndarray) -> pa.Array:
 
 
 def doubted_together(samples: np.ndarray) -> pa.Array:
-    because = "but that rests on values in doubt, or on a claim that could not be tested in full."
-    return phrase("Together its ", samples, " samples do not fit what could be tested, ", because)
+    cause = "Some of its values are in doubt, or a claim could not be tested in full. Only with those do its "
+    return phrase(cause, samples, " samples fail together.")
 
 
 def failed_by_chance(rejected: np.ndarray, samples: np.ndarray) -> pa.Array:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.cube.ragged import Ragged
-from timbercube.inference.origin.shipments.suppliers import LEAST_P_VALUE
+from timbercube.inference.origin.constants import LEAST_P_VALUE
 from timbercube.names import name_keys
 from timbercube.reports.phrases import TEXT, codes, filled, phrase, text
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from timbercube.inference.origin.testing.verdicts import REGION_COVER
+from timbercube.inference.origin.constants import REGION_COVER
 from timbercube.reports.phrases import TEXT, phrase
 from timbercube.runs import sql
 from timbercube.runs.parts import ROW_NUMBERS

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from timbercube.atlas import Atlas, GenusMap
 from timbercube.cube.ragged import Ragged, groups
-from timbercube.inference.origin.fit.information import says_something
-from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.fit.measurements import Measurements, take_cells
 from timbercube.inference.origin.fit.panel import Panel
 from timbercube.inference.origin.lab_values.comparability import Labs
 from timbercube.inference.origin.lab_values.replicates import mean_of_repeats
@@ -86,19 +85,16 @@ class Samples:
         """Each panel that the samples need, with its rows and their values over the genus's analytes."""
         for index, rows in self.by_genus():
             genus = atlas[index]
-            measured = self.measured.take(rows, genus.columns)
-            for panels, alike in measured.by_noise(genus.panels):
-                for panel, members in panels.split(measured.values[alike]):
-                    yield genus, panel, rows[alike[members]], measured.values[alike[members]]
+            values, noise = (take_cells(each, rows, genus.columns) for each in (self.values, self.measured.noise))
+            for panel, members in genus.panels.split(values, noise):
+                yield genus, panel, rows[members], values[members]
 
     def say_nothing_of_place(self, atlas: Atlas) -> np.ndarray:
         """Which samples have analytes, but none that varies with place. Their maps would only repeat the prior."""
         silent = np.zeros(len(self), bool)
         for index, rows in self.by_genus():
-            genus, measured = atlas[index], ~np.isnan(self.values[rows])
-            explained = [genus.summary["explained"][name] for name in genus.analytes]
-            telling = genus.columns[says_something(explained, genus.summary["sites"])]
-            silent[rows] = measured.any(axis=1) & ~measured[:, telling].any(axis=1)
+            values = take_cells(self.values, rows, atlas[index].columns)
+            silent[rows] = ~np.isnan(values).all(axis=1) & ~atlas[index].panels.telling(values)
         return silent
 
     def value_columns(self, analytes: list[str]) -> dict[str, np.ndarray]:
@@ -136,8 +132,8 @@ def prepare(atlas: Atlas, table: LabTable, labs: Labs) -> Samples:
     # A declared genus that has no map cannot be said to fail, so no rejection may rest on the others' maps.
     ready.measured.doubtful[filled(unmapped)[declared.owners]] = True
     _average_replicates(ready, np.flatnonzero(is_shared & ~unsampled), atlas, notes)
-    empty = np.isnan(ready.values).all(axis=1) & (genus >= 0) & ~filled(rows["fault"]) & ~unsampled
-    notes.nothing_usable(np.flatnonzero(empty & ~notes.leaves_out()))
+    empty = np.isnan(ready.values).all(axis=1) & (genus >= 0) & ~notes.faulty & ~unsampled
+    notes.nothing_usable(np.flatnonzero(empty & ~notes.explained))
     several = np.flatnonzero(declared.counts[declared.owners] > 1)
     notes.tested_as(several, [atlas.cube.genera[index] for index in genus[several]])
     ready.rows = with_columns(rows, **notes.columns())
@@ -162,7 +158,7 @@ def _one_row_a_sample(ready: Samples, declared: Ragged, atlas: Atlas) -> Samples
         transform = atlas[index].model.transform
         modelled = transform.forward(ready.values[rows][:, atlas[index].columns])
         likeness[rows] = -np.nansum(modelled**2, axis=1) / np.maximum((~np.isnan(modelled)).sum(axis=1), 1)
-    likeness[filled(ready.rows["fault"])] = -np.inf
+    likeness[ready.rows["faulty"].to_numpy() | ready.measured.odd.any(axis=1)] = -np.inf
     first, sample = declared.argmax(likeness), declared.owners
     rest = np.setdiff1d(np.arange(len(ready)), first)
     ready.piece = sample[ready.piece]
@@ -190,7 +186,9 @@ def _average_replicates(samples: Samples, shared: np.ndarray, atlas: Atlas, note
     piece = genus.astype(np.int64)
     for key in (*keys, codes(file)):
         piece = np.unique(piece * len(shared) + key, return_inverse=True)[1]
-    declared = filled(rows["replicate"]) & ~notes.faulty()[shared] & (genus >= 0)
+    declared = (
+        filled(rows["replicate"]) & ~notes.faulty[shared] & ~samples.measured.odd[shared].any(axis=1) & (genus >= 0)
+    )
     declared &= np.bincount(piece, declared)[piece] > 1
     averaged = np.zeros(len(shared), bool)
     for mine in (np.flatnonzero(declared)[each] for each in groups(genus[declared])):

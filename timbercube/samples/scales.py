@@ -63,7 +63,8 @@ def put_on_scale(
         notes.sources(rows[alike], genus.analytes, uses, scale)
         values = values * np.exp(-shift * logged) - shift * ~logged
         values[:, np.isin(use, [Use.LEFT_OUT_FOR_LAB, Use.LEFT_OUT_FOR_MATERIAL])] = np.nan
-        measured.values[alike], measured.noise[alike], measured.doubtful[alike] = values, noise, uses == Use.DOUBTED
+        measured.values[alike], measured.noise[alike] = values, noise
+        measured.doubtful[alike] = np.isin(uses, [Use.DOUBTED, Use.DOUBTED_EARLIER])
 
 
 def _treatment(scale: MapScale, analyte: str, source: dict[str, Any], labs: Labs) -> Treatment:
@@ -72,7 +73,8 @@ def _treatment(scale: MapScale, analyte: str, source: dict[str, Any], labs: Labs
     then = labs.earlier[source["run_key"]]
     found = scale.treatment(analyte, Source(source["lab"], _material(source, analyte)), then)
     was_doubted = source["in_doubt"] or analyte in then.drifting.get(source["lab"], ())
-    return replace(found, use=Use.DOUBTED) if was_doubted and found.use in (Use.AS_MEASURED, Use.BRIDGED) else found
+    is_used = found.use in (Use.AS_MEASURED, Use.BRIDGED)
+    return replace(found, use=Use.DOUBTED_EARLIER) if was_doubted and is_used else found
 
 
 def _material(row: dict[str, str], analyte: str) -> str:

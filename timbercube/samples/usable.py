@@ -3,10 +3,11 @@
 import numpy as np
 
 from timbercube.atlas import GenusMap
-from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.constants import THINNED
+from timbercube.inference.origin.fit.measurements import Measurements, take_cells
 from timbercube.inference.origin.lab_values.comparability import Labs
-from timbercube.inference.origin.lab_values.doubt import THINNED_BY_LIMITS, slipped_units
 from timbercube.inference.origin.lab_values.plausibility import missing_codes
+from timbercube.inference.origin.lab_values.usable import allow_for_uncertainty, leave_out_odd, too_odd
 from timbercube.inputs.lab import LabTable
 from timbercube.reports.sample_notes import SampleNotes
 from timbercube.samples.scales import put_on_scale
@@ -16,10 +17,10 @@ _LARGEST_FLOAT32 = 1e38
 
 def usable_values(table: LabTable, rows: np.ndarray, genus: GenusMap, labs: Labs, notes: SampleNotes) -> Measurements:
     """Some rows of a table, over the genus's analytes. `notes` are told all that is done to them."""
-    given = table.values.take(rows, axis=0).take(genus.columns, axis=1)
+    given = take_cells(table.values, rows, genus.columns)
     measured = Measurements.plain(np.clip(given, -_LARGEST_FLOAT32, _LARGEST_FLOAT32, out=given))
     values, censored, plausible = measured.values, measured.censored, genus.model.plausible.astype(np.float32)
-    censored[:] = table.censored.take(rows, axis=0).take(genus.columns, axis=1)
+    censored[:] = take_cells(table.censored, rows, genus.columns)
 
     coded = missing_codes(values, plausible) & (censored == 0)
     notes.missing_codes(rows, genus.analytes, coded, values)
@@ -30,16 +31,19 @@ def usable_values(table: LabTable, rows: np.ndarray, genus: GenusMap, labs: Labs
     zeros &= ~np.isnan(values)
     values[zeros], measured.doubtful[zeros] = 0, True
 
-    # A limit far out on its own side, as in "<5000", is merely of no use.
-    loose = ((censored < 0) & (values > plausible[1])) | ((censored > 0) & (values < plausible[0]))
-    slips, unusable = slipped_units(np.where(loose, np.nan, values), genus.model)
-    notes.implausible(rows, genus.genus, genus.analytes, genus.model, slips, values)
-    values[unusable] = np.nan
+    odd = leave_out_odd(measured, genus.model)
+    notes.implausible(rows, genus.genus, genus.analytes, genus.model, odd, too_odd(measured.odd))
     censored[np.isnan(values)] = 0
+    is_limit = censored != 0
+    measured.written[is_limit], values[is_limit] = values[is_limit], np.nan
+    if (stated := take_cells(table.uncertainty, rows, genus.columns)).any():
+        # An element is modelled by its log.
+        relative = np.log1p(stated / np.maximum(np.abs(given), 1e-30))
+        allow_for_uncertainty(measured, np.where(genus.model.transform.logged, relative, stated), genus.model)
+        notes.uncertain(rows, genus.analytes, measured.uncertain, np.isnan(values))
 
-    if (limited := np.flatnonzero(censored.any(axis=1))).size:
-        is_limit = censored != 0
-        measured.limits[is_limit], values[is_limit] = values[is_limit], np.nan
-        lost = 1 - genus.panels.information_kept(~is_limit[limited])
-        notes.limits(rows[limited], genus.analytes, is_limit[limited], lost >= THINNED_BY_LIMITS)
+    left_out = ~np.isnan(measured.written)
+    if (some := np.flatnonzero(left_out.any(axis=1))).size:
+        notes.limits(rows[some], genus.analytes, is_limit[some])
+        notes.thinned(rows[some[genus.panels.information_kept(~left_out[some]) <= 1 - THINNED]])
     return measured

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 
 from timbercube.atlas import Atlas
 from timbercube.cube.ragged import Ragged
-from timbercube.inference.origin.decision import Decision, best_of_genera, decide
+from timbercube.inference.origin.constants import REGION_COVER
+from timbercube.inference.origin.decision import Decision, Tested, assess_readings, choose
+from timbercube.inference.origin.fit.measurements import put_cells
+from timbercube.inference.origin.lab_values.readings import Readings
 from timbercube.inference.origin.testing.claims import Claims
-from timbercube.inference.origin.testing.verdicts import NOT_REJECTED, REGION_COVER, REJECTED
-from timbercube.reports.phrases import filled
-from timbercube.samples.prepared import Samples, with_columns
+from timbercube.samples.prepared import Samples
 from timbercube.screening.grounds import ClaimedPlaces
 from timbercube.screening.watch import WatchOnMap
 
@@ -41,29 +42,21 @@ class Block:
     def decide(self, samples: Samples) -> tuple[Samples, Decision]:
         """Test the block's samples, or a copy of them with more in doubt.
 
-        Also returns them with the values that were tested, each as the declared genus that its verdict is for. Their
-        column `failed_as` has the genus that a sample is most like, if it passes only as another, and otherwise -1.
+        Also returns each of them as the declared genus that its verdict is for.
         """
-        every, sample = samples.as_every_genus()
-        test, claim, faulty = self.test, self.distinct_claims[1][sample], filled(every.rows["fault"])
-        offsets = np.append(0, np.cumsum(self.claims.counts[sample]))
-        decision = Decision.undecided(every.values, offsets[-1], len(test.watch_names))
-        for index, of_genus in every.by_genus():
-            genus, claims = test.atlas[index], self.claims_on(index, claim[of_genus])
-            measured, watched = every.measured.take(of_genus, genus.columns), test.watch[index].weights
-            for panels, alike in measured.by_noise(genus.panels):
-                rows, mine = of_genus[alike], measured if len(alike) == len(measured) else measured.take(alike)
-                part = decide(panels, mine, claims.take(alike), test.alpha, faulty=faulty[rows], watched=watched)
-                decision.put(rows, offsets, genus.columns, part)
-        fails_as_likeliest = decision.verdict[: len(samples)] == REJECTED
-        if len(every) > len(samples):
-            decision, chosen = best_of_genera(decision, sample, offsets, test.alpha)
-            every = every.take(chosen)
-        failed_as = np.where(fails_as_likeliest & (decision.verdict == NOT_REJECTED), samples.genus, -1)
-        tested = replace(every.measured, values=decision.values)
-        return replace(
-            every, rows=with_columns(every.rows, failed_as=failed_as), measured=tested, others=None
-        ), decision
+        (every, sample), test = samples.as_every_genus(), self.test
+        unmapped, analytes = np.flatnonzero(every.genus < 0), every.values.shape[1]
+        parts = [Tested.untested(unmapped, analytes, self.claims.counts[sample[unmapped]].sum(), len(test.watch_names))]
+        faulty = every.rows["faulty"].to_numpy()
+        for index, rows in every.by_genus():
+            genus, claims = test.atlas[index], self.claims_on(index, sample[rows])
+            measured = every.measured.take(rows, genus.columns)
+            part = assess_readings(genus.panels, measured, claims, test.alpha, faulty[rows], test.watch[index].weights)
+            values = np.full((len(part.telling), analytes), np.nan, np.float32)
+            put_cells(values, np.arange(len(values)), genus.columns, part.readings.values)
+            parts.append(replace(part, readings=Readings(rows[part.readings.sample], part.readings.cause, values)))
+        decision = choose(Tested.joined(parts), sample, self.claims.counts, test.alpha)
+        return every.take(decision.read_as) if len(every) > len(samples) else every, decision
 
     @cached_property
     def distinct_claims(self) -> tuple[Ragged, np.ndarray]:
@@ -99,13 +92,26 @@ class Block:
         """The sound places that have too little ground within reach to be rejected."""
         return ~self.broken & (self.cover(genus) < np.where(self.is_region, REGION_COVER, 1))
 
-    def claims_on(self, genus: int, claim: np.ndarray) -> Claims:
-        """Some samples' claims on one genus's map. `claim` indexes the distinct claims."""
-        used, of_sample = np.unique(claim, return_inverse=True)
-        plots, cells, genus_map = self.distinct_claims[0].take(used), self.grounds.cells, self.test.atlas[genus]
-        claimed = np.zeros(len(cells), bool)
-        claimed[plots.values] = True
-        reached = cells.where(genus_map.within_reach[cells.values] & np.repeat(claimed, cells.counts))
-        ids, position = np.unique(reached.values, return_inverse=True)
-        testable = ~(self.broken | self.misplaced | self.partial(genus))
-        return Claims(of_sample, plots, Ragged(reached.offsets, position), testable, genus_map.cells(ids))
+    def claims_on(self, genus: int, rows: np.ndarray) -> Claims:
+        """What some samples claim on the map of a genus that they declare."""
+        return self._claims_by_genus[genus].take(rows)
+
+    @cached_property
+    def _claims_by_genus(self) -> dict[int, Claims]:
+        """Each has a claim for every sample of the block, but cells only for those that declare the genus."""
+        (every, sample), (plots, of_sample), cells = (
+            self.samples.as_every_genus(),
+            self.distinct_claims,
+            self.grounds.cells,
+        )
+        found = {}
+        for genus, rows in every.by_genus():
+            genus_map, made, claimed = self.test.atlas[genus], np.zeros(len(plots), bool), np.zeros(len(cells), bool)
+            made[of_sample[sample[rows]]] = True
+            own = plots.where(made[plots.owners])
+            claimed[own.values] = True
+            reached = cells.where(genus_map.within_reach[cells.values] & claimed[cells.owners])
+            ids, position = np.unique(reached.values, return_inverse=True)
+            testable = ~(self.broken | self.misplaced | self.partial(genus))
+            found[genus] = Claims(of_sample, own, Ragged(reached.offsets, position), testable, genus_map.cells(ids))
+        return found

@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.cube.ragged import Ragged
+from timbercube.inference.origin.constants import STAND_KM
 from timbercube.inference.origin.shipments.actions import ACTIONS, INSPECT, NO_ACTION, ShipmentFacts, judge_shipments
-from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, VERDICTS
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED, VERDICTS, shown
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.reports import shipment_reasons as words
 from timbercube.reports.phrases import either, filled, named, text
-from timbercube.screening.block import Block
+from timbercube.screening.decisions import Decisions
 from timbercube.screening.pooled import pool
 
 SHIPMENT_COLUMNS = [
@@ -22,26 +23,24 @@ SHIPMENT_COLUMNS = [
 ]
 # The queue is sorted by these columns, each ascending. None of them is ever empty.
 QUEUE_ORDER = ("priority", "action_code", "worst_evidence", "shipment_key")
-# A claim that spans more than this is worth narrowing to the plots that the wood came from.
-WIDE_KM = 50
 _SPECIES_DOUBT = ("", "not_rejected", "not_assessed", "rejected")
 _WRONG_SPECIES = _SPECIES_DOUBT.index("rejected")
 _OF_WORST = ["evidence", "plots_claimed", "cells_claimed", "claim_extent_km", "share_fitting", "best_plot", "off_map"]
 
 
-def shipment_rows(block: Block, samples: pa.Table) -> pa.Table:
+def shipment_rows(decisions: Decisions, samples: pa.Table) -> pa.Table:
     """A row for each shipment of a block that holds whole shipments, in no order and with no `q_value`.
 
     `samples` is the block's table of decisions. `worst_row` and those of `QUEUE_ORDER` are inner columns.
     """
-    return _RollUp(block, samples).table()
+    return _RollUp(decisions, samples).table()
 
 
 class _RollUp:
     """Arrays are by sample or by shipment. `_shipments` lists each shipment's samples, with replicates once."""
 
-    def __init__(self, block: Block, samples: pa.Table) -> None:
-        self._block, self._samples, self._alpha = block, samples, block.test.alpha
+    def __init__(self, decisions: Decisions, samples: pa.Table) -> None:
+        self._decisions, self._block, self._samples, self._alpha = decisions, decisions.block, samples, decisions.alpha
         counted = np.flatnonzero(self._column("counted"))
         self._keys, key = np.unique(self._column("shipment_key")[counted], return_inverse=True)
         self._shipments = Ragged.from_pairs(key, counted, len(self._keys))
@@ -54,8 +53,11 @@ class _RollUp:
 
     def table(self) -> pa.Table:
         samples, outcomes, worst = self._samples, self._outcomes, self._worst
+        least = self._decisions.found.least_p_value
         numbers = {
-            "p_value": outcomes.p_value,
+            "p_value": shown(
+                outcomes.p_value, least[self._with_most(-np.where(least > 0, least, np.nan))], self._alpha
+            ),
             "samples": self._count(self._sampled),
             "rejected_samples": self._rejected,
             "unassessed_samples": self._count(self._sampled & (self._verdict == NOT_ASSESSED)),
@@ -81,21 +83,23 @@ class _RollUp:
         return pa.table(dict(sorted(table.items())))
 
     def _gather_facts(self) -> ShipmentFacts:
-        pooled, watched = pool(self._block, self._samples, self._shipments), self._column("watch_probability")
-        shipments, other = self._shipments, self._other_p_values
+        decisions, shipments, other = self._decisions, self._shipments, self._other_p_values
+        p_value, firm_p_value = pool(self._block, decisions.samples, decisions.decision, shipments)
+        watched = self._column("watch_probability")
         watched_sum = shipments.sum(np.nan_to_num(watched[shipments.values]))
         return ShipmentFacts(
-            p_value=pooled.p_value,
-            firm_p_value=pooled.firm_p_value,
+            p_value=p_value,
+            firm_p_value=firm_p_value,
             other_p_value=other[self._with_most(-other)] * self._count(~np.isnan(other)),
             blind_spot=self._column("blind_spot")[self._blindest],
             mean_watched=watched_sum / np.maximum(self._count(~np.isnan(watched)), 1),
             most_watched=watched[self._most_watched],
+            rejected_watched=shipments.reduce(np.fmax, (watched * (self._verdict == REJECTED))[shipments.values], 0),
             has_unassessed=self._count(self._verdict == NOT_ASSESSED) > 0,
-            has_fault=self._count(filled(self._samples["fault"])) > 0,
+            has_fault=self._count(decisions.to_correct) > 0,
             has_flag=self._count(filled(self._samples["flags"])) > 0,
             forbidden=self._count(self._column("in_watched") | (self._species == _WRONG_SPECIES)) > 0,
-            wide_claim=self._column("claim_extent_km")[self._blindest] > WIDE_KM,
+            wide_claim=self._column("claim_extent_km")[self._blindest] > STAND_KM,
             unsampled=self._count(self._sampled) == 0,
         )
 
@@ -103,18 +107,23 @@ class _RollUp:
         remarks, samples, outcomes, worst = Remarks(), self._samples, self._outcomes, self._worst
         tested, passed = self._count(~np.isnan(self._column("p_value"))), outcomes.verdict == NOT_REJECTED
         only_together = (outcomes.p_value <= self._alpha) & (self._count(self._column("p_value") <= self._alpha) == 0)
-        rows = np.flatnonzero(only_together & (outcomes.verdict == REJECTED))
-        remarks.add(rows, words.rejected_together(tested[rows]))
-        rows = np.flatnonzero(only_together & (outcomes.verdict != REJECTED))
-        remarks.add(rows, words.doubted_together(tested[rows]))
         by_chance = passed & (self._rejected > 0)
-        rows = np.flatnonzero(by_chance)
-        remarks.add(rows, words.failed_by_chance(self._rejected[rows], tested[rows]))
         # The worst sample speaks for the shipment, unless it would seem to contradict it.
         contradicts = (only_together & (self._verdict[worst] == NOT_REJECTED)) | by_chance
         quoted = (outcomes.action != NO_ACTION) & ~contradicts
+        # What kept a shipment from being assessed comes first.
+        blocked, obstacles = self._obstacles(quoted)
+        first = outcomes.verdict[blocked] == NOT_ASSESSED
+        remarks.add(blocked[first], obstacles.filter(first))
+        doubted = (outcomes.verdict == NOT_ASSESSED) & (outcomes.p_value <= self._alpha)
+        rows = np.flatnonzero(doubted & (contradicts | ~self._facts.has_unassessed))
+        remarks.add(rows, words.doubted_together(tested[rows]))
+        rows = np.flatnonzero(only_together & (outcomes.verdict == REJECTED))
+        remarks.add(rows, words.rejected_together(tested[rows]))
+        rows = np.flatnonzero(by_chance)
+        remarks.add(rows, words.failed_by_chance(self._rejected[rows], tested[rows]))
         remarks.add(np.flatnonzero(quoted), text(samples["reason"].take(worst[quoted])))
-        remarks.add(*self._obstacles(quoted))
+        remarks.add(blocked[~first], obstacles.filter(~first))
         lacking = filled(samples["left_out"])
         thinnest = self._with_most(lacking * 1.0 + self._column("thinned"))
         repeated = quoted & pc.equal(samples["left_out"].take(thinnest), samples["left_out"].take(worst)).to_numpy()
@@ -131,7 +140,7 @@ class _RollUp:
     def _obstacles(self, quoted: np.ndarray) -> tuple[np.ndarray, pa.Array]:
         """What must be corrected or could not be assessed, where the worst sample was not `quoted` to say so."""
         samples = self._samples
-        gravity = 2.0 * filled(samples["fault"]) + (self._sampled & (self._verdict == NOT_ASSESSED))
+        gravity = (self._verdict == NOT_ASSESSED) * (1.0 + self._sampled + 2 * self._decisions.to_correct)
         gravest = self._with_most(gravity)
         rows = np.flatnonzero(gravity[gravest] > gravity[self._worst] * quoted)
         sample_id, fault, reason = (samples[name].take(gravest[rows]) for name in ("sample_id", "fault", "reason"))
@@ -143,12 +152,17 @@ class _RollUp:
         remarks.add(np.flatnonzero(thinned & (outcomes.verdict != REJECTED)), words.CONFIRM_THE_LAB)
         rows = np.flatnonzero(outcomes.shows_little)
         remarks.add(rows, words.shows_little(facts.wide_claim[rows], thinned[rows]))
-        rows = np.flatnonzero(outcomes.looks_watched)
+        by_odds = (facts.other_p_value <= self._alpha) & ~facts.forbidden & ~outcomes.looks_watched
+        by_odds &= outcomes.verdict != REJECTED
+        # No origin is named on the strength of values in doubt.
+        by_watch = self._with_most(self._column("watch_odds"))
+        unsure = self._decisions.unsure[np.where(by_odds, by_watch, self._most_watched)]
+        remarks.add(np.flatnonzero((outcomes.looks_watched | by_odds) & unsure), words.WATCHED_IN_DOUBT)
+        rows = np.flatnonzero(outcomes.looks_watched & ~unsure)
         origin = self._likeliest_watched(self._most_watched[rows])
         remarks.add(rows, words.looks_watched(facts.most_watched[rows], origin, outcomes.action[rows] <= INSPECT))
-        by_odds = (facts.other_p_value <= self._alpha) & ~facts.forbidden & ~outcomes.looks_watched
-        rows = np.flatnonzero(by_odds & (outcomes.verdict != REJECTED))
-        remarks.add(rows, words.fits_watched_better(self._likeliest_watched(self._most_watched[rows])))
+        rows = np.flatnonzero(by_odds & ~unsure)
+        remarks.add(rows, words.fits_watched_better(self._likeliest_watched(by_watch[rows])))
         return remarks.after(text(flags.take(self._with_most(filled(flags) + 2.0 * self._column("in_watched")))))
 
     def _likeliest_watched(self, rows: np.ndarray) -> pa.Array:
@@ -161,7 +175,7 @@ class _RollUp:
     @cached_property
     def _worst(self) -> np.ndarray:
         """Each shipment's most suspect sample. One that was not assessed comes before any that passed."""
-        suspicion = np.fmin(self._column("p_value"), self._other_p_values)
+        suspicion = np.fmin(self._decisions.found.p_value, self._other_p_values)
         stands_out = (self._verdict == NOT_ASSESSED) | self._column("in_watched")
         return self._with_most(-np.where(stands_out, np.fmin(suspicion, self._alpha), suspicion))
 

@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from timbercube.errors import InputError
+from timbercube.inference.wood.declared import most_favourable_first
 from timbercube.inputs.sources import Gathered
 from timbercube.locations import Location
-from timbercube.reports.phrases import TEXT, either, text
+from timbercube.reports.phrases import TEXT, either
 from timbercube.reports.tables import as_text
 from timbercube.runs.folder import read_record
 from timbercube.samples.prepared import Samples
@@ -39,9 +40,8 @@ def read_declared(wood: Gathered) -> pa.Table | None:
         declared = pyarrow.csv.read_csv(wood.source[0].path, convert_options=options)
     except pa.ArrowException as error:
         raise InputError(f"{wood.source[0].url} has been changed ({error}). Identify the images again.") from None
-    standing = pc.index_in(declared["verdict"], text(["not_rejected", "not_assessed", "rejected"]))
-    order = [("standing", "ascending"), ("genus_contradicted", "ascending"), ("p_value", "descending")]
-    return declared.append_column("standing", standing).sort_by(order)
+    findings = (declared[name].to_numpy() for name in ("verdict", "genus_contradicted", "p_value"))
+    return declared.take(most_favourable_first(*findings))
 
 
 def with_species(samples: Samples, declared: pa.Table) -> Samples:

@@ -14,8 +14,6 @@ from timbercube.cube.ragged import Ragged, groups, positions_within
 from timbercube.cube.sphere import to_xyz
 from timbercube.inference.origin.fit.independence import likeness_of
 from timbercube.inference.origin.shipments.suppliers import (
-    LEAST_ALONE,
-    TRUSTED_DOWN_TO,
     shared_stands,
     supplier_correlation,
     supplier_p_values,
@@ -134,7 +132,9 @@ def supplier_rows(earlier: pa.Table, atlas: Atlas, alpha: float, own: Standings 
     shipments, (p_value, q_value) = Ragged.from_counts(counts, np.arange(len(tested))), np.full((2, len(table)), np.nan)
     if len(tested):
         correlation = _correlation(atlas, shipments, tested["position"].to_numpy(), [earlier.select(_COMPARED)], own)
-        p_value[which] = _p_values(shipments, tested["p_value"].to_numpy(), tested["surprise"].to_numpy(), correlation)
+        p_value[which] = supplier_p_values(
+            shipments, tested["p_value"].to_numpy(), tested["surprise"].to_numpy(), correlation
+        )
         q_value[which] = benjamini_hochberg(p_value[which])
 
     count, refiled, untestable = (table[name].to_numpy() for name in ("tested_shipments", *SUPPLIER_COLUMNS[-2:]))
@@ -167,13 +167,6 @@ def _counted(earlier: pa.Table, own: Standings) -> tuple[pa.Table, pa.Table]:
         sql.load(db, "seen", seen())
         db.execute(_COUNTED)
         return sql.fetch(db, _COUNTS), sql.fetch(db, _TESTED)
-
-
-def _p_values(shipments: Ragged, p_value: np.ndarray, surprise: np.ndarray, correlation: np.ndarray) -> np.ndarray:
-    """`shipments` lists each supplier's, by rising p-value."""
-    trusted = np.maximum(np.maximum(p_value, np.sqrt(p_value * TRUSTED_DOWN_TO)), LEAST_ALONE)
-    alone = shipments.counts * shipments.reduce(np.minimum, trusted / (positions_within(shipments.counts) + 1), np.nan)
-    return supplier_p_values(shipments.counts, shipments.sum(surprise) / shipments.counts, alone, correlation)
 
 
 def _correlation(

@@ -79,7 +79,7 @@ def screen_partition(run_key: str, run_name: str, share: Share, screening: Scree
     block, cube, changes = block_of(share, screening), screening.test.atlas.cube, share.dealt("changes")
     decisions = Decisions(block, screening.drifts)
     samples = _with_provenance(decisions.table(), block, run_name)
-    shipments = queue.shipment_rows(block, samples)
+    shipments = queue.shipment_rows(decisions, samples)
     findings = Findings(shipments)
     for each in check_shipments(share, block, shipments["shipment_key"], screening.forests):
         findings.add(each.rows, each.flags, each.action)
@@ -102,8 +102,6 @@ def _with_provenance(samples: pa.Table, block: Block, run_name: str) -> pa.Table
     """Add where each sample stands in the run, which run it came in, and who measured it."""
     rows = block.samples.rows
     earlier, today = filled(rows["run"]), datetime.now(UTC).date().isoformat()
-    if "may_accuse" not in samples.column_names:
-        samples = with_columns(samples, may_accuse=samples["whole"].to_numpy() & ~filled(samples["fault"]))
     return with_columns(
         samples,
         **{name: rows[name] for name in ("sample_row", "fingerprint", "claim_number")},

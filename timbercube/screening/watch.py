@@ -11,9 +11,9 @@ from timbercube.atlas import GenusMap
 from timbercube.cube.footprints import cell_shares
 from timbercube.cube.sphere import to_xyz
 from timbercube.errors import InputError
-from timbercube.inference.origin.fit.evidence import OFF_MAP_PRIOR
+from timbercube.inference.origin.constants import OFF_MAP_PRIOR, REGION_COVER
 from timbercube.inference.origin.testing.claims import Findings
-from timbercube.inference.origin.testing.verdicts import REGION_COVER
+from timbercube.inference.origin.testing.watch_odds import watch_figures
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.reports.phrases import named
 
@@ -101,18 +101,13 @@ class Watched:
 def watch_columns(
     maps: dict[int, WatchOnMap], names: list[str], genus: np.ndarray, found: Findings
 ) -> dict[str, object]:
-    """The odds compare the watched ground's average likelihood with the claim's best cell, or with unmapped ground."""
+    """The samples table's columns on the watched origins."""
     probability, covered = np.full((2, len(genus), len(names)), np.nan, np.float32)
     odds, note = np.full(len(genus), np.nan), np.full(len(genus), -1)
-    rival = np.where(np.isnan(found.evidence), found.off_map_evidence, found.evidence)
     for position, (index, watch) in enumerate(maps.items()):
-        rows, mass = genus == index, watch.weights.sum(axis=0)
-        posterior = np.exp(found.watched[rows].astype(np.float64))
-        probability[rows] = np.where(mass > 0, np.minimum(posterior * watch.on_map_prior, 1), np.nan)
+        rows = np.flatnonzero(genus == index)
+        probability[rows], odds[rows] = watch_figures(found, rows, watch.weights.sum(axis=0), watch.on_map_prior)
         covered[rows], note[rows] = watch.covered, position
-        if mass.any():
-            average = np.log(posterior[:, mass > 0].sum(axis=1) / mass.sum())
-            odds[rows] = np.exp(np.clip(average - rival[rows], -80, 80))
     total = np.where(np.isnan(probability).all(axis=1), np.nan, np.minimum(np.nansum(probability, axis=1), 1))
     columns: dict[str, object] = {"watch_probability": total.astype(np.float32), "watch_odds": odds.astype(np.float32)}
     for column, name in enumerate(names):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
-from timbercube.training.origin.folds import SITE_SHARE_OF_SPAN, find_sites, span_km
+from timbercube.training.origin.folds import TOGETHER_SHARE_OF_SPAN, find_sites, span_km
 
 FOLDS = 4
 Interval = tuple[float, float, float]
@@ -13,7 +13,7 @@ def shared_sites(xyz: np.ndarray, genus: np.ndarray, site: np.ndarray) -> np.nda
     """Join the genera's sites where they meet: a genus that borrows another's map must not see its own site there."""
     if (genus == genus[0]).all():
         return site
-    patches = np.round(xyz / (span_km(xyz) * SITE_SHARE_OF_SPAN))
+    patches = np.round(xyz / (span_km(xyz) * TOGETHER_SHARE_OF_SPAN))
     return find_sites(patches, (site * (genus.max() + 1) + genus).astype(str))
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from timbercube.inference.origin.fit.model import GenusModel
+from timbercube.inference.origin.fit.model import BY_SITE, GenusModel
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Departures:
     @classmethod
     def of(cls, model: GenusModel) -> Self:
         held_out = model.held_out
-        held = np.flatnonzero(~held_out.by_block)
+        held = np.flatnonzero(held_out.kind == BY_SITE)
         truth, fold, sample = held_out.truth[held], held_out.fold[held], held_out.row[held]
         gap = np.where(held_out.measured[held], held_out.values[held] - truth.mean, np.nan)
         observed = model.reference.values[sample]

@@ -83,7 +83,7 @@ def fit_genera(genera: Sequence[GenusReference], grid: Grid, settings: Settings,
             anchor_places = trends.places(*grid.centres(anchors.cell))
             run = partial(_run, f"Fitting {genus.genus}")
             model, isoscape = fit_genus(
-                samples, genus.plausible, anchors, anchor_places, published, settings.reach_km, run
+                samples, genus.plausible, anchors, anchor_places, published, grid, settings.reach_km, run
             )
         fitted.append(FittedGenus(genus, model, isoscape, trends, distance, within_reach, prior))
     if not fitted:

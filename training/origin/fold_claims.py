@@ -10,8 +10,9 @@ from timbercube.cube.sphere import nearest_km, to_xyz
 from timbercube.inference.origin.decision import decide
 from timbercube.inference.origin.fit.likelihood import Surface
 from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.fit.model import BY_SITE
 from timbercube.inference.origin.fit.panel import Cells, Panels
-from timbercube.inference.origin.lab_values.doubt import slipped_units
+from timbercube.inference.origin.lab_values.usable import leave_out_odd
 from timbercube.inference.origin.testing.claims import Claims
 from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED
 
@@ -56,11 +57,14 @@ class FoldClaims:
         from_fitted = nearest_km(anchor_xyz, np.delete(xyz, held_out.row[in_fold], axis=0))
         distance_km = np.append(held_out.distance_km[in_fold], from_fitted)
         each = np.arange(len(surface))
-        cells = Cells(each, surface, distance_km, np.zeros(len(each), np.float32))
+        position = np.append(
+            model.ranking.of_held_out[in_fold], model.ranking.outline.position(anchor_xyz, from_fitted)
+        )
+        cells = Cells(each, surface, position, np.zeros(len(each), np.float32))
 
         others = rng.integers(len(xyz), size=(len(chosen), FALSE_CLAIMS))
         self._is_false = reference.site[others] != held_out.site[self.rows, None]
-        one_cell_each, testable = Ragged.from_counts(np.ones(len(each), int), each), distance_km <= reach_km
+        one_cell_each, testable = Ragged.in_turn(np.ones(len(each), int)), distance_km <= reach_km
 
         def claims(places: np.ndarray) -> Claims:
             plots = Ragged.from_counts(np.full(len(places), places.shape[1]), places.ravel())
@@ -70,15 +74,13 @@ class FoldClaims:
 
     def test(self, analytes: np.ndarray | None = None) -> FoldVerdicts:
         """As `screen` would, if only the `analytes` that a mask gives had been measured."""
-        values = self.values.copy() if analytes is None else np.where(analytes, self.values, np.nan)
-        slips, unusable = slipped_units(values, self.panels.model)
-        values[unusable] = np.nan
-        measured, faulty = Measurements.plain(values), slips.sum(axis=1) > 0
+        measured = Measurements.plain(self.values if analytes is None else np.where(analytes, self.values, np.nan))
+        leave_out_odd(measured, self.panels.model)
 
         def verdicts(panels: Panels, claims: Claims) -> np.ndarray:
-            found = decide(panels, measured, claims, ALPHA, faulty=faulty).plot_verdict
+            found = decide(panels, measured, claims, ALPHA).plot_verdict
             # A claim that could never have been rejected must not count as a pass either.
-            return np.where(claims.testable_checks(), found, NOT_ASSESSED).reshape(len(values), -1)
+            return np.where(claims.testable_checks(), found, NOT_ASSESSED).reshape(len(measured), -1)
 
         return FoldVerdicts(
             verdicts(self._for_true, self._true)[:, 0], verdicts(self.panels, self._false), self._is_false
@@ -87,5 +89,5 @@ class FoldClaims:
 
 def site_folds(panels: Panels, grid: Grid, reach_km: float) -> list[FoldClaims]:
     """The folds that hold out single sites, as opposed to whole blocks of the map."""
-    held_out = panels.model.held_out
-    return [FoldClaims(panels, fold, grid, reach_km) for fold in np.unique(held_out.fold[~held_out.by_block]).tolist()]
+    folds = np.unique(panels.model.held_out.fold[panels.model.held_out.kind == BY_SITE])
+    return [FoldClaims(panels, fold, grid, reach_km) for fold in folds.tolist()]

@@ -7,11 +7,12 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist
 
 from timbercube.cube.sphere import spread_out
+from timbercube.inference.origin.constants import BLOCK_SHARE_OF_SPAN, FOLDS, MIN_SITES, SITE_KM, SLAB_SHARE
+from timbercube.inference.origin.fit.model import BY_BLOCK, BY_SITE, BY_SLAB
+from timbercube.inference.origin.fit.positions import compass
 
-SITE_SHARE_OF_SPAN = 1 / 150
-BLOCK_SHARE_OF_SPAN = 1 / 7
-FOLDS = 5
-MIN_TRAINING_SITES = 4
+# Genera that were sampled within this share of the span of each other may have been sampled together.
+TOGETHER_SHARE_OF_SPAN = 1 / 150
 
 
 def span_km(xyz: np.ndarray) -> float:
@@ -31,7 +32,7 @@ def find_sites(xyz: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Site numbers. Samples with no site name are clustered; samples at one point are always one site."""
     label = np.unique(names, return_inverse=True)[1]
     unnamed = names == ""
-    label[unnamed] = label.max() + 1 + clusters(xyz[unnamed], span_km(xyz) * SITE_SHARE_OF_SPAN)
+    label[unnamed] = label.max() + 1 + clusters(xyz[unnamed], SITE_KM)
     point = label.max() + 1 + np.unique(xyz, axis=0, return_inverse=True)[1]
     links = coo_array((np.ones(len(label)), (label, point)), shape=(point.max() + 1,) * 2)
     return np.unique(connected_components(links, directed=False)[1][label], return_inverse=True)[1]
@@ -47,13 +48,15 @@ def deal(group: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
     return (rng.permutation(group.max() + 1) % folds)[group]
 
 
-def calibration_folds(xyz: np.ndarray, site: np.ndarray) -> list[tuple[np.ndarray, bool]]:
-    """Masks of the samples to hold out, each with whether it holds whole blocks of the map or single sites."""
-    rng = np.random.default_rng(0)
-    block = clusters(site_centres(xyz, site), span_km(xyz) * BLOCK_SHARE_OF_SPAN)[site]
+def calibration_folds(xyz: np.ndarray, site: np.ndarray) -> list[tuple[np.ndarray, int]]:
+    """Masks of the samples to hold out, each with its kind: single sites, blocks of the map, or a slab on one side."""
+    rng, centres = np.random.default_rng(0), site_centres(xyz, site)
+    block = clusters(centres, span_km(xyz) * BLOCK_SHARE_OF_SPAN)[site]
     folds = [
-        (dealt == index, by_block)
-        for dealt, by_block in ((deal(site, FOLDS, rng), False), (deal(block, FOLDS, rng), True))
+        (dealt == index, kind)
+        for dealt, kind in ((deal(site, FOLDS, rng), BY_SITE), (deal(block, FOLDS, rng), BY_BLOCK))
         for index in range(FOLDS)
     ]
-    return [(held, by_block) for held, by_block in folds if held.any() and len(set(site[~held])) >= MIN_TRAINING_SITES]
+    for along in compass(xyz, 4) @ centres.T:
+        folds.append(((along > np.quantile(along, 1 - SLAB_SHARE))[site], BY_SLAB))
+    return [(held, kind) for held, kind in folds if held.any() and len(set(site[~held])) >= MIN_SITES / 2]

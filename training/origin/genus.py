@@ -10,8 +10,10 @@ from scipy.cluster.vq import kmeans2
 
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import compact_order, nearest_km, spread_out, to_xyz
+from timbercube.inference.origin.constants import ANCHORS, BLOCK_SHARE_OF_SPAN, FAR_PRIOR
 from timbercube.inference.origin.fit import calibration
 from timbercube.inference.origin.fit.model import (
+    BY_SLAB,
     Anchors,
     Fit,
     GenusModel,
@@ -21,18 +23,13 @@ from timbercube.inference.origin.fit.model import (
     flatten,
     unflatten,
 )
-from timbercube.training.origin.folds import BLOCK_SHARE_OF_SPAN, calibration_folds, span_km
+from timbercube.training.origin.folds import calibration_folds, span_km
 from timbercube.training.origin.isoscape import Isoscape, Runner, TrainingSet, one_by_one
 from timbercube.training.origin.kernels import Places
 from timbercube.training.origin.residuals import complete
 
-ANCHORS = 1024
 ZONES = 48
-FAR_PRIOR = 0.1
 SHARPNESSES = (1.0, 0.85, 0.7, 0.55)
-# However many trees a site has, and however independent they look, it counts as no more samples than this. With few
-# sites, one unusual stand more or less moves the false-alarm rate by several points, and the ranks cannot show that.
-MOST_PER_SITE = 2.5
 
 
 def tapered(distance_km: np.ndarray, xyz: np.ndarray) -> np.ndarray:
@@ -61,6 +58,7 @@ def fit_genus(
     anchors: Anchors,
     anchor_places: Places,
     published: bool,
+    grid: Grid,
     reach_km: float,
     run: Runner = one_by_one,
 ) -> tuple[GenusModel, Isoscape]:
@@ -74,17 +72,17 @@ def fit_genus(
     if published:
         isoscape.refine(run)
     held_out = _joined([held for _, held in folds], np.concatenate)
+    reference = Reference(samples.places.lon, samples.places.lat, samples.site, samples.values)
     model = GenusModel(
         transform=isoscape.transform,
         plausible=plausible,
         anchors=anchors,
         fit=isoscape.fit(anchor_places),
         sharpness=np.array(1.0),
-        band_edges_km=np.quantile(held_out.distance_km, calibration.BAND_EDGES),
         folds=_joined([fit for fit, _ in folds], np.stack),
         held_out=held_out,
-        reference=Reference(samples.places.lon, samples.places.lat, samples.site, samples.values),
-        ranking=Ranking(np.array(float(reach_km)), np.array(MOST_PER_SITE)),
+        reference=reference,
+        ranking=Ranking.of(reference, held_out, anchors, grid, reach_km),
     )
     return model if published else _tempered(model), isoscape
 
@@ -101,7 +99,7 @@ def _fold(
     anchors: Places,
     index: int,
     held: np.ndarray,
-    by_block: bool,
+    kind: int,
 ) -> tuple[Fit, HeldOut]:
     training, test = samples[~held], samples[held]
     isoscape = Isoscape(training, published, zones)
@@ -113,7 +111,7 @@ def _fold(
     residuals = _drawn((values - truth.mean) / truth.sd, fit.scatter[truth.zone], float(fit.dof), index)
     return fit, HeldOut(
         fold=np.full(len(values), index),
-        by_block=np.full(len(values), by_block),
+        kind=np.full(len(values), kind, np.int8),
         row=np.flatnonzero(held),
         site=test.site,
         distance_km=nearest_km(test.cells.xyz, training.places.xyz),
@@ -143,5 +141,6 @@ def _tempered(model: GenusModel) -> GenusModel:
     columns, rows = calibration.calibratable(model.held_out, np.arange(model.held_out.values.shape[1]))
     if not len(columns):
         return model
+    rows = rows[model.held_out.kind[rows] != BY_SLAB]
     candidates = [replace(model, sharpness=np.array(sharpness)) for sharpness in SHARPNESSES]
     return max(candidates, key=lambda candidate: calibration.held_out_scores(candidate, columns, rows).mean())

@@ -7,6 +7,7 @@ import numpy as np
 
 from timbercube.cube.grid import Grid
 from timbercube.inference.origin.fit.calibration import calibratable, held_out_scores
+from timbercube.inference.origin.fit.model import BY_SITE
 from timbercube.inference.origin.fit.panel import Panels
 from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REJECTED
 from timbercube.training.origin.fold_claims import site_folds
@@ -31,7 +32,7 @@ def growing_panels(panels: Panels, grid: Grid, reach_km: float) -> Iterator[Pane
     model, held_out, folds = panels.model, panels.model.held_out, site_folds(panels, grid, reach_km)
     everything = np.arange(held_out.values.shape[1])
     columns, rows = calibratable(held_out, everything)
-    rows = np.random.default_rng(0).permutation(rows[~held_out.by_block[rows]])[:MOST_ROWS]
+    rows = np.random.default_rng(0).permutation(rows[held_out.kind[rows] == BY_SITE])[:MOST_ROWS]
     chosen: list[int] = []
     while len(rows) and len(chosen) < len(columns):
         left = np.setdiff1d(columns, chosen).tolist()

@@ -14,14 +14,6 @@ from timbercube.training.origin.cross_validation import mean_interval, rate_inte
 from timbercube.training.origin.fold_claims import FoldClaims, site_folds
 
 
-def explained_share(model: GenusModel) -> np.ndarray:
-    """For each analyte, the share of its variance that place explains at sites not fitted."""
-    held_out = model.held_out
-    counted = held_out.measured & ~held_out.by_block[:, None]
-    left = ((held_out.values - held_out.truth.mean) ** 2 * counted).sum(axis=0)
-    return np.clip(1 - left / np.maximum((held_out.values**2 * counted).sum(axis=0), 1e-9), 0, 1)
-
-
 def error_rates(model: GenusModel, grid: Grid, reach_km: float) -> dict[str, Any]:
     """The figures of a genus's summary: `false_alarms`, `missed` and `error_km`, each with its 95% `*_interval`.
 

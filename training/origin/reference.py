@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from timbercube.errors import InputError, LimitError
-from timbercube.inference.origin.fit.calibration import MIN_SITES
+from timbercube.inference.origin.constants import MIN_SITES
 from timbercube.inference.origin.fit.model import Reference
 from timbercube.inference.origin.lab_values.bridge import Bridge
 from timbercube.inference.origin.lab_values.plausibility import plausible_range
@@ -63,10 +63,15 @@ def split_genera(
             f"The reference has {len(table.analytes)} analytes; the limit is {MAX_ANALYTES}. Use --analytes."
         )
     rows = table.rows.to_pandas()
-    rows["tree"] = first_rows(rows)
+    # Folds and draws follow the rows' order, so that order must come from what the rows hold. A hash favours no value.
+    hashed = pd.util.hash_pandas_object(pd.DataFrame(table.values), index=False)
+    names = (rows[name].to_numpy(str) for name in ("replicate", "lab", "site"))
+    order = np.lexsort([hashed, *names, rows.lat, rows.lon])
+    rows, values, censored = rows.iloc[order], table.values[order], table.censored[order]
+    rows = rows.assign(tree=first_rows(rows))
     notes = list(table.notes)
-    usable = _placed(rows, notes) & (True if only is None else only[rows.tree])
-    measured = Measured(rows, table.analytes, table.values, table.censored, Sources.of(rows, table.analytes))
+    usable = _placed(rows, notes) & (True if only is None else only[order[rows.tree]])
+    measured = Measured(rows, table.analytes, values, censored, Sources.of(rows, table.analytes))
     if len(measured.sources.names) > MAX_SOURCES:
         raise LimitError(
             f"The reference has {len(measured.sources.names):,} pairs of lab and material; the limit is {MAX_SOURCES}. "

@@ -12,10 +12,11 @@ from timbercube.cube.summary import GenusSummary, SourceOffset, SourceShare
 from timbercube.cube.writing import chunk_positions, write_chunks
 from timbercube.execution.scheduling import run_tasks
 from timbercube.execution.torch_threads import one_torch_thread
+from timbercube.inference.origin.fit.information import explained_share
 from timbercube.inference.origin.fit.model import flatten
 from timbercube.inputs.lab.table import LabTable
 from timbercube.training.origin.fitting import FittedGenus
-from timbercube.training.origin.performance import error_rates, explained_share
+from timbercube.training.origin.performance import error_rates
 from timbercube.training.origin.settings import Settings
 from timbercube.training.origin.suspects import rank_suspects
 
@@ -55,7 +56,7 @@ def write_rasters(url: str, fitted: Sequence[FittedGenus], analytes: list[str], 
 def model_arrays(fitted: Sequence[FittedGenus], settings: Settings) -> dict[str, np.ndarray]:
     arrays: dict[str, np.ndarray] = {}
     for index, each in enumerate(fitted):
-        arrays |= flatten(each.model, f"model/{index}/")
+        arrays |= {f"model/{index}/{name}": array for name, array in each.model.to_arrays().items()}
         if (shape := settings.ranges.get(each.reference.genus)) is not None:
             arrays[f"model/{index}/range_wkb"] = np.frombuffer(shape.wkb, np.uint8)
     return arrays

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import unwrapped
-from timbercube.training.origin.folds import SITE_SHARE_OF_SPAN, span_km
+from timbercube.training.origin.folds import TOGETHER_SHARE_OF_SPAN, span_km
 from timbercube.training.origin.isoscape import Isoscape
 from timbercube.training.origin.kernels import Places
 
@@ -33,7 +33,7 @@ class Donor:
             own = self.isoscape.samples.places.xyz
             gap, nearest = KDTree(own).query(places.xyz)
             left_out = self.isoscape.left_out_mean[nearest]
-            shared = (gap <= span_km(own) * SITE_SHARE_OF_SPAN)[:, None] & ~np.isnan(left_out)
+            shared = (gap <= span_km(own) * TOGETHER_SHARE_OF_SPAN)[:, None] & ~np.isnan(left_out)
             mean = np.where(shared, left_out, mean)
         return np.where(self.columns >= 0, mean[:, self.columns], 0)
 

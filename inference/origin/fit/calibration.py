@@ -7,23 +7,25 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from timbercube.cube.ragged import groups
+from timbercube.inference.origin.constants import (
+    ENOUGH_SITES,
+    MIN_SITES,
+    MOST_FILLED,
+    MOST_PER_SITE,
+    OUTSIDE_CAUTION,
+    TAIL_SHARE,
+)
 from timbercube.inference.origin.fit.evidence import Evidence
-from timbercube.inference.origin.fit.model import GenusModel, HeldOut
-
-# Site folds give the nearer half of the scores, and block folds the rest, which is split again.
-BAND_EDGES = (0.55, 0.8)
-BANDS = len(BAND_EDGES) + 1
-SITES_FOR_BANDS = 150
-MIN_SITES = 8
-# A held-out sample that lacks more than this share of a set of analytes is not scored on that set.
-MOST_FILLED = 0.25
+from timbercube.inference.origin.fit.model import BY_SLAB, GenusModel, HeldOut
+from timbercube.inference.origin.fit.positions import OUTSIDE, POSITIONS, ranked_among
 
 
 class Scale(Protocol):
-    """Turns a statistic, which rises with the fit, into a p-value. Below `lowest` the p-value is extrapolated."""
+    """Turns a statistic, which rises with the fit, into a p-value. One below `least` is extrapolated."""
 
     @property
-    def lowest(self) -> float: ...
+    def least(self) -> float: ...
 
     def p_value(self, statistic: np.ndarray) -> np.ndarray: ...
 
@@ -36,7 +38,7 @@ class ChiSquared:
     """The published test. Its statistic is minus half the sum of squared residuals."""
 
     analytes: int
-    lowest: float = -np.inf
+    least: float = 0
 
     def p_value(self, statistic: np.ndarray) -> np.ndarray:
         from scipy.special import chdtrc
@@ -58,31 +60,51 @@ class Ranks:
     slope: float
 
     @classmethod
-    def of(cls, scores: np.ndarray, site: np.ndarray, most_per_site: float = np.inf) -> Self:
-        """A site's samples count as at most `most_per_site` independent ones."""
+    def of(cls, scores: np.ndarray, site: np.ndarray) -> Self:
+        """Each site weighs the same, and its samples count as many as they prove to be independent."""
         order = np.argsort(scores, kind="stable")
         scores = scores[order].astype(np.float64)
         _, site, counts = np.unique(site[order], return_inverse=True, return_counts=True)
         correlation = _within_site_correlation(site, counts)
         independent = len(counts) / (correlation + (1 - correlation) * np.mean(1 / counts))
-        independent = min(independent, most_per_site * len(counts))
+        independent = min(independent, MOST_PER_SITE * len(counts))
         share = np.cumsum(1 / counts[site]) / len(counts)
         share[0] = 0
-        tail = max(2, len(scores) // 10)
+        tail = max(2, int(len(scores) * TAIL_SHARE))
         shortfall = scores[min(tail, len(scores) - 1)] - scores[:tail].mean()
         return cls(scores, np.minimum((1 + independent * share) / (1 + independent), 1), 1 / max(shortfall, 1))
 
     @property
-    def lowest(self) -> float:
-        return self.scores[0]
+    def least(self) -> float:
+        return self.p_values[0]
 
     def p_value(self, statistic: np.ndarray) -> np.ndarray:
-        below = np.minimum(statistic - self.lowest, 0)
+        below = np.minimum(statistic - self.scores[0], 0)
         return np.interp(statistic, self.scores, self.p_values) * np.exp(self.slope * below)
 
     def threshold(self, alpha: float) -> float:
         below = min(np.log(alpha / self.p_values[0]), 0)
         return float(np.interp(alpha, self.p_values, self.scores) + below / self.slope)
+
+
+@dataclass(frozen=True)
+class WorstSide:
+    """The scale of ground outside the reference: the highest p-value that any side gives, times `OUTSIDE_CAUTION`.
+
+    The samples of one side share the map's errors there, so each side is one trial of what new ground may be like.
+    """
+
+    sides: list[Ranks]
+
+    @property
+    def least(self) -> float:
+        return OUTSIDE_CAUTION * max(side.least for side in self.sides)
+
+    def p_value(self, statistic: np.ndarray) -> np.ndarray:
+        return np.minimum(OUTSIDE_CAUTION * np.max([side.p_value(statistic) for side in self.sides], axis=0), 1)
+
+    def threshold(self, alpha: float) -> float:
+        return min(side.threshold(alpha / OUTSIDE_CAUTION) for side in self.sides)
 
 
 @lru_cache(256)
@@ -110,10 +132,10 @@ def calibratable(held_out: HeldOut, columns: np.ndarray) -> tuple[np.ndarray, np
     def rows_with(columns: np.ndarray) -> np.ndarray:
         lacking = (~held_out.measured[:, columns]).sum(axis=1)
         # Rows with drawn values stand in only where complete rows are few.
-        allowed = 0 if (lacking == 0).mean() >= 0.75 else MOST_FILLED * len(columns)
+        allowed = 0 if (lacking > 0).mean() <= MOST_FILLED else MOST_FILLED * len(columns)
         return np.flatnonzero(lacking <= allowed)
 
-    enough = max(MIN_SITES, min(40, sites(np.arange(len(held_out.site))) // 3))
+    enough = np.clip(sites(np.arange(len(held_out.site))) // 3, MIN_SITES, ENOUGH_SITES)
     while sites(rows := rows_with(columns)) < enough and len(columns) > 1:
         columns = np.delete(columns, held_out.measured[:, columns].sum(axis=0).argmin())
     return (columns, rows) if sites(rows) >= MIN_SITES // 2 else (columns[:0], rows[:0])
@@ -140,11 +162,21 @@ def scores_of(held_out: HeldOut, by_fold: dict[int, Evidence], rows: np.ndarray,
     return scores
 
 
-def ranks_by_band(model: GenusModel, scores: np.ndarray, site: np.ndarray, distance_km: np.ndarray) -> list[Scale]:
-    """A scale for each band of distance from the reference; with few sites, all bands share one."""
-    counted, most = model.ranking.counted(distance_km, site), float(model.ranking.most_per_site)
-    scores, site, band = scores[counted], site[counted], model.band(distance_km[counted])
-    sites = [len(np.unique(site[band == index])) for index in range(BANDS)]
-    if len(np.unique(site)) < SITES_FOR_BANDS or min(sites) < SITES_FOR_BANDS // 5:
-        return [Ranks.of(scores, site, most)] * BANDS
-    return [Ranks.of(scores[band == index], site[band == index], most) for index in range(BANDS)]
+def ranks_by_position(model: GenusModel, scores: np.ndarray, rows: np.ndarray) -> list[Scale]:
+    """A scale for each of the `POSITIONS`, from the scores of some held-out `rows`."""
+    site, distance_km = model.held_out.site[rows], model.held_out.distance_km[rows]
+    position, reach_km = model.ranking.of_held_out[rows], float(model.ranking.reach_km)
+    among = [ranked_among(each, position, distance_km, site, reach_km) for each in POSITIONS]
+    slabs = np.flatnonzero((model.held_out.kind[rows] == BY_SLAB) & (position == OUTSIDE) & (distance_km <= reach_km))
+    sides = (slabs[each] for each in groups(model.held_out.fold[rows[slabs]]))
+    among += [side for side in sides if len(np.unique(site[side])) >= MIN_SITES]
+    near, between, *outside = (Ranks.of(scores[some], site[some]) for some in among)
+    return [near, between, WorstSide(outside)]
+
+
+def p_values(by_position: list[Scale], statistic: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """`position` belongs to the last axis of `statistic`."""
+    found = np.empty(statistic.shape)
+    for index, scale in enumerate(by_position):
+        found[..., position == index] = scale.p_value(statistic[..., position == index])
+    return found

@@ -5,13 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from timbercube.cube.ragged import Ragged
-from timbercube.inference.origin.fit.model import GenusModel
+from timbercube.inference.origin.constants import LEAST_CORRELATION, MIN_SITES
+from timbercube.inference.origin.fit.model import BY_SLAB, GenusModel
 from timbercube.inference.origin.fit.panel import Panels
-
-# Even trees that stand far apart share the errors of one map and one lab.
-LEAST_CORRELATION = 0.1
-# Fewer sites with several trees say too little of what a site's trees share.
-FEWEST_SHARED_SITES = 8
 
 
 def effective_count(count: np.ndarray, correlation: np.ndarray) -> np.ndarray:
@@ -38,15 +34,15 @@ class Likeness:
     """
 
     def __init__(self, model: GenusModel) -> None:
-        held_out = model.held_out
-        residuals = np.where(held_out.measured, held_out.values - held_out.truth.mean, np.nan)
-        self._variance = np.nansum(residuals**2, axis=0) / np.maximum(held_out.measured.sum(axis=0), 1)
-        site = np.unique(held_out.site * 2 + held_out.by_block, return_inverse=True)[1]
+        held_out, inside = model.held_out, model.held_out.kind != BY_SLAB
+        residuals = np.where(held_out.measured, held_out.values - held_out.truth.mean, np.nan)[inside]
+        self._variance = np.nansum(residuals**2, axis=0) / np.maximum(held_out.measured[inside].sum(axis=0), 1)
+        site = np.unique((held_out.site * 2 + held_out.kind)[inside], return_inverse=True)[1]
         sites = Ragged.from_pairs(site, np.arange(len(site)), site.max() + 1)
         shared = sites.take(np.flatnonzero(sites.counts > 1))
         self.within_stand = LEAST_CORRELATION
         # Each site is held out twice. Where few samples share a site, those that do are mostly repeats of one.
-        if len(shared) >= 2 * FEWEST_SHARED_SITES and len(shared.values) >= len(site) / 2:
+        if len(shared) >= 2 * MIN_SITES and len(shared.values) >= len(site) / 2:
             self.within_stand = max(1 - float(np.mean(self._unlike(residuals, shared))), LEAST_CORRELATION)
 
     def correlation(self, modelled: np.ndarray, members: Ragged, columns: np.ndarray | None = None) -> np.ndarray:

@@ -1,18 +1,10 @@
 """How much a set of analytes says about place."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from timbercube.inference.origin.fit.gaps import block_of, by_blank_count, eliminate
-from timbercube.inference.origin.fit.model import GenusModel
-
-# Sets of analytes are graded by the share of the information that they keep, in this many equal steps.
-GRADES = 5
-# Place must explain this share of an analyte's variance at held-out sites for it to say anything.
-LEAST_EXPLAINED = 0.05
-# By luck alone, place seems to explain up to about this number over the number of sites.
-EXPLAINED_BY_LUCK = 3
+from timbercube.inference.origin.constants import EXPLAINED_BY_LUCK, GRADES, LEAST_EXPLAINED, PROBABLY
+from timbercube.inference.origin.fit.gaps import block_of, by_blank_count
+from timbercube.inference.origin.fit.model import BY_SITE, GenusModel
 
 
 class Information:
@@ -31,7 +23,7 @@ class Information:
         """The share of it that each row of `measured`, which is over (sample, analyte), holds."""
         lost = np.zeros(len(measured))
         for rows, blanks in by_blank_count(~measured):
-            overall, within = eliminate(block_of(self._precision, blanks))[1].T
+            overall, within = np.linalg.slogdet(block_of(self._precision, blanks).T)[1]
             lost[rows] = (within - overall) / 2
         return np.clip(1 - lost / self._whole, 0, 1)
 
@@ -39,10 +31,21 @@ class Information:
         return np.minimum(self.kept(measured) * GRADES, GRADES - 1).astype(int)
 
 
-def says_something(explained: Sequence[float], sites: int) -> np.ndarray:
-    """Which analytes say anything about place, given the share of each one's variance that place explains.
+def explained_share(model: GenusModel) -> np.ndarray:
+    """For each analyte, the share of its variance that place explains at sites not fitted."""
+    held_out = model.held_out
+    counted = held_out.measured & (held_out.kind == BY_SITE)[:, None]
+    left = ((held_out.values - held_out.truth.mean) ** 2 * counted).sum(axis=0)
+    return np.clip(1 - left / np.maximum((held_out.values**2 * counted).sum(axis=0), 1e-9), 0, 1)
 
-    >>> says_something([0.4, 0.08, 0.01], sites=30).tolist()
-    [True, False, False]
-    """
-    return np.array(explained) >= max(LEAST_EXPLAINED, EXPLAINED_BY_LUCK / sites)
+
+def least_explained(model: GenusModel) -> float:
+    """What the explained shares of a sample's analytes must add up to, for it to say anything about place."""
+    return max(LEAST_EXPLAINED, EXPLAINED_BY_LUCK / len(np.unique(model.reference.site)))
+
+
+def mostly_blank(values: np.ndarray, explained: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The samples that lack the analytes that say most about place, and the most telling one that each lacks."""
+    telling, blank = -np.log1p(-np.minimum(explained, 0.99)), np.isnan(values)
+    rows = np.flatnonzero((blank @ telling > PROBABLY * telling.sum()) & ~blank.all(axis=1))
+    return rows, (blank[rows] * telling).argmax(axis=1)

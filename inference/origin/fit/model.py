@@ -6,12 +6,15 @@ from typing import Any, Self, get_type_hints
 
 import numpy as np
 
+from timbercube.cube.grid import Grid
+from timbercube.cube.sphere import KM_PER_DEGREE, to_xyz
 from timbercube.cube.transform import Transform
+from timbercube.inference.origin.constants import NEAR_GAPS
 from timbercube.inference.origin.fit.likelihood import Surface
+from timbercube.inference.origin.fit.positions import Outline
 
-FEWEST_RANKED_SITES, FEWEST_RANKED_SAMPLES = 10, 60
-# What a cube of format 1 lacks, as the values that give the p-values it always gave.
-_FORMAT_1 = {"ranking/reach_km": np.array(np.inf), "ranking/most_per_site": np.array(np.inf)}
+# What a fold holds out: single sites, blocks of the map, or a slab on one side of it.
+BY_SITE, BY_BLOCK, BY_SLAB = range(3)
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,12 @@ class Fit:
 class HeldOut:
     """Reference samples as the fold that left them out sees them.
 
-    `values` are on that fold's modelled scale; where `measured` is false they are drawn from its model.
+    `kind` is the fold's, such as `BY_SITE`. `values` are on its modelled scale; where `measured` is false they are
+    drawn from its model. `distance_km` is from the sample's cell to the nearest sample that the fold kept.
     """
 
     fold: np.ndarray
-    by_block: np.ndarray
+    kind: np.ndarray
     row: np.ndarray
     site: np.ndarray
     distance_km: np.ndarray
@@ -64,21 +68,27 @@ class Reference:
 
 @dataclass(frozen=True)
 class Ranking:
-    """Which held-out samples a p-value is a rank among, and how many independent samples one site counts as at most."""
+    """The reference's `outline`, the position of each anchor in it, and that of each held-out sample in its fold's."""
 
     reach_km: np.ndarray
-    most_per_site: np.ndarray
+    outline: Outline
+    of_anchors: np.ndarray
+    of_held_out: np.ndarray
 
-    def counted(self, distance_km: np.ndarray, site: np.ndarray) -> np.ndarray:
-        """Marks the held-out samples within reach of their fold's, and the next nearest where those are too few.
-
-        Beyond reach no claim is tested. The map says little there, so nothing fits it badly, and ranks among such
-        samples would make honest wood beside a reference site look rare.
-        """
-        order = np.argsort(distance_km)
-        first_of_each_site = np.sort(np.unique(site[order], return_index=True)[1])
-        last = max(first_of_each_site[:FEWEST_RANKED_SITES][-1], min(FEWEST_RANKED_SAMPLES, len(order)) - 1)
-        return distance_km <= max(self.reach_km, distance_km[order[last]])
+    @classmethod
+    def of(cls, reference: Reference, held_out: HeldOut, anchors: Anchors, grid: Grid, reach_km: float) -> Self:
+        xyz, distance_km = to_xyz(reference.lon, reference.lat), held_out.distance_km
+        # The cell that a sample lies in is always near it.
+        gap_km = float(np.median(distance_km[held_out.kind == BY_SITE]))
+        near_km = max(NEAR_GAPS * gap_km, grid.resolution * KM_PER_DEGREE)
+        of_held_out = np.empty(len(distance_km), np.int8)
+        for fold in np.unique(held_out.fold):
+            mine = held_out.fold == fold
+            kept = Outline.around(np.delete(xyz, held_out.row[mine], axis=0), near_km)
+            of_held_out[mine] = kept.position(xyz[held_out.row[mine]], distance_km[mine])
+        outline = Outline.around(xyz, near_km)
+        of_anchors = outline.position(to_xyz(*grid.centres(anchors.cell)), anchors.distance_km)
+        return cls(np.array(float(reach_km)), outline, of_anchors, of_held_out)
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,6 @@ class GenusModel:
     anchors: Anchors
     fit: Fit
     sharpness: np.ndarray
-    band_edges_km: np.ndarray
     folds: Fit
     held_out: HeldOut
     reference: Reference
@@ -100,9 +109,6 @@ class GenusModel:
     def published(self) -> bool:
         return bool(np.isinf(self.fit.dof))
 
-    def band(self, distance_km: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.band_edges_km, distance_km)
-
     def fold(self, index: int) -> Fit:
         folds = self.folds
         shared = (folds.scatter, folds.dof, folds.off_centre, folds.off_shape)
@@ -110,8 +116,19 @@ class GenusModel:
         return Fit(scatter, dof, centre, shape, folds.anchors[index])
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return unflatten(cls, {**_FORMAT_1, **arrays})
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], grid: Grid, reach_km: float) -> Self:
+        """The reverse of `to_arrays`. Cubes of formats 1 and 2 have no slabs, and mark the folds of blocks."""
+        if "held_out/by_block" in arrays:
+            arrays = {**arrays, "held_out/kind": np.where(arrays["held_out/by_block"], BY_BLOCK, BY_SITE)}
+        parts = {"reference/": Reference, "held_out/": HeldOut, "anchors/": Anchors}
+        reference, held_out, anchors = (unflatten(kind, arrays, prefix) for prefix, kind in parts.items())
+        return unflatten(
+            cls, {**arrays, **flatten(Ranking.of(reference, held_out, anchors, grid, reach_km), "ranking/")}
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """What a cube stores. The ranking follows from the rest."""
+        return {name: array for name, array in flatten(self).items() if not name.startswith("ranking/")}
 
 
 def flatten(record: Any, prefix: str = "") -> dict[str, np.ndarray]:

@@ -7,30 +7,28 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from timbercube.cube.ragged import groups
+from timbercube.inference.origin.constants import GRADES, MOST_BLANK
 from timbercube.inference.origin.fit import calibration
 from timbercube.inference.origin.fit.evidence import Evidence
-from timbercube.inference.origin.fit.information import Information
+from timbercube.inference.origin.fit.information import Information, explained_share, least_explained
 from timbercube.inference.origin.fit.likelihood import Surface
-from timbercube.inference.origin.fit.model import GenusModel
+from timbercube.inference.origin.fit.model import BY_SLAB, GenusModel
+from timbercube.inference.origin.fit.positions import POSITIONS
 
-# A genus with fewer analytes has at most 31 sets of them, so each can have its own calibration.
-FEWEST_TO_SHARE = 6
-# A set that lacks more than this share of the analytes is no accident, and gets its own calibration too.
-MOST_BLANK = 2 / 3
 _RANDOM_SETS = 4096
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Some cells of a genus's map: their ids, expectations, distance from the reference, and prior mass."""
+    """Some cells of a genus's map: their ids, expectations, position relative to the reference, and prior mass."""
 
     id: np.ndarray
     surface: Surface
-    distance_km: np.ndarray
+    position: np.ndarray
     prior: np.ndarray
 
     def __getitem__(self, index: np.ndarray | slice) -> "Cells":
-        return Cells(self.id[index], self.surface[index], self.distance_km[index], self.prior[index])
+        return Cells(self.id[index], self.surface[index], self.position[index], self.prior[index])
 
 
 @dataclass(frozen=True)
@@ -47,11 +45,17 @@ class Panel:
     """Gives p-values on the analytes `columns`. Its samples may lack some of them, if its calibration's rows do."""
 
     def __init__(
-        self, model: GenusModel, evidence: Evidence, calibrated: RankedAmong, scales: list[calibration.Scale]
+        self, panels: "Panels", evidence: Evidence, calibrated: RankedAmong, scales: list[calibration.Scale]
     ) -> None:
-        self.model, self.evidence, self.scales = model, evidence, scales
+        self.panels, self.model, self.evidence = panels, panels.model, evidence
+        self.calibrated, self.scales = calibrated, scales
         self.columns, self.likelihood = calibrated.columns, evidence.likelihood
-        self.held_out = calibrated.rows, calibrated.values
+
+    @property
+    def inside(self) -> tuple[np.ndarray, np.ndarray]:
+        """The held-out rows and their values, without the slabs, whose errors are not those of ordinary ground."""
+        kept = self.model.held_out.kind[self.calibrated.rows] != BY_SLAB
+        return self.calibrated.rows[kept], self.calibrated.values[kept]
 
     def used(self, values: np.ndarray) -> np.ndarray:
         """How many analytes of each sample are used. `values` are over all the genus's."""
@@ -68,16 +72,18 @@ class Panel:
     def cell_origin(self, surface: Surface) -> np.ndarray:
         return self.likelihood.peak(surface) if self.model.published else np.zeros(len(surface), np.float32)
 
-    def p_value(self, statistic: np.ndarray, band: np.ndarray) -> np.ndarray:
-        """`band` belongs to the last axis."""
-        p_value = np.empty(statistic.shape)
-        for index, scale in enumerate(self.scales):
-            p_value[..., band == index] = scale.p_value(statistic[..., band == index])
-        return p_value
+    def p_value(self, statistic: np.ndarray, position: np.ndarray) -> np.ndarray:
+        """`position` belongs to the last axis."""
+        return calibration.p_values(self.scales, statistic, position)
 
-    def thresholds(self, alpha: float, distance_km: np.ndarray) -> np.ndarray:
+    @property
+    def least(self) -> float:
+        """The smallest p-value that the reference can show."""
+        return min(scale.least for scale in self.scales)
+
+    def thresholds(self, alpha: float, position: np.ndarray) -> np.ndarray:
         """The statistic above which a cell has p > alpha."""
-        return np.array([scale.threshold(alpha) for scale in self.scales], np.float32)[self.model.band(distance_km)]
+        return np.array([scale.threshold(alpha) for scale in self.scales], np.float32)[position]
 
 
 class Panels:
@@ -89,10 +95,14 @@ class Panels:
 
     def __init__(self, model: GenusModel) -> None:
         self.model = model
+        self.explained, self._least_explained = explained_share(model), least_explained(model)
         self._everything = np.arange(len(model.transform.logged))
         self._calibration = lru_cache(4096)(self._calibrate)
         self._panel = lru_cache(64)(self._make_panel)
-        self._noisy = lru_cache(16)(lambda noise: Panels(_noisier(model, np.array(noise))))
+        # The panels of scattered blanks all share the evidence on every analyte.
+        self._evidence = lru_cache(8)(self._make_evidence)
+        self.fold_evidence = lru_cache(2)(lambda columns: calibration.fold_evidence(model, np.array(columns)))
+        self._noisy = lru_cache(64)(lambda noise: Panels(_noisier(model, np.array(noise))))
         self._ranked_among = np.ones(len(model.held_out.site), bool)
 
     def for_measured(self, measured: np.ndarray) -> Panel | None:
@@ -103,9 +113,20 @@ class Panels:
         """A panel that is calibrated on just these analytes, and whose `columns` hold no others."""
         return self._panel(tuple(np.flatnonzero(measured).tolist()))
 
-    def split(self, values: np.ndarray) -> Iterator[tuple[Panel, np.ndarray]]:
-        """Each panel that the samples need, with its rows."""
-        measured = ~np.isnan(values)
+    def split(self, values: np.ndarray, noise: np.ndarray | None = None) -> Iterator[tuple[Panel, np.ndarray]]:
+        """Each panel that the samples need, with its rows. `noise` has a row for each, as `with_noise` takes it."""
+        for panels, rows in self.by_noise(np.zeros((len(values), 0)) if noise is None else noise):
+            for panel, members in panels._by_blanks(~np.isnan(values)[rows]):
+                yield panel, rows[members]
+
+    def by_noise(self, noise: np.ndarray) -> list[tuple["Panels", np.ndarray]]:
+        """The panels that allow for each distinct row of `noise`, with the rows that have it."""
+        if not noise.any():
+            return [(self, np.arange(len(noise)))] if len(noise) else []
+        distinct, index = np.unique(noise, axis=0, return_inverse=True)
+        return [(self.with_noise(each), rows) for each, rows in zip(distinct, groups(index), strict=True)]
+
+    def _by_blanks(self, measured: np.ndarray) -> Iterator[tuple[Panel, np.ndarray]]:
         order, starts = distinct_rows(measured)
         patterns, counts = measured[order[starts]], np.diff(starts, append=len(order))
         grade = self._grades(patterns)
@@ -126,7 +147,7 @@ class Panels:
         return panels
 
     def with_noise(self, noise: np.ndarray) -> "Panels":
-        """The panels for values that carry more error than the reference's, as bridged ones do.
+        """The panels for values that carry more error than the reference's, as bridged or uncertain ones do.
 
         `noise` is each analyte's added standard deviation: in natural logs for an element, else in its own unit.
         """
@@ -135,6 +156,10 @@ class Panels:
     def information_kept(self, measured: np.ndarray) -> np.ndarray:
         """The share of all analytes' information on place that each row of `measured` holds."""
         return self._information.kept(measured)
+
+    def telling(self, values: np.ndarray) -> np.ndarray:
+        """Which samples have analytes that vary with place. The others can be neither located nor rejected."""
+        return ~np.isnan(values) @ self.explained >= self._least_explained
 
     @cached_property
     def _information(self) -> Information:
@@ -162,16 +187,8 @@ class Panels:
         grade = self._information.grade(patterns)
         return {int(grade[rows[0]]): patterns[rows] for rows in groups(grade)}
 
-    @cached_property
-    def _evidence_on_all(self) -> Evidence:
-        return self._evidence(self._everything)
-
-    @cached_property
-    def _fold_evidence_on_all(self) -> dict[int, Evidence]:
-        return calibration.fold_evidence(self.model, self._everything)
-
-    def _evidence(self, columns: np.ndarray) -> Evidence:
-        return Evidence(self.model.fit, self.model.anchors.weight, columns, float(self.model.sharpness))
+    def _make_evidence(self, columns: tuple[int, ...]) -> Evidence:
+        return Evidence(self.model.fit, self.model.anchors.weight, np.array(columns), float(self.model.sharpness))
 
     def _calibrate(self, key: int | tuple[int, ...]) -> RankedAmong:
         """`key` is a grade, or the analytes that were measured."""
@@ -184,8 +201,7 @@ class Panels:
         values = held_out.values[rows][:, columns]
         if isinstance(key, int):
             values[~np.random.default_rng(key).choice(self._blanks[key], len(rows))] = np.nan
-        on_all = len(columns) == len(self._everything)
-        by_fold = self._fold_evidence_on_all if on_all else calibration.fold_evidence(model, columns)
+        by_fold = self.fold_evidence(tuple(columns.tolist()))
         return RankedAmong(columns, rows, values, calibration.scores_of(held_out, by_fold, rows, values))
 
     def _make_panel(self, key: int | tuple[int, ...]) -> Panel | None:
@@ -193,12 +209,10 @@ class Panels:
         among = self._ranked_among[found.rows]
         if not len(found.columns) or among.sum() < 2:
             return None
-        scales: list[calibration.Scale] = [calibration.ChiSquared(len(found.columns))] * calibration.BANDS
+        scales: list[calibration.Scale] = [calibration.ChiSquared(len(found.columns))] * len(POSITIONS)
         if not model.published:
-            site, distance_km = model.held_out.site[found.rows[among]], model.held_out.distance_km[found.rows[among]]
-            scales = calibration.ranks_by_band(model, found.scores[among], site, distance_km)
-        on_all = len(found.columns) == len(self._everything)
-        return Panel(model, self._evidence_on_all if on_all else self._evidence(found.columns), found, scales)
+            scales = calibration.ranks_by_position(model, found.scores[among], found.rows[among])
+        return Panel(self, self._evidence(tuple(found.columns.tolist())), found, scales)
 
 
 def _noisier(model: GenusModel, noise: np.ndarray) -> GenusModel:
@@ -215,8 +229,9 @@ def _noisier(model: GenusModel, noise: np.ndarray) -> GenusModel:
 
 
 def _may_share(patterns: np.ndarray) -> np.ndarray:
+    """A genus with no more analytes than there are grades has few sets of them, so each gets its own calibration."""
     blanks, size = (~patterns).sum(axis=1), patterns.shape[1]
-    return (size >= FEWEST_TO_SHARE) & (blanks > 0) & (blanks <= MOST_BLANK * size)
+    return (size > GRADES) & (blanks > 0) & (blanks <= MOST_BLANK * size)
 
 
 def distinct_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

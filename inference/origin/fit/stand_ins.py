@@ -13,7 +13,7 @@ class StandIns:
     """
 
     def __init__(self, panel: Panel, weight: np.ndarray, count: int) -> None:
-        model, (rows, held_out) = panel.model, panel.held_out
+        model, (rows, held_out) = panel.model, panel.inside
         self._panel = panel
         share = np.cumsum(weight, dtype=np.float64)
         anchor = np.searchsorted(share, (np.arange(count) + 0.5) / count * share[-1])

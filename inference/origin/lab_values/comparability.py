@@ -27,6 +27,7 @@ class Use(IntEnum):
     DOUBTED = 2
     LEFT_OUT_FOR_LAB = 3
     LEFT_OUT_FOR_MATERIAL = 4
+    DOUBTED_EARLIER = 5
 
 
 @dataclass(frozen=True)

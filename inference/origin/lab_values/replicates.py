@@ -29,7 +29,8 @@ def mean_of_repeats(measured: Measurements, pieces: Ragged, model: GenusModel) -
 
     # Where a repeat gives a limit, all that is known of the mean is the loosest bound that the repeats put on it.
     censored = most(measured.censored) - most(-measured.censored)
-    bounds = np.where(measured.censored != 0, measured.limits, measured.values).T
+    bounds = np.where(np.isnan(measured.values), measured.written, measured.values).T
     loosest = np.where(censored < 0, *(pieces.reduce(each, bounds, np.nan).T for each in (np.fmax, np.fmin)))
     values = np.where(most(measured.censored != 0), np.nan, mean(measured.values).T).astype(np.float32)
-    return Measurements(values, censored, loosest, most(measured.doubtful), most(measured.noise)), agree
+    marks = map(most, (measured.doubtful, measured.noise, measured.uncertain, measured.odd))
+    return Measurements(values, censored, np.where(np.isnan(values), loosest, np.nan), *marks), agree

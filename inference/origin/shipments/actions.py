@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from timbercube.inference.origin.constants import PROBABLY, SURELY
 from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED
 
 ACTIONS = (
@@ -17,11 +18,7 @@ ACTIONS = (
 )
 INSPECT_AND_CORRECT, INSPECT, CORRECT, OTHER_MEANS, PAPERWORK, NOT_SAMPLED, NO_ACTION = range(len(ACTIONS))
 # A test that most false wood would pass too is no ground for releasing a shipment.
-SHOWS_LITTLE = 0.5
-# Wood that more probably than not grew in a watched origin needs more than its chemistry to be released.
-LOOKS_WATCHED = 0.5
-# From here on it is inspected, even if only one of the shipment's samples is such.
-SURELY_WATCHED = 0.9
+SHOWS_LITTLE = PROBABLY
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ class ShipmentFacts:
     - `p_value` pools all that could be tested, and `firm_p_value` only what may accuse.
     - `other_p_value` is the like of a p-value from the watch odds and the species.
     - `mean_watched` and `most_watched` are the mean and the largest of its samples' watch probabilities.
+      `rejected_watched` is the largest among its rejected samples.
     - `forbidden` marks a plot in a watched origin, or a rejected species.
     """
 
@@ -40,6 +38,7 @@ class ShipmentFacts:
     blind_spot: np.ndarray
     mean_watched: np.ndarray
     most_watched: np.ndarray
+    rejected_watched: np.ndarray
     has_unassessed: np.ndarray
     has_fault: np.ndarray
     has_flag: np.ndarray
@@ -66,11 +65,11 @@ def judge_shipments(facts: ShipmentFacts, alpha: float) -> ShipmentOutcomes:
     verdict = np.select([facts.firm_p_value <= alpha, open_ended], [REJECTED, NOT_ASSESSED], NOT_REJECTED)
     p_value = np.where(verdict == REJECTED, facts.firm_p_value, facts.p_value)
 
-    surely_watched = facts.most_watched >= SURELY_WATCHED
-    looks_watched = surely_watched | (facts.mean_watched > LOOKS_WATCHED)
+    surely_watched = facts.most_watched >= SURELY
+    looks_watched = surely_watched | (np.fmax(facts.mean_watched, facts.rejected_watched) > PROBABLY)
     shows_little = (verdict == NOT_REJECTED) & (facts.blind_spot > SHOWS_LITTLE)
     # Wood that looks watched is inspected sooner if it passed no test, and ranks by how watched it looks.
-    watched = surely_watched | (np.isnan(p_value) & (facts.most_watched > LOOKS_WATCHED))
+    watched = surely_watched | (np.isnan(p_value) & (facts.most_watched > PROBABLY))
     by_looks = np.where(np.isnan(p_value), alpha * (1 - facts.most_watched) ** 2, alpha)
     priority = np.fmin(np.fmin(p_value, facts.other_p_value), np.where(watched, by_looks, 1))
 

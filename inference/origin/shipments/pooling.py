@@ -1,82 +1,99 @@
 """One p-value from a shipment's samples: it falls as evidence adds up, and still finds one false sample among many."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from timbercube.cube.ragged import Ragged, groups, positions_within
+from timbercube.inference.origin.constants import COUNTS_AGAINST, MOST_IN_A_LOT
+from timbercube.inference.origin.fit import calibration
 from timbercube.inference.origin.fit.independence import independent_samples
 from timbercube.inference.origin.fit.panel import Panel, Panels
-from timbercube.inference.origin.shipments.joint_fit import Densities, as_claimed, in_one_place
-from timbercube.inference.origin.shipments.lot_scales import LotTests, lot_scales, worth_a_joint_test
-from timbercube.inference.origin.testing.claimed_cells import ClaimedCells
+from timbercube.inference.origin.shipments.joint_fit import Densities, as_claimed, in_one_place, lot_evidence
+from timbercube.inference.origin.shipments.lot_scales import lot_scale
+from timbercube.inference.origin.testing.claims import Claims
 from timbercube.inference.origin.testing.simes import simes
 from timbercube.inference.origin.testing.width import false_alarms_kept
 
-# More samples than this add nothing to a lot's joint test, so a larger lot is dealt into several.
-MOST_IN_A_LOT = 32
-# A claim's width is measured only where the lot is near enough to rejection for it to matter.
-WORTH_A_DISCOUNT = 0.3
-# The discount for width grows from nothing, so that boards of one log get what one board would.
-FULL_DISCOUNT_FROM = 1.5
+
+@dataclass(frozen=True)
+class Members:
+    """Samples of one genus with their own results. `values` and `noise` are as `Measurements` has them."""
+
+    values: np.ndarray
+    noise: np.ndarray
+    p_value: np.ndarray
+    evidence: np.ndarray
+    best_cell: np.ndarray
+    claims: Claims
+
+    def take(self, rows: np.ndarray) -> Self:
+        *arrays, claims = vars(self).values()
+        return type(self)(*(array[rows] for array in arrays), claims.take(rows))
 
 
-def pooled_p_values(
-    panels: Panels,
-    values: np.ndarray,
-    p_value: np.ndarray,
-    distance_km: np.ndarray,
-    claimed: ClaimedCells,
-    lots: Ragged,
-) -> np.ndarray:
-    """A p-value for each lot: some samples of one genus that were shipped together.
+def pooled_p_values(panels: Panels, members: Members, shipments: Ragged) -> np.ndarray:
+    """A p-value for each of the `shipments`, which list their `members`. It depends on those members alone.
 
-    `lots` lists rows of the other arguments. `values` are over (sample, the genus's analytes) in the lab's units.
-    `p_value` is each sample's own, and `distance_km` that of its best cell from the reference.
-    A lot's p-value is never above all of its samples', and boards of one log get about the log's own.
+    It is never above all of their own p-values, and boards of one log get about the log's own.
     """
     if panels.model.published:
-        return simes(lots, p_value)
-    of_lot, lots = _dealt(lots, values)
-    densities, sources = _densities(panels, values)
-    independent = independent_samples(panels, values, lots)
-    evidence = np.full(len(lots), np.inf)
-    tested = np.flatnonzero(worth_a_joint_test(lots, p_value))
+        return simes(shipments, members.p_value)
+    of_shipment, lots = _dealt(shipments, members.values)
+    found = lots.reduce(np.maximum, members.p_value[lots.values], np.nan)
+    if (several := np.flatnonzero(lots.counts > 1)).size:
+        some = lots.take(several)
+        found[several] = np.minimum(
+            found[several], _of_lots(panels, members.take(some.values), Ragged.in_turn(some.counts))
+        )
+    return simes(of_shipment, found)
+
+
+def _of_lots(panels: Panels, members: Members, lots: Ragged) -> np.ndarray:
+    """`lots` lists the members in turn."""
+    densities, claims = Densities.of(panels, members.values, members.noise), members.claims
+    independent = independent_samples(panels, members.values, lots)
+    # Samples that fit well on the whole are not tested together. That saves most of the work, and only raises p.
+    together = np.full(len(lots), np.inf)
+    tested = np.flatnonzero(lots.sum(np.log(members.p_value + 1e-300)) <= lots.counts * np.log(COUNTS_AGAINST))
     if len(tested):
-        some = lots.take(tested)
-        elsewhere = in_one_place(densities, some, independent[tested], panels.model.anchors.weight)
-        evidence[tested] = independent[tested] * as_claimed(densities, some, claimed) - elsewhere
-    # The fewer the analytes, the less evidence honest wood has for its claim, so the poorest sample sets the scale.
-    poorest = lots.values[lots.argmax(np.isnan(values).sum(axis=1)[lots.values].astype(float))]
-    pooled, lot_band = simes(lots, p_value), panels.model.band(lots.sum(distance_km[lots.values]) / lots.counts)
-    for mine in groups(densities.source[poorest]):
-        panel = sources[densities.source[poorest[mine[0]]]]
-        tests = LotTests(evidence[mine], pooled[mine], lots.counts[mine], independent[mine], lot_band[mine])
-        pooled[mine] = lot_scales(panels, panel).p_value(tests)
-        low = mine[pooled[mine] <= WORTH_A_DISCOUNT]
-        pooled[low] *= _discount(panel, claimed, lots.take(low), independent[low])
-    return simes(of_lot, np.minimum(pooled, lots.reduce(np.maximum, p_value[lots.values], 1)))
+        some, count = lots.take(tested), independent[tested]
+        together[tested] = count * as_claimed(densities, some, claims) - in_one_place(densities, some, count)
+    evidence, found = lot_evidence(together, lots, members.evidence), np.empty(len(lots))
+    position = lots.reduce(np.maximum, claims.cells.position[np.searchsorted(claims.cells.id, members.best_cell)], 0)
+
+    # The less a sample says, the less evidence honest wood has for its claim, so the poorest sample sets the scale.
+    poverty = np.isnan(members.values).sum(axis=1) + members.noise.sum(axis=1) + 1e-6 * densities.source
+    poorest = densities.source[lots.argmax(poverty)]
+    for mine in groups(poorest * (MOST_IN_A_LOT + 1) + lots.counts):
+        panel, some = densities.panels[poorest[mine[0]]], lots.take(mine)
+        if (scale := lot_scale(panel, int(some.counts[0]))) is None:
+            found[mine] = simes(some, members.p_value)
+            continue
+        # A lot whose samples are more alike than a group's lies between one sample and a group.
+        share = np.minimum(np.log(independent[mine]) / max(scale.log_independent, 1e-6), 1)
+        as_one, as_group = (
+            calibration.p_values(each, evidence[mine], position[mine]) for each in (panel.scales, scale.by_position)
+        )
+        low = np.flatnonzero(as_group <= COUNTS_AGAINST)
+        as_group[low] *= _kept_by_width(panel, claims, some.take(low))
+        found[mine] = as_one ** (1 - share) * as_group**share
+    return found
 
 
-def _discount(panel: Panel, claimed: ClaimedCells, lots: Ragged, independent: np.ndarray) -> np.ndarray:
-    """The factor that spends the false alarms which the lots' claims leave unused by their width."""
-    claims, index = np.unique(claimed.claim[lots.values], return_inverse=True)
-    kept = lots.sum(false_alarms_kept(panel, claimed.lists.take(claims), claimed.cells)[index]) / lots.counts
-    return kept ** np.minimum((independent - 1) / (FULL_DISCOUNT_FROM - 1), 1)
+def _kept_by_width(panel: Panel, claims: Claims, lots: Ragged) -> np.ndarray:
+    """The mean over each lot's samples of the share of false alarms that their claims keep."""
+    used, index = np.unique(claims.of_sample[lots.values], return_inverse=True)
+    return lots.sum(false_alarms_kept(panel, claims.cell_lists.take(used), claims.cells)[index]) / lots.counts
 
 
-def _dealt(lots: Ragged, values: np.ndarray) -> tuple[Ragged, Ragged]:
-    """Each lot's parts, and each part's samples. Dealing by value makes the parts alike, whatever the rows' order."""
-    parts = -(-lots.counts // MOST_IN_A_LOT)
-    of_lot = Ragged.from_counts(parts, np.arange(parts.sum()))
-    members = lots.values[np.lexsort([np.nansum(values, axis=1)[lots.values], lots.owners])]
-    part = of_lot.offsets[lots.owners] + positions_within(lots.counts) % parts[lots.owners]
-    return of_lot, Ragged.from_pairs(part, members, parts.sum())
-
-
-def _densities(panels: Panels, values: np.ndarray) -> tuple[Densities, list[Panel]]:
-    source, position = np.zeros((2, len(values)), int)
-    sources, modelled = [], []
-    for index, (panel, rows) in enumerate(panels.split(values)):
-        source[rows], position[rows] = index, np.arange(len(rows))
-        sources.append(panel)
-        modelled.append(panel.modelled(values[rows]))
-    return Densities([panel.evidence for panel in sources], modelled, source, position), sources
+def _dealt(shipments: Ragged, values: np.ndarray) -> tuple[Ragged, Ragged]:
+    """Each shipment's lots, and each lot's samples. Dealing by value makes the lots the same in any order of rows."""
+    parts = -(-shipments.counts // MOST_IN_A_LOT)
+    of_shipment = Ragged.in_turn(parts)
+    if parts.max() == 1:
+        return of_shipment, shipments.take(np.flatnonzero(parts))
+    members = shipments.values[np.lexsort([np.nansum(values, axis=1)[shipments.values], shipments.owners])]
+    lot = of_shipment.offsets[shipments.owners] + positions_within(shipments.counts) % parts[shipments.owners]
+    return of_shipment, Ragged.from_pairs(lot, members, parts.sum())

@@ -5,29 +5,28 @@ from threading import Lock
 
 import numpy as np
 
-from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.fit.panel import Cells, Panel
 from timbercube.inference.origin.fit.stand_ins import StandIns
+from timbercube.inference.origin.testing.claims import Claims
 
 # Places a share to within about 0.02.
-STAND_INS = 512
+_STAND_INS = 512
 # Cells are always tried this many at a time, so that rounding does not depend on which others a batch claims.
 _CELLS_AT_ONCE = 256
 
 
-def blind_spot(
-    panel: Panel, lists: Ragged, cells: Cells, alpha: float, watched: np.ndarray | None = None
-) -> np.ndarray:
-    """For each claim, the share of wood from the watched ground, or else from the rest of the map, that would pass it.
+def blind_spot(panel: Panel, claims: Claims, alpha: float, watched: np.ndarray | None = None) -> np.ndarray:
+    """For each sample, the share of wood from the watched ground, or else the rest of the map, that passes its claim.
 
-    It needs no sample. `panel` stands for the analytes, as `panels.for_measured(mask)` gives it. `lists` holds each
-    claim's cells within reach, as positions in `cells`. `watched` is prior mass over (anchor, watched origin).
+    It needs no values: `panel` stands for the analytes. `watched` is prior mass over (anchor, watched origin).
     The result is NaN for a claim with no cells, and for all claims if no watched ground is mapped.
     """
+    made, of_sample = np.unique(claims.of_sample, return_inverse=True)
+    lists, cells = claims.cell_lists.take(made), claims.cells
     by_watch = watched is not None and watched.shape[1] > 0
     weight = watched.sum(axis=1) if watched is not None and by_watch else panel.model.anchors.weight
     if not weight.any() or not len(lists.values):
-        return np.full(len(lists), np.nan, np.float32)
+        return np.full(len(of_sample), np.nan, np.float32)
     used, index = np.unique(lists.values, return_inverse=True)
     bits = _trials(panel, weight.astype(np.float32).tobytes(), alpha).at(cells[used])
     passes, grew_there = (lists.reduce(np.bitwise_or, each.T.take(index, axis=1), 0) for each in bits)
@@ -35,15 +34,15 @@ def blind_spot(
     passing, tried = (np.bitwise_count(each).sum(axis=0) for each in (passes & elsewhere, elsewhere))
     # A claim of the whole map leaves no other wood to fail it.
     share = np.where(tried > 0, passing / np.maximum(tried, 1), 1)
-    return np.where(lists.counts > 0, share, np.nan).astype(np.float32)
+    return np.where(lists.counts > 0, share, np.nan).astype(np.float32)[of_sample]
 
 
 class _Trials:
     """Which stand-ins pass at each cell that has been claimed so far, and which grew there, as one bit each."""
 
     def __init__(self, panel: Panel, weight: np.ndarray, alpha: float) -> None:
-        self._panel, self._alpha, self._stand_ins = panel, alpha, StandIns(panel, weight, STAND_INS)
-        self._ids, self._bits = np.zeros(0, np.int64), np.zeros((2, 0, STAND_INS // 64), np.uint64)
+        self._panel, self._alpha, self._stand_ins = panel, alpha, StandIns(panel, weight, _STAND_INS)
+        self._ids, self._bits = np.zeros(0, np.int64), np.zeros((2, 0, _STAND_INS // 64), np.uint64)
         self._lock = Lock()
 
     def at(self, cells: Cells) -> np.ndarray:
@@ -59,7 +58,7 @@ class _Trials:
             return self._bits[:, np.searchsorted(self._ids, cells.id)]
 
     def _tried(self, cells: Cells) -> np.ndarray:
-        passes = self._stand_ins.statistic(cells) > self._panel.thresholds(self._alpha, cells.distance_km)[:, None]
+        passes = self._stand_ins.statistic(cells) > self._panel.thresholds(self._alpha, cells.position)[:, None]
         both = np.stack([passes, cells.id[:, None] == self._stand_ins.cell])
         return np.ascontiguousarray(np.packbits(both, axis=2)).view(np.uint64)
 

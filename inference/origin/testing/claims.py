@@ -1,6 +1,6 @@
 """Test samples against claims. A claim is a list of plots, and a plot a list of cells."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,10 +9,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from timbercube.cube.ragged import Ragged, groups, positions_within
+from timbercube.inference.origin.fit.evidence import relative
 from timbercube.inference.origin.fit.likelihood import Field
 from timbercube.inference.origin.fit.panel import Cells, Panel, Panels
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 512
 _PAIRS_AT_ONCE = 1 << 16
 _DENSE_AT_ONCE = 1 << 20
 # Samples that share a claim take the matrix product once they make this many (sample, cell) pairs.
@@ -26,7 +27,8 @@ class Findings:
     """For each sample, NaN or -1 where there is none. `plot_*` have an entry for each sample and claimed plot.
 
     `best_plot` counts within the claim, `best_cell` is a cell id and `best_anchor` an index of the anchors. `level` is
-    the log of the sample's average likelihood, and `watched` that of each watched region's `exp(evidence) · weight`.
+    the log of the sample's average likelihood, and `watched` sums `exp(evidence) · weight` over each watched region.
+    A p-value below `least_p_value` is extrapolated.
     """
 
     analytes_used: np.ndarray
@@ -38,7 +40,7 @@ class Findings:
     watched: np.ndarray
     p_value: np.ndarray
     evidence: np.ndarray
-    extrapolated: np.ndarray
+    least_p_value: np.ndarray
     claim_probability: np.ndarray
     cells_claimed: np.ndarray
     share_fitting: np.ndarray
@@ -52,9 +54,16 @@ class Findings:
         arrays = {name: np.full(samples, np.nan, np.float32) for name in cls.__annotations__}
         arrays |= {name: np.full(samples, -1) for name in ("best_anchor", "best_plot", "best_cell")}
         arrays |= {name: np.zeros(samples, np.int32) for name in ("analytes_used", "cells_claimed")}
-        arrays |= {"p_value": np.full(samples, np.nan), "extrapolated": np.zeros(samples, bool)}
+        arrays |= {"p_value": np.full(samples, np.nan), "least_p_value": np.zeros(samples)}
         arrays |= {"plot_p_value": np.full(checks, np.nan), "plot_evidence": np.full(checks, np.nan, np.float32)}
         return cls(**arrays | {"watched": np.full((samples, watched), np.nan, np.float32)})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def take(self, rows: np.ndarray, checks: np.ndarray) -> Self:
+        return type(self)(*(array[checks if name.startswith("plot_") else rows] for name, array in vars(self).items()))
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,7 @@ class Claims:
 
     `of_sample` is each sample's position in `plots`, which lists each claim's plots. For each plot, `plot_cells` lists
     its cells within reach, as positions in `cells`, and `testable` says whether it is sound and wholly within reach.
+    The ids of `cells` rise.
     """
 
     of_sample: np.ndarray
@@ -72,21 +82,23 @@ class Claims:
     cells: Cells
 
     def take(self, samples: np.ndarray) -> Self:
-        return replace(self, of_sample=self.of_sample[samples])
+        """The claims of some of the samples. What was worked out for the claims themselves is shared."""
+        some = replace(self, of_sample=self.of_sample[samples])
+        vars(some).update(footprints=self.footprints, cell_lists=self.cell_lists)
+        return some
 
     @cached_property
-    def check_offsets(self) -> np.ndarray:
-        """Where each sample's checks start. One sample with one claimed plot is a check."""
-        return np.append(0, np.cumsum(self.plots.counts[self.of_sample]))
+    def checks(self) -> Ragged:
+        """Each sample's checks. One sample with one claimed plot is a check."""
+        return Ragged.in_turn(self.plots.counts[self.of_sample])
 
     def testable_checks(self) -> np.ndarray:
-        testable = Ragged(self.plots.offsets, self.testable[self.plots.values])
-        return np.ones(self.check_offsets[-1], bool) if testable.values.all() else testable.take(self.of_sample).values
+        return Ragged(self.plots.offsets, self.testable[self.plots.values]).take(self.of_sample).values
 
     @cached_property
-    def whole(self) -> np.ndarray:
-        """Whether all of each sample's claim can be tested."""
-        return ((self.plots.sum(~self.testable[self.plots.values]) == 0) & (self.plots.counts > 0))[self.of_sample]
+    def cell_lists(self) -> Ragged:
+        """Each claim's cells, whatever their plots, as positions in `cells`."""
+        return self.footprints[0].through(self.plot_cells).distinct()
 
     @cached_property
     def footprints(self) -> tuple[Ragged, Ragged]:
@@ -106,17 +118,19 @@ class Claims:
         return standing, Ragged(plots.offsets, (np.cumsum(stands) - 1)[first[same]] - standing.offsets[owners])
 
 
-def assess(panels: Panels, values: np.ndarray, claims: Claims, alpha: float, watched: np.ndarray | None) -> Findings:
+def assess(
+    panels: Panels, values: np.ndarray, noise: np.ndarray, claims: Claims, alpha: float, watched: np.ndarray | None
+) -> Findings:
     """The figures of samples against their claims. `decision.decide` turns them into verdicts.
 
-    `values` are over the genus's analytes, in the lab's units. `watched` is prior mass over (anchor, region).
+    `values` and `noise` are as `Measurements` has them. `watched` is prior mass over (anchor, region).
     """
     if watched is None:
         watched = np.zeros((len(panels.model.anchors.cell), 0), np.float32)
-    out = Findings.blank(len(values), claims.check_offsets[-1], watched.shape[1])
+    out = Findings.blank(len(values), claims.checks.offsets[-1], watched.shape[1])
     standing = claims.footprints[0]
     size = standing.sum(claims.plot_cells.counts[standing.values])[claims.of_sample]
-    for panel, rows in panels.split(values):
+    for panel, rows in panels.split(values, noise):
         modelled = panel.modelled(values[rows])
         _survey(panel, modelled, rows, alpha, watched, out)
         _test(panel, modelled, rows, size[rows], claims, alpha, out)
@@ -150,20 +164,21 @@ def _survey(
     panel: Panel, modelled: np.ndarray, rows: np.ndarray, alpha: float, watched: np.ndarray, out: Findings
 ) -> None:
     """Fill `rows` of `out` with all that the anchors tell, whatever the claim."""
-    anchors, likelihood = panel.model.anchors, panel.likelihood
-    bar = panel.thresholds(alpha, anchors.distance_km) + panel.cell_origin(panel.model.fit.anchors)
+    model, evidence = panel.model, panel.evidence
+    bar = panel.thresholds(alpha, model.ranking.of_anchors) + panel.cell_origin(model.fit.anchors)
     near = np.flatnonzero(watched.any(axis=1))
     for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = slice(start, start + _ROWS_AT_ONCE)
-        costs = panel.evidence.anchors.costs(modelled[some])
-        baseline, mine = panel.evidence.baseline(modelled[some], anchor_costs=costs.copy()), rows[some]
+        some, mine = modelled[start : start + _ROWS_AT_ONCE], rows[start : start + _ROWS_AT_ONCE]
+        density = evidence.anchors(some)
+        baseline = evidence.baseline(some, density)
         out.level[mine], out.best_anchor[mine] = baseline.level, baseline.best_anchor
-        out.off_map[mine], out.off_map_evidence[mine] = panel.evidence.off_map(baseline), baseline.off_map_evidence
+        out.off_map_evidence[mine] = baseline.off_map_evidence
         if len(near):
-            mass = likelihood.relative(costs.take(near, axis=1), likelihood.cost(baseline.level)) @ watched[near]
-            out.watched[mine] = np.log(np.maximum(mass, 1e-37))
-        fits = likelihood.exceeds(costs, panel.sample_origin(baseline.level), bar)
-        out.ruled_out[mine] = np.maximum(1 - fits.astype(np.float32) @ anchors.area, 0)
+            out.watched[mine] = relative(density.take(near, axis=1), baseline.level) @ watched[near]
+        density -= bar
+        fits = np.greater(density, panel.sample_origin(baseline.level)[:, None], out=density)
+        out.ruled_out[mine] = np.maximum(1 - fits @ model.anchors.area, 0)
+    out.off_map[rows], out.least_p_value[rows] = evidence.off_map(out.off_map_evidence[rows]), panel.least
     out.analytes_used[rows] = (~np.isnan(modelled)).sum(axis=1)
 
 
@@ -171,25 +186,25 @@ class _Layout:
     """Claims' cells laid end to end. Arrays over it are (1, cells) for many claims, or (samples, cells) for one."""
 
     def __init__(self, panel: Panel, claims: Claims, chosen: np.ndarray, alpha: float) -> None:
-        self.panel, self.check_offsets = panel, claims.check_offsets
+        self.panel, self.check_offsets = panel, claims.checks.offsets
         self.plots, stand_ins = (each.take(chosen) for each in claims.footprints)
         # For each claimed plot, the position in `self.plots` of the one that stands for it.
         self.stand_ins = Ragged(stand_ins.offsets, stand_ins.values + self.plots.offsets[stand_ins.owners])
         self.place_in_claim = np.empty(len(self.plots.values), int)
         self.place_in_claim[self.stand_ins.values[::-1]] = positions_within(stand_ins.counts)[::-1]
         by_plot = claims.plot_cells.take(self.plots.values)
-        band = panel.model.band(claims.cells.distance_km[by_plot.values])
-        segment = by_plot.owners * len(panel.scales) + band
+        position = claims.cells.position[by_plot.values]
+        segment = by_plot.owners * len(panel.scales) + position
         order = np.argsort(segment, kind="stable")
         self.by_plot = Ragged(by_plot.offsets, by_plot.values[order])
         self.by_claim = Ragged(by_plot.offsets[self.plots.offsets], self.by_plot.values)
-        self.cells, self.band = claims.cells[self.by_plot.values], band[order]
-        # Within a plot and a band, the p-value rises with the statistic, so only the largest needs one.
+        self.cells = claims.cells[self.by_plot.values]
+        # Within a plot and a position, the p-value rises with the statistic, so only the largest needs one.
         starts = np.flatnonzero(np.diff(segment[order], prepend=-1))
         self.segments = Ragged(np.append(starts, len(order)), order)
         self.plot_segments = Ragged(np.searchsorted(starts, by_plot.offsets), starts)
         self.once = self.by_claim.is_first()
-        self.thresholds = panel.thresholds(alpha, self.cells.distance_km)
+        self.thresholds = panel.thresholds(alpha, self.cells.position)
         self.origin = panel.cell_origin(self.cells.surface)
 
     def reduce(self, density: np.ndarray, level: np.ndarray, rows: np.ndarray, out: Findings) -> None:
@@ -197,7 +212,7 @@ class _Layout:
         evidence = density - level
         statistic = density - self.origin if panel.model.published else evidence
         largest = self.segments.reduce(np.maximum, statistic, np.nan)
-        p_value = panel.p_value(largest, self.band[self.plot_segments.values])
+        p_value = panel.p_value(largest, self.cells.position[self.plot_segments.values])
         plot_p_value = self.plot_segments.reduce(np.maximum, p_value, np.nan)
         plot_evidence = self.by_plot.reduce(np.maximum, evidence, np.nan)
         self._write_checks(plot_p_value, rows, out.plot_p_value)
@@ -206,10 +221,7 @@ class _Layout:
         out.evidence[rows] = self.plots.reduce(np.fmax, plot_evidence, np.nan).ravel()
         out.best_plot[rows] = self.place_in_claim[self.plots.argmax(plot_p_value)].ravel()
         margin = statistic - self.thresholds
-        best = by_claim.argmax(margin)
-        lowest = np.array([scale.lowest for scale in panel.scales])[self.band[best]]
-        out.best_cell[rows] = self.cells.id[best].ravel()
-        out.extrapolated[rows] = (np.take_along_axis(statistic, best, axis=1) < lowest).ravel()
+        out.best_cell[rows] = self.cells.id[by_claim.argmax(margin)].ravel()
         out.cells_claimed[rows] = count = by_claim.sum(self.once)
         fits = np.greater(margin, 0, out=margin)
         out.share_fitting[rows] = (by_claim.sum(np.multiply(fits, self.once, out=fits)) / count).ravel()

@@ -8,18 +8,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from timbercube.cube.ragged import Ragged, groups
+from timbercube.cube.ragged import Ragged, groups, positions_within
+from timbercube.inference.origin.constants import OFF_MAP_PRIOR, WIDTH_LEVEL
 from timbercube.inference.origin.fit.panel import Cells, Panel
 from timbercube.inference.origin.fit.stand_ins import StandIns
 
-# About a hundred of these fail narrowly at any one cell, which places its share to within about 0.05.
-STAND_INS = 1024
-# The share is measured at this p-value, about where each sample stands in a lot that narrowly fails the joint test.
-# Worse failures are saved more often, and by farther cells, so measuring at alpha would claim too much.
-LEVEL = 0.1
-# Some honest wood fits no mapped ground, and no width of claim saves it.
-NEVER_SAVED = 0.1
-_CELLS_AT_ONCE = 2048
+# About a hundred stand-ins fail narrowly at any one cell, which places its share to within about 0.05.
+_STAND_INS = 1024
+# Of a claim with more cells, an evenly spaced choice of at most this many is tried.
+_MOST_CELLS = 1024
 
 
 def false_alarms_kept(panel: Panel, lists: Ragged, cells: Cells) -> np.ndarray:
@@ -27,34 +24,20 @@ def false_alarms_kept(panel: Panel, lists: Ragged, cells: Cells) -> np.ndarray:
 
     It is 1 for a claim of one cell. `lists` holds each claim's cells, as positions in `cells`.
     """
-    kept = np.ones(len(lists))
-    wide = np.flatnonzero(lists.counts > 1)
-    for batch in groups(np.cumsum(lists.counts[wide]) // _CELLS_AT_ONCE):
+    kept, wide = np.ones(len(lists)), np.flatnonzero(lists.counts > 1)
+    lists = lists.where(positions_within(lists.counts) % -(-lists.counts // _MOST_CELLS)[lists.owners] == 0)
+    for batch in groups(np.cumsum(lists.counts[wide]) // _MOST_CELLS):
         some = lists.take(wide[batch])
-        pieces = np.array_split(some.values, -(-len(some.values) // _CELLS_AT_ONCE))
-        owners = np.array_split(some.owners, len(pieces))
-        fails_all = np.ones((len(some), STAND_INS), bool)
-        for piece, owner in zip(pieces, owners, strict=True):
-            np.logical_and.at(fails_all, owner, _failures(panel, cells, piece) > 0)
-        shares = []
-        for piece, owner in zip(pieces, owners, strict=True):
-            weight = _failures(panel, cells, piece)
-            shares.append(((weight * fails_all[owner]).sum(axis=1) + 1e-30) / (weight.sum(axis=1) + 1e-30))
-        kept[wide[batch]] = some.reduce(np.maximum, np.concatenate(shares), 1)
-    return NEVER_SAVED + (1 - NEVER_SAVED) * kept
-
-
-def _failures(panel: Panel, cells: Cells, positions: np.ndarray) -> np.ndarray:
-    """Over (cell, stand-in), 0 for a pass, and for a failure how likely such wood is to grow in that cell.
-
-    The stand-ins come from the whole map, and evidence is the log of how much likelier their values are at the cell.
-    """
-    distinct, index = np.unique(positions, return_inverse=True)
-    evidence = _stand_ins(panel).statistic(cells[distinct])
-    fails = evidence <= panel.thresholds(LEVEL, cells.distance_km[distinct])[:, None]
-    return (np.exp(np.clip(evidence, -60, 60)) * fails)[index]
+        evidence = _stand_ins(panel).statistic(cells[some.values])
+        fails = evidence <= panel.thresholds(WIDTH_LEVEL, cells.position[some.values])[:, None]
+        fails_all = np.logical_and.reduceat(fails, some.offsets[:-1])[some.owners]
+        # The stand-ins come from the whole map, and evidence is the log of how much likelier they are at the cell.
+        weight = np.exp(np.clip(evidence, -60, 60)) * fails + 1e-30
+        kept[wide[batch]] = some.reduce(np.maximum, (weight * fails_all).sum(axis=1) / weight.sum(axis=1), 1)
+    # Some honest wood is like none on the map, and no width of claim saves it.
+    return OFF_MAP_PRIOR + (1 - OFF_MAP_PRIOR) * kept
 
 
 @lru_cache(64)
 def _stand_ins(panel: Panel) -> StandIns:
-    return StandIns(panel, panel.model.anchors.weight, STAND_INS)
+    return StandIns(panel, panel.model.anchors.weight, _STAND_INS)

@@ -11,11 +11,13 @@ from timbercube.cube.sphere import distance_km, to_xyz
 from timbercube.inference.origin.fit.calibration import fold_evidence
 from timbercube.inference.origin.fit.likelihood import Field
 from timbercube.inference.origin.fit.panel import Cells, Panel
+from timbercube.inference.origin.testing.verdicts import shown
+from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL
 
 # Evenly spaced cells give a large region's average as well as all of them do.
-MOST_CELLS = 3000
+_MOST_CELLS = 3000
 # Each trial sets a held-out sample's true region against a false one.
-TRIALS = 4000
+_TRIALS = 4000
 # A false region is drawn from this many places whose distance is most like that between A and B.
 _RIVALS = 30
 # Calibration may weaken a ratio as much as it must, and strengthen it a little.
@@ -35,7 +37,7 @@ class Side:
     @classmethod
     def of(cls, grid: Grid, cells: Cells, area_km2: np.ndarray) -> Self:
         middle = np.average(to_xyz(*grid.centres(cells.id)), axis=0, weights=area_km2)
-        some = np.unique(np.linspace(0, len(area_km2) - 1, MOST_CELLS).astype(int))
+        some = np.unique(np.linspace(0, len(area_km2) - 1, _MOST_CELLS).astype(int))
         return cls(cells[some], (area_km2[some] / area_km2[some].sum()).astype(np.float32), area_km2.sum(), middle)
 
 
@@ -94,11 +96,11 @@ class Comparison:
         return np.clip(self.slope * log10_ratio, -self.cap, self.cap)
 
     def _best_p_value(self, density: np.ndarray, level: np.ndarray, cells: Cells) -> np.ndarray:
-        panel, band = self._panel, self._panel.model.band(cells.distance_km)
+        panel = self._panel
         statistic = density - panel.sample_origin(level)[:, None] - panel.cell_origin(cells.surface)
-        bands = np.unique(band)
-        best = np.column_stack([statistic[:, band == each].max(axis=1) for each in bands])
-        return panel.p_value(best, bands).max(axis=1)
+        positions = np.unique(cells.position)
+        best = np.column_stack([statistic[:, cells.position == each].max(axis=1) for each in positions])
+        return shown(panel.p_value(best, positions).max(axis=1), panel.least, 1 - REGION_LEVEL)
 
 
 def _apart_km(a: Side, b: Side) -> float:
@@ -114,7 +116,7 @@ def _log10_average(density: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 def _trials(panel: Panel, grid: Grid, shares: tuple[float, float], apart_km: float) -> tuple[np.ndarray, np.ndarray]:
     """Each trial's log10 ratio for the true region, and its site. `shares` are A's and B's of the mapped ground."""
-    model, (rows, values), rng = panel.model, panel.held_out, np.random.default_rng(0)
+    model, (rows, values), rng = panel.model, panel.inside, np.random.default_rng(0)
     anchors, held_out = to_xyz(*grid.centres(model.anchors.cell)), model.held_out
     km = distance_km(anchors[:, None], anchors[None])
     nearest_first = np.argsort(km, axis=1)
@@ -128,12 +130,12 @@ def _trials(panel: Panel, grid: Grid, shares: tuple[float, float], apart_km: flo
     # Sites are drawn evenly, however many samples each has.
     site = held_out.site[rows]
     chance = 1 / np.bincount(site)[site]
-    drawn, size = rng.choice(len(rows), TRIALS, p=chance / chance.sum()), np.arange(TRIALS) % 2
+    drawn, size = rng.choice(len(rows), _TRIALS, p=chance / chance.sum()), np.arange(_TRIALS) % 2
     tree = held_out.row[rows[drawn]]
     home = (to_xyz(model.reference.lon[tree], model.reference.lat[tree]) @ anchors.T).argmax(axis=1)
-    centre = (regions[size, :, home] * rng.random((TRIALS, len(anchors)), np.float32)).argmax(axis=1)
+    centre = (regions[size, :, home] * rng.random((_TRIALS, len(anchors)), np.float32)).argmax(axis=1)
     true = regions[size, centre]
-    false = regions[1 - size, rivals[centre, rng.integers(rivals.shape[1], size=TRIALS)]] & ~true
+    false = regions[1 - size, rivals[centre, rng.integers(rivals.shape[1], size=_TRIALS)]] & ~true
 
     density, fold = np.empty((len(rows), len(anchors)), np.float32), held_out.fold[rows]
     for index, evidence in fold_evidence(model, panel.columns).items():

@@ -8,10 +8,12 @@ from functools import reduce
 import numpy as np
 
 from timbercube.cube.ragged import Ragged
+from timbercube.inference.origin.fit.evidence import relative
 from timbercube.inference.origin.fit.independence import independent_samples
 from timbercube.inference.origin.fit.likelihood import Field
 from timbercube.inference.origin.fit.panel import Panel, Panels
 from timbercube.inference.origin.testing.simes import simes
+from timbercube.inference.origin.testing.verdicts import shown
 from timbercube.inference.origin.whereabouts.locating import Located, MappedCells, densest
 
 # The place that suits a whole group is sought among this many cells that fit its mean, and as many that fit its worst.
@@ -73,7 +75,7 @@ class _Source:
         self.panel, self.group, self.weight = panel, samples.group, weight.astype(np.float32)
         self.values, self.field = panel.modelled(samples.values), Field(panel.likelihood, self.cells.surface)
         self.baseline = panel.evidence.baseline(self.values)
-        self.thresholds = panel.thresholds(alpha, self.cells.distance_km)
+        self.thresholds = panel.thresholds(alpha, self.cells.position)
 
     def rows_of(self, groups: np.ndarray) -> np.ndarray:
         return np.arange(*np.searchsorted(self.group, [groups[0], groups[-1] + 1]))
@@ -83,7 +85,7 @@ class _Source:
         panel, sample, cells = self.panel, np.repeat(rows, positions.shape[1]), self.cells[positions.ravel()]
         statistic = panel.likelihood.paired(self.values[sample], cells.surface)
         statistic -= panel.sample_origin(self.baseline.level[sample]) + panel.cell_origin(cells.surface)
-        return panel.p_value(statistic, panel.model.band(cells.distance_km)).reshape(positions.shape)
+        return panel.p_value(statistic, cells.position).reshape(positions.shape)
 
 
 def _sources(samples: GenusSamples, common: MappedCells, alpha: float) -> Iterator[_Source]:
@@ -117,25 +119,23 @@ def _locate(groups: np.ndarray, sources: Sequence[_Source], mapped: MappedCells,
                 np.minimum(worst[group], row, out=worst[group])
 
     panel, mode = sources[0].panel, joint.argmax(axis=1)
-    likelihood, off_prior = np.exp(joint - joint.max(axis=1, keepdims=True)), panel.evidence.off_map_prior
-    level = _log_average(joint, off_map, mapped, off_prior)
+    likelihood, level = relative(joint, joint.max(axis=1)), _log_average(joint, off_map, mapped, panel)
     region = densest(likelihood, 1 - alpha) if panel.model.published else joint - level[:, None] > thresholds
-    off_map = off_prior * np.exp(off_map - level) if off_prior else np.zeros(len(groups))
+    off_map = panel.evidence.off_map(off_map - level)
     moments = mapped.median.summarise(likelihood)
     found = Located(mapped, panel.model.published, likelihood, region, mode, off_map.astype(np.float32), moments)
     count = min(_CANDIDATES, shape[1])
     candidates = np.hstack([np.argpartition(score, -count, axis=1)[:, -count:] for score in (joint, worst)])
     # The likelihood of one shared place, over that of a place for each sample, is seldom small if they do share one.
-    against_apart = np.exp(np.minimum(_log_average(in_full, off_map_in_full, mapped, off_prior), 0))
+    against_apart = np.exp(np.minimum(_log_average(in_full, off_map_in_full, mapped, panel), 0))
     share_p_value = 2 * np.minimum(against_apart, _share_p_values(groups, sources, candidates))
-    return JointOrigins(groups, found, np.minimum(share_p_value, 1))
+    return JointOrigins(groups, found, shown(np.minimum(share_p_value, 1), panel.least, alpha))
 
 
-def _log_average(on_map: np.ndarray, off_map: np.ndarray, mapped: MappedCells, off_prior: float) -> np.ndarray:
+def _log_average(on_map: np.ndarray, off_map: np.ndarray, mapped: MappedCells, panel: Panel) -> np.ndarray:
     """The log of each group's likelihood, averaged over the map and the ground off it. Both are given as logs."""
     peak = on_map.max(axis=1)
-    average = peak + np.log(np.exp(on_map - peak[:, None]) @ mapped.cells.prior)
-    return np.logaddexp(average + math.log(1 - off_prior), off_map + math.log(off_prior)) if off_prior else average
+    return panel.evidence.level(peak + np.log(relative(on_map, peak) @ mapped.cells.prior), off_map)
 
 
 def _share_p_values(groups: np.ndarray, sources: Sequence[_Source], candidates: np.ndarray) -> np.ndarray:

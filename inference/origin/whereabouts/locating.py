@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from timbercube.cube.grid import Grid
 from timbercube.cube.sphere import RADIUS_KM, compact_order, to_lon_lat, to_xyz
+from timbercube.inference.origin.fit.evidence import relative
 from timbercube.inference.origin.fit.likelihood import Field, Likelihood
 from timbercube.inference.origin.fit.panel import Cells, Panel
 
@@ -136,20 +137,20 @@ class Located:
 def locate(panel: Panel, mapped: MappedCells, values: np.ndarray, alpha: float) -> Iterator[tuple[slice, Located]]:
     """Locate samples, given in the lab's units, a few at a time. Regions have the level `1 - alpha`."""
     field = (_kept_field if len(mapped.area_km2) <= _KEPT_UP_TO_CELLS else _field)(panel.likelihood, mapped)
-    thresholds = panel.thresholds(alpha, mapped.cells.distance_km)
+    thresholds = panel.thresholds(alpha, mapped.cells.position)
     modelled, step = panel.modelled(values), max(64, _VALUES_AT_ONCE // len(thresholds))
     for start in range(0, len(values), step):
         some = slice(start, start + step)
-        costs = field.costs(modelled[some])
+        density = field(modelled[some])
         # The anchors' average, as in screening, so that a claim is rejected exactly when it misses the region.
-        at_anchors = costs.take(mapped.anchors, axis=1) if len(mapped.anchors) else None
-        baseline = panel.evidence.baseline(modelled[some], anchor_costs=at_anchors)
-        mode = costs.argmin(axis=1)
-        region = None if panel.model.published else panel.likelihood.exceeds(costs, baseline.level, thresholds)
-        likelihood = panel.likelihood.relative(costs, costs[np.arange(len(mode)), mode])
-        if region is None:
+        at_anchors = density.take(mapped.anchors, axis=1) if len(mapped.anchors) else None
+        baseline, mode = panel.evidence.baseline(modelled[some], at_anchors), density.argmax(axis=1)
+        likelihood = relative(density, density[np.arange(len(mode)), mode])
+        if panel.model.published:
             region = densest(likelihood, 1 - alpha)
-        off_map, moments = panel.evidence.off_map(baseline), mapped.median.summarise(likelihood)
+        else:
+            region = np.subtract(density, thresholds, out=density) > baseline.level[:, None]
+        off_map, moments = panel.evidence.off_map(baseline.off_map_evidence), mapped.median.summarise(likelihood)
         yield some, Located(mapped, panel.model.published, likelihood, region, mode, off_map, moments)
 
 

@@ -97,7 +97,9 @@ def locate_groups(job: Locating, by: str, share: Share, by_cell: CellOrigins) ->
     one_origin = pa.array(share_p_value > ALPHA, mask=np.isnan(share_p_value))
     remarks = joint_reasons.of_groups(members, rows, used, np.isnan(found.columns["lon"]), share_p_value <= ALPHA)
     reasons.of_no_basis(remarks, silent)
-    reasons.of_fit(remarks, found.columns["off_map"], found.columns["region_km2"] == 0)
+    # Samples of several origins fit no one place, which says nothing of whether they grew on the map.
+    found.columns["off_map"][share_p_value <= ALPHA] = np.nan
+    reasons.of_fit(remarks, found.columns["off_map"], (found.columns["region_km2"] == 0) & ~(share_p_value <= ALPHA))
     table = {name: first[name] for name in ("shipment_id", "supplier", *groups.value_names(job.atlas))}
     table |= {"sample_id": first["group_id"], groups.GROUP_COLUMNS[by]: first["group_id"]}
     table |= {name: joint_reasons.listed(members, rows, name) for name in ("genus", "fault")}

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from timbercube.inference.origin.shipments.actions import PAPERWORK
 from timbercube.inference.origin.testing.blind_spots import blind_spot
-from timbercube.inference.origin.testing.claimed_cells import ClaimedCells
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import LabTable, read_manifest
 from timbercube.inputs.lab.remarks import Remarks
@@ -64,13 +63,13 @@ def weigh_claims(partition: Share, screening: tasks.Screening) -> pa.Table:
     test, (every, shipment) = block.test, block.samples.as_every_genus()
     share, can_fail = np.full(len(block.samples), np.nan), block.claims.counts > 0
     for index, rows in every.by_genus():
-        claims = block.claims_on(index, block.distinct_claims[1][shipment[rows]])
+        claims = block.claims_on(index, shipment[rows])
         can_fail[shipment[rows]] &= (claims.plots.sum(~claims.testable[claims.plots.values]) == 0)[claims.of_sample]
         if panel := test.atlas[index].panels.for_measured(np.ones(len(test.atlas[index].analytes), bool)):
-            claimed, watched = ClaimedCells.of(claims), test.watch[index].weights
-            found = blind_spot(panel, claimed.lists, claimed.cells, test.alpha, watched if watched.any() else None)
+            watched = test.watch[index].weights
+            found = blind_spot(panel, claims, test.alpha, watched if watched.any() else None)
             # Wood passes if it passes as any of the declared genera.
-            np.fmax.at(share, shipment[rows], found[claimed.claim])
+            np.fmax.at(share, shipment[rows], found)
     rows, has_map = block.samples.rows, block.samples.genus >= 0
     can_fail &= has_map & ~block.samples.measured.doubtful.any(axis=1) & ~np.isnan(share)
     origins = [test.watch[genus].mapped if genus in test.watch else "" for genus in range(len(test.atlas.cube.genera))]

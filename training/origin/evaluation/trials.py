@@ -12,13 +12,14 @@ from timbercube.cube.ragged import Ragged
 from timbercube.cube.sphere import distance_km, nearest_km, to_xyz
 from timbercube.execution.scheduling import run_tasks
 from timbercube.execution.torch_threads import one_torch_thread
+from timbercube.inference.origin.constants import REGION_COVER
 from timbercube.inference.origin.decision import decide
 from timbercube.inference.origin.fit.likelihood import Surface
 from timbercube.inference.origin.fit.measurements import Measurements
 from timbercube.inference.origin.fit.panel import Cells, Panel, Panels
-from timbercube.inference.origin.lab_values.doubt import slipped_units
+from timbercube.inference.origin.lab_values.usable import leave_out_odd
 from timbercube.inference.origin.testing.claims import Claims
-from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REGION_COVER, REJECTED, VERDICTS
+from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, REJECTED, VERDICTS, shown
 from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, MappedCells, locate
 from timbercube.inputs.analytes import kind
 from timbercube.reports.figures_maps import Determination
@@ -41,7 +42,8 @@ def predict(genus: FittedGenus, ids: np.ndarray) -> Cells:
     with one_torch_thread():
         parts = run_tasks(tasks, None, "Mapping")
     surface = Surface(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
-    return Cells(ids, surface, genus.distance_km[ids], genus.prior[ids])
+    position = genus.model.ranking.outline.position(to_xyz(*genus.trends.grid.centres(ids)), genus.distance_km[ids])
+    return Cells(ids, surface, position, genus.prior[ids])
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,7 @@ class _Batch:
     """Reference rows that can be tested, with their values over the fit's analytes."""
 
     rows: np.ndarray
-    values: np.ndarray
-    suspect: np.ndarray
+    measured: Measurements
     panels: list[tuple[Panel, np.ndarray]]
 
 
@@ -114,7 +115,7 @@ class Trial:
             {},
         )
         for panel, members in batch.panels:
-            for some, found in locate(panel, self._ground, batch.values[members], 1 - REGION_LEVEL):
+            for some, found in locate(panel, self._ground, batch.measured.values[members], 1 - REGION_LEVEL):
                 places = found.places()
                 for index, row in enumerate(batch.rows[members[some]]):
                     maps[row] = Determination(
@@ -134,15 +135,14 @@ class Trial:
         return whole
 
     def _batch(self, rows: np.ndarray, analytes: list[str]) -> _Batch:
-        measured = pd.DataFrame(self.whole.samples.values[rows], columns=self.whole.analytes)[analytes]
-        values = measured.reindex(columns=self.fit.reference.analytes).to_numpy(np.float32, copy=True)
-        slips, unusable = slipped_units(values, self.fit.model)
-        values[unusable] = np.nan
+        given = pd.DataFrame(self.whole.samples.values[rows], columns=self.whole.analytes)[analytes]
+        measured = Measurements.plain(given.reindex(columns=self.fit.reference.analytes).to_numpy())
+        leave_out_odd(measured, self.fit.model)
         usable = np.zeros(len(rows), bool)
-        for _, members in self._panels.split(values):
+        for _, members in self._panels.split(measured.values):
             usable[members] = True
-        values = values[usable]
-        return _Batch(rows[usable], values, slips[usable].sum(axis=1) > 0, list(self._panels.split(values)))
+        measured = measured.take(np.flatnonzero(usable))
+        return _Batch(rows[usable], measured, list(self._panels.split(measured.values)))
 
     def _test(self, batch: _Batch, level: Level, grounds: Ragged, key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The p-value and verdict of each sample's grounds, as if each were a claim of its own.
@@ -150,9 +150,11 @@ class Trial:
         `grounds` has lists of them, and `key` says which list each sample claims.
         """
         claims = Claims(key, grounds, self._positions[level.name], self._testable[level.name], self._cells)
-        decision = decide(self._panels, Measurements.plain(batch.values), claims, self.alpha, faulty=batch.suspect)
+        decision = decide(self._panels, batch.measured, claims, self.alpha)
         # A claim that could never have been rejected must not count as a pass either.
-        return decision.found.plot_p_value, np.where(claims.testable_checks(), decision.plot_verdict, NOT_ASSESSED)
+        least = np.repeat(decision.found.least_p_value, claims.checks.counts)
+        p_value = shown(decision.found.plot_p_value, least, self.alpha)
+        return p_value, np.where(claims.testable_checks(), decision.plot_verdict, NOT_ASSESSED)
 
     def _located(self, batch: _Batch) -> dict[str, np.ndarray]:
         lon, lat = self.whole.samples.lon[batch.rows], self.whole.samples.lat[batch.rows]
@@ -160,7 +162,7 @@ class Trial:
         position = np.where(cell >= 0, self._ground.position(cell), -1)
         columns = {name: np.empty(len(lon)) for name in ("lon", "lat", "region_km2", "in_region")}
         for panel, members in batch.panels:
-            for some, found in locate(panel, self._ground, batch.values[members], 1 - REGION_LEVEL):
+            for some, found in locate(panel, self._ground, batch.measured.values[members], 1 - REGION_LEVEL):
                 mine = members[some]
                 held = np.where(position[mine] >= 0, found.region[np.arange(len(mine)), position[mine]], np.nan)
                 places = found.places() | {"in_region": held}

@@ -1,0 +1,112 @@
+"""Doubt about a sample's values, as other readings of it. A reading is a row of values with a cause."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+from timbercube.cube.transform import Transform
+from timbercube.inference.origin.constants import COUNTS_AGAINST
+from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.fit.panel import Panels
+from timbercube.inference.origin.lab_values.gross_errors import dilution, set_aside
+from timbercube.inference.origin.testing.claims import Claims, Findings
+
+
+class Cause(IntEnum):
+    """Why a sample may be read this way. Those before `WITHOUT_DOUBTS` can pass it."""
+
+    PLAIN = 0
+    # With "<x" as x/2 and ">x" as x, which is the labs' convention.
+    LIMITS = 1
+    GROSS_ERROR = 2
+    DILUTION = 3
+    # This one can only hold a rejection back.
+    WITHOUT_DOUBTS = 4
+    # As if no uncertainty were stated. This one can only raise a flag.
+    FACE_VALUE = 5
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Rows of `values`, over (reading, analyte) in the lab's units, each with the `sample` that it is a reading of."""
+
+    sample: np.ndarray
+    cause: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, cause: Cause, sample: np.ndarray, values: np.ndarray) -> Self:
+        return cls(sample, np.full(len(sample), cause, np.int8), values)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def plain_readings(measured: Measurements, claims: Claims, transform: Transform) -> Readings:
+    """Each sample's values. A limit is among them only where every claimed cell expects a value on its wrong side.
+
+    Of all that such a limit allows, the limit itself is the value most favourable to the claim.
+    """
+    values, rows = measured.values.copy(), _rows_with(measured.censored)
+    if len(rows):
+        used, claim = np.unique(claims.of_sample[rows], return_inverse=True)
+        cells, limits = claims.cell_lists.take(used), transform.forward(measured.written[rows])
+        for column in np.flatnonzero(measured.censored[rows].any(axis=0)):
+            mean, side = claims.cells.surface.mean[cells.values, column], measured.censored[rows, column]
+            lowest, highest = (cells.reduce(extreme, mean, np.nan)[claim] for extreme in (np.minimum, np.maximum))
+            contradicted = rows[
+                ((side < 0) & (limits[:, column] < lowest)) | ((side > 0) & (limits[:, column] > highest))
+            ]
+            values[contradicted, column] = measured.written[contradicted, column]
+    return Readings.of(Cause.PLAIN, np.arange(len(values)), values)
+
+
+def other_readings(
+    panels: Panels, measured: Measurements, values: np.ndarray, claims: Claims, found: Findings, alpha: float
+) -> Readings:
+    """The readings that doubt adds to the plain `values`, for which the test has `found` its figures."""
+    errors, factor = _gross_errors(panels, measured, values, claims, found, alpha)
+    readings = []
+
+    rows = _rows_with(measured.censored)
+    usual = measured.written[rows] / np.where(measured.censored[rows] < 0, np.float32(2), np.float32(1))
+    readings.append(Readings.of(Cause.LIMITS, rows, np.where(measured.censored[rows] != 0, usual, values[rows])))
+
+    rows = _rows_with(errors)
+    readings.append(Readings.of(Cause.GROSS_ERROR, rows, np.where(errors[rows], np.nan, values[rows])))
+
+    rows = _rows_with(factor != 1)
+    readings.append(Readings.of(Cause.DILUTION, rows, values[rows] / factor[rows]))
+
+    rows = _rows_with(measured.doubtful & ~np.isnan(values))
+    undoubted = np.where(measured.doubtful[rows] | errors[rows], np.nan, values[rows])
+    readings.append(Readings.of(Cause.WITHOUT_DOUBTS, rows, undoubted))
+
+    rows = _rows_with(measured.uncertain)
+    left_out = measured.uncertain[rows] & np.isnan(values[rows])
+    readings.append(Readings.of(Cause.FACE_VALUE, rows, np.where(left_out, measured.written[rows], values[rows])))
+    return Readings.joined(readings)
+
+
+def _gross_errors(
+    panels: Panels, measured: Measurements, values: np.ndarray, claims: Claims, found: Findings, alpha: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values to set aside, and the factors of a wrong dilution. The published method has neither."""
+    errors, factor = np.zeros(values.shape, bool), np.ones(values.shape, np.float32)
+    worst = claims.checks.reduce(np.fmin, found.plot_p_value, np.nan)
+    searched = np.flatnonzero((worst <= max(alpha, COUNTS_AGAINST)) & (not panels.model.published))
+    for panel, mine in panels.split(values[searched], measured.noise[searched]):
+        rows = searched[mine]
+        # A value that is in doubt already has an explanation.
+        given, trusted = values[rows], ~measured.doubtful[rows]
+        claimed = claims.cells.surface[np.searchsorted(claims.cells.id, found.best_cell[rows])]
+        errors[rows], factor[rows] = (find(panel, given, trusted, claimed) for find in (set_aside, dilution))
+    return errors, factor
+
+
+def _rows_with(marks: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(marks.any(axis=1)) if marks.any() else np.zeros(0, int)
