@@ -53,7 +53,7 @@ def test_two_servers_that_start_and_take_uploads_at_once_share_one_register(pref
         runs = list(pool.map(lambda each: each.upload(each.boards("LOT 1/é", FAR), name="lab [1]"), servers))
     first.decide("LOT 1/é", "hold")
     entry = second.entry("LOT 1/é")
-    assert (entry["verdict"], entry["decision"]) == ("rejected", "hold")
+    assert (entry["verdict"], entry["samples"], entry["decision"]) == ("rejected", 2, "hold")
     assert "LOT 1/é" in second.client.get(f"/runs/{runs[0]}/files/shipments.csv").text
     assert second.client.get(f"/shipments/{entry['id']}/case.zip").status_code == 200
     assert [second.client.delete(f"/runs/{run}?purge=true").status_code for run in runs] == [204, 204]

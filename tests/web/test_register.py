@@ -292,6 +292,7 @@ def test_withdrawing_a_refiled_plot_brings_the_rejection_back(ann):
     entry, change = ann.entry("LOT-1"), ann.timeline("LOT-1")[-1]["changes"][0]
     assert (entry["verdict"] != "rejected", entry["lifted"], entry["needs_action"]) == (True, True, True)
     assert [change[name] for name in ("before", "after", "verdict_before")] == ["home", "there", "rejected"]
+    assert (entry["run_title"], ann.timeline("LOT-1")[-1]["files"]) == ("manifest", ["manifest.csv", "plots.geojson"])
     ann.client.delete(f"/runs/{refiled}")
     assert (ann.entry("LOT-1")["verdict"], ann.entry("LOT-1")["lifted"]) == ("rejected", False)
 

@@ -28,7 +28,7 @@ class RegisterHistory:
     def __init__(self, catalogue: Catalogue, register: Register, replaced: BatchRow | None = None) -> None:
         self._catalogue, self._register = catalogue, register
         self._batches = [BatchRow.organisation == register.organisation, BatchRow.state == "live"]
-        self._results = [register.listed, ResultRow.standing.is_not(None)]
+        self._results = [ShipmentRow.simulated == register.simulated, ResultRow.standing.is_not(None)]
         if replaced:
             self._batches.append(BatchRow.id != replaced.id)
             self._results.append(~rests_on(replaced))
@@ -71,7 +71,7 @@ class RegisterHistory:
         of_records = select(MarkRow.mark).join(ShipmentRow).where(ShipmentRow.record_id.in_(wanted.record_ids))
         marks = mark.mark.in_(marks_of(wanted.names, wanted.fingerprints)) | mark.mark.in_(of_records.correlate(None))
         marked = select(mark.shipment).where(marks)
-        theirs = select(result.supplier_key).join(ShipmentRow).where(self._register.listed, result.shipment.in_(marked))
+        theirs = select(result.supplier_key).join(BatchRow).where(result.shipment.in_(marked), *self._batches)
         suppliers = {*map(key_of, wanted.suppliers), *session.scalars(theirs.distinct())} - {""}
         return [
             ResultRow.shipment.in_(union(marked, select(result.shipment).where(result.supplier_key.in_(suppliers))))

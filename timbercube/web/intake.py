@@ -47,8 +47,8 @@ class Job:
 
     @property
     def title(self) -> str:
-        first_file = next((files[0].stem for files in self.upload.files.values()), self.name)
-        return " ".join(self.upload.options["name"].split()) or first_file
+        tables = self.upload.files.get("samples") or self.upload.files.get("manifest")
+        return " ".join(self.upload.options["name"].split()) or (tables[0].stem if tables else self.name)
 
 
 @dataclass(frozen=True)
@@ -106,19 +106,20 @@ class Intake:
             raise InputError(f"{name} has already been replaced by {batch.replaced_by}. Replace that one.")
         return batch
 
-    def withdraw(self, name: str, reason: str) -> None:
+    def withdraw(self, name: str, reason: str, purge: bool = False) -> None:
+        """With `purge`, also erase the batch, and the runs in which its samples were screened again."""
         with self.turn():
             batch = self.register.batch(name)
             if batch.kind == "again":
                 raise InputError(f"{name} only screened other batches' shipments again. Withdraw one of those.")
-            self._withdraw(batch, reason)
-
-    def purge(self, name: str, reason: str) -> None:
-        with self.turn():
-            self._withdraw(batch := self.register.batch(name), reason)
+            if batch.kind == "given" and batch.name in self.catalogue.given:
+                raise InputError(f"{name} is given with --run. Ask the operator to start the server without it.")
             with self._writing() as writer:
-                writer.purge(batch)
-            self._erase(batch)
+                writer.withdraw(batch, reason)
+                purged = writer.purge(batch) if purge else []
+            for each in purged:
+                self._erase(each)
+            self.catch_up(f"Screened again without “{batch.summary['title']}”.")
 
     def catch_up(self, why: str) -> None:
         """Screen the shipments and test the suppliers that are out of date. Call it within a `turn`."""
@@ -144,13 +145,6 @@ class Intake:
             self._describe(batch, run, _AGAIN)
             with self._writing() as writer:
                 writer.enter(batch, run, why, is_pooled=True)
-
-    def _withdraw(self, batch: BatchRow, reason: str) -> None:
-        if batch.kind == "given" and batch.name in self.catalogue.given:
-            raise InputError(f"{batch.name} is given with --run. Ask the operator to start the server without it.")
-        with self._writing() as writer:
-            writer.withdraw(batch, reason)
-        self.catch_up(f"Screened again without “{batch.summary['title']}”.")
 
     def _look_again(self, batch: BatchRow) -> None:
         """A damaged batch may have been restored. If it was damaged from the start, its shipments are entered now."""
@@ -208,7 +202,7 @@ def purge(catalogue: Catalogue, name: str, reason: str) -> None:
     """Withdraw and erase any organisation's batch. Only the host has runs whose names are not unique."""
     with catalogue.database.reading() as session:
         organisation = session.scalar(select(BatchRow.organisation).filter_by(name=name)) or folder_name(HOST)
-    Intake(catalogue, organisation, OPERATOR.name).purge(name, reason)
+    Intake(catalogue, organisation, OPERATOR.name).withdraw(name, reason, purge=True)
 
 
 def screen_all_again(catalogue: Catalogue) -> ScreenedAgain:

@@ -9,6 +9,7 @@ import msgspec
 
 from timbercube.names import name_key
 from timbercube.reports import plain_words
+from timbercube.runs.evidence_page import input_files
 from timbercube.runs.lookups import TableRow
 from timbercube.runs.result import Run
 from timbercube.runs.standings import BOUNDS
@@ -20,16 +21,17 @@ _SHIPMENTS = """
 WITH chosen AS (SELECT * FROM shipments WHERE rank >= $first AND rank < $last),
 theirs AS (SELECT * FROM samples SEMI JOIN chosen USING (shipment_key)),
 sampled AS (
-    SELECT shipment_key, list(DISTINCT file ORDER BY file) FILTER (NOT earlier) AS files,
+    SELECT shipment_key, list(DISTINCT file) FILTER (NOT earlier) AS files,
         flatten(list(DISTINCT [sample_id, genus, claim])) AS sample_names,
         list_sort(list(DISTINCT concat_ws('|', sample_id, genus, claim, analytes_used))) AS tested
     FROM theirs GROUP BY shipment_key
 ), claimed AS (
-    SELECT shipment_key, flatten(list(DISTINCT list_value(*COLUMNS('^(plot_id|alias|reference)$')))) AS plot_names
+    SELECT shipment_key, flatten(list(DISTINCT list_value(*COLUMNS('^(plot_id|alias|reference)$')))) AS plot_names,
+        list(DISTINCT file) AS plot_files
     FROM (SELECT shipment_key, sample_row FROM theirs) JOIN checks USING (sample_row) JOIN grounds USING (ground)
     GROUP BY shipment_key
 )
-SELECT chosen.*, sampled.*, plot_names, standings AS standing, changed
+SELECT chosen.*, sampled.*, plot_names, plot_files, standings AS standing, changed
 FROM chosen JOIN standings USING (shipment_key) JOIN sampled USING (shipment_key)
 LEFT JOIN claimed USING (shipment_key) LEFT JOIN (
     SELECT shipment_key, list(changes) AS changed FROM changes WHERE what != 'verdict' GROUP BY shipment_key
@@ -56,12 +58,23 @@ def options_of(run: Run) -> dict[str, Any]:
 
 def findings_of(run: Run, title: str) -> Iterator[list[dict[str, Any]]]:
     """For each of a run's shipments, a `ResultRow`'s columns, `record_id`, `absorbed`, `is_lone` and `marks`."""
+    given = [(option, file["name"]) for option, file in input_files(run) if file["url"]]
+    names, manifests = {name for _, name in given}, [name for option, name in given if option == "manifest"]
     for first in range(0, run.stored.length("shipments"), _SHIPMENTS_AT_ONCE):
         shipments = run.query(_SHIPMENTS, {"first": first, "last": first + _SHIPMENTS_AT_ONCE})
-        yield [_finding(run, title, shipment) for shipment in shipments.to_pylist()]
+        findings = []
+        for shipment in shipments.to_pylist():
+            # A run does not record which of several manifests listed a shipment that has samples.
+            files = [
+                *(shipment["files"] or ()),
+                *(shipment["plot_files"] or ()),
+                *(manifests if len(manifests) == 1 else ()),
+            ]
+            findings.append(_finding(run, title, shipment, sorted(names.intersection(files))))
+        yield findings
 
 
-def _finding(run: Run, title: str, shipment: TableRow) -> dict[str, Any]:
+def _finding(run: Run, title: str, shipment: TableRow, files: list[str]) -> dict[str, Any]:
     standing, changes = shipment["standing"], shipment["changed"] or []
     names = [standing[name] for name in ("shipment_id", "supplier", "reference")]
     names += shipment["sample_names"] + (shipment["plot_names"] or [])
@@ -82,7 +95,7 @@ def _finding(run: Run, title: str, shipment: TableRow) -> dict[str, Any]:
         "evidence": hashlib.sha256(ascii(evidence).encode()).hexdigest()[:16],
         "shown": shown | {"p_text": plain_words.probability(shipment["p_value"], run.alpha)},
         "details": {
-            "files": [name for name in shipment["files"] or [] if name],
+            "files": files,
             "changes": [{name: each[name] for name in _OF_A_CHANGE} for each in changes if each["is_own"]],
         },
         "standing": msgspec.json.encode(standing | of_the_run).decode(),

@@ -100,12 +100,11 @@ class ShipmentRow(Finding, Base):
 
     __tablename__ = "shipments"
     __table_args__ = (
-        Index("shipments_by_record", "record_id"),
-        Index("shipments_by_name", "id_key"),
+        Index("shipments_by_record", "record_id", "organisation", "simulated"),
         Index("shipments_by_supplier", "organisation", "supplier_key", "simulated", "withdrawn", "date", "id_key"),
         Index("shipments_by_urgency", "organisation", "simulated", "withdrawn", "settled", "priority", "id_key", "id"),
         Index("shipments_by_verdict", "organisation", "simulated", "withdrawn", "verdict", "decision", "date"),
-        Index("shipments_to_screen", "organisation", "stale"),
+        Index("shipments_to_screen", "organisation", "simulated", "withdrawn", "stale"),
     )
     id: Mapped[str] = mapped_column(primary_key=True)
     organisation: Mapped[str]

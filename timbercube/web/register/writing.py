@@ -102,16 +102,20 @@ class Writer:
         self._update(held_by(batch) & (ShipmentRow.run == name), run=batch.name)
         self.session.execute(update(ResultRow).filter_by(batch=batch.id).values(run=batch.name))
 
-    def purge(self, batch: BatchRow) -> None:
-        """Forget a withdrawn batch, and the shipments that only it brought. The log keeps their decisions."""
-        self.session.add(batch)
-        self._log("purged", batch)
-        for table in (MarkRow, ResultRow):
-            self.session.execute(delete(table).filter_by(batch=batch.id))
+    def purge(self, batch: BatchRow) -> list[BatchRow]:
+        """Forget a withdrawn batch and the runs that rest on it, and return them. The log keeps their decisions."""
+        resting = select(ResultRow.batch).where(rests_on(batch), ResultRow.standing.is_(None))
+        batches = [batch, *self.session.scalars(select(BatchRow).where(BatchRow.id.in_(resting)))]
+        for each in batches:
+            self.withdraw(each, "It held copies of a purged batch's samples.")
+            self._log("purged", each)
+            for table in (MarkRow, ResultRow):
+                self.session.execute(delete(table).filter_by(batch=each.id))
+            # Its files are erased next, as those of an upload that was cut off are.
+            each.state = "pending"
         has_results = exists().where(ResultRow.shipment == ShipmentRow.id)
         self.session.execute(delete(ShipmentRow).where(ShipmentRow.organisation == self.organisation, ~has_results))
-        # Its files are erased next, as those of an upload that was cut off are.
-        batch.state = "pending"
+        return batches
 
     def decide(self, batch: BatchRow, result: ResultRow | None, decision: ReviewDecision) -> ReviewDecision:
         """`result` is the one that its maker saw. It is None for a decision of format 1 whose shipment is gone."""
