@@ -19,6 +19,7 @@ _SUBSTANCES = {word.lower(): names[0] for names in _ELEMENTS for word in names}
 _SUBSTANCES |= {oxide.lower(): oxide for oxide in VOCABULARY["substances"]["oxides"].split()}
 _ONE_LETTER_ISOTOPES = VOCABULARY["substances"]["one_letter_isotopes"].lower().split()
 _LIGHT_RATIOS = {"2H/1H": "d2H", "13C/12C": "d13C", "15N/14N": "d15N", "18O/16O": "d18O", "34S/32S": "d34S"}
+_USUAL_RATIOS = {"Sr": STRONTIUM_RATIO} | {name[-1]: name for name in _LIGHT_RATIOS.values()}
 # With a capital, these are discrimination, enrichment or excess: other quantities than the δ values.
 _CAPITAL_DELTAS = ("d13C", "d14C", "d17O", "d18O", "d33S", "d36S")
 # On a Russian keyboard, Ca is often typed with the Cyrillic letters that look the same.
@@ -53,8 +54,8 @@ _CHANNEL = (
     r"[lmh]r|axial|radial|i{1,2}(?= \d{3})|[kl][aαbβ][12]?|[1-8]\d\d[.,]\d{1,3}(?: ?nm)?|[1-8]\d\d ?nm)(?![a-z\d/])"
 )
 _WORD = re.compile(rf"[{HAN}]|[^\W\d_{HAN}][^\W_{HAN}]*")
-# It stands among the unexplained words of a header such as 13C, which does not say that it holds δ values.
-_NO_DELTA = "no δ"
+# It stands among the unexplained words of a header such as 13C or "Total P", which has no others but says too little.
+_UNSURE = "?"
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Heading:
     unexplained: tuple[str, ...] = ()  # its other words
 
 
+@lru_cache(maxsize=4096)
 def kind(name: str) -> Literal["isotope", "element", "other"]:
     """Oxides count as elements. "other" is a column that only --analytes names."""
     if _SUBSTANCES.get(name.lower()) == name:
@@ -96,6 +98,7 @@ def recognise(header: str) -> Heading | None:
     return None if heading is None or heading.unexplained or is_capital_delta(header) else heading
 
 
+@lru_cache(maxsize=4096)
 def guess(header: str) -> Heading | None:
     """The analyte that a header may give, though it has words that are not understood.
 
@@ -103,9 +106,9 @@ def guess(header: str) -> Heading | None:
     ('Sr', 'd18O', None, None)
     """
     heading = closest(header)
-    if heading is None or (len(heading.name) == 1 and heading.unexplained and heading.unit not in MASS_FRACTIONS):
+    if heading is None:
         return None
-    others = [word for word in heading.unexplained if word != _NO_DELTA]
+    others = [word for word in heading.unexplained if word != _UNSURE]
     is_compound = any("/" in word or (word not in ("in", "as") and recognise(word)) for word in others)
     if is_compound or phrases("not_the_value").found_in(" ".join(others)):
         return None
@@ -142,7 +145,7 @@ def _isotopes(text: str) -> Iterator[Heading]:
         if _is_nuclide(match["mass"], match["symbol"]):
             name = f"d{match['mass']}{_SUBSTANCES[match['symbol']]}"
             heading = _isotope(name, match, bool(match["delta"]))
-            if _NO_DELTA not in heading.unexplained or name in _LIGHT_RATIOS.values():
+            if _UNSURE not in heading.unexplained or name in _LIGHT_RATIOS.values():
                 yield heading
 
 
@@ -154,7 +157,7 @@ def _isotope(name: str, match: re.Match[str], has_delta: bool) -> Heading:
     unit, others = split_unit(rest)
     # Without its δ, 34S is a δ value only if it is in ‰.
     if not (has_delta or unit.startswith("‰")):
-        others += (_NO_DELTA,)
+        others += (_UNSURE,)
     if unit in MASS_FRACTIONS and unit != "%":
         others += (unit,)
     return Heading("d2Hnit", unit, unexplained=others) if marked else Heading(name, unit, material, False, others)
@@ -176,13 +179,20 @@ def _elements(text: str, as_written: list[str]) -> Iterator[Heading]:
         # A certificate gives both the name and the symbol, as in "Strontium (Sr)".
         others = tuple(other for other in others if _SUBSTANCES.get(other.strip("-")) != name)
         if phrases("of_isotopes").found_in(rest):
-            is_ratio = name == "Sr" and not unit and ("isotop" in rest or "同位素" in rest)
-            name, others = (STRONTIUM_RATIO, others) if is_ratio else (name, (*others, "ratio"))
+            ratio = (
+                _USUAL_RATIOS.get(name) if phrases("isotope").found_in(rest) and unit not in MASS_FRACTIONS else None
+            )
+            is_sure = ratio == STRONTIUM_RATIO or unit.startswith("‰")
+            yield Heading(
+                ratio or name, unit, material, False, others + (_UNSURE if ratio else "ratio",) * (not is_sure)
+            )
+            continue
         # Further into a header, the letters of a symbol are more often a word, a grade or a part of a unit.
         if text[: match.start()].strip("[( ") and word == name.lower() and not has_mass:
             is_plain = not others and (unit or material or len(word) > 1)
-            if name == "In" or not (is_plain or (others and name in as_written)):
+            if name == "In" or not (is_plain or name in as_written):
                 continue
+            others = others if is_plain else others or (_UNSURE,)
         yield Heading(name, unit, material, has_mass or channels > 0, others)
 
 

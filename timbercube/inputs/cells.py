@@ -60,6 +60,8 @@ def text(column: pa.Array) -> pa.Array:
 
 def filled(column: pa.Array) -> np.ndarray:
     """Which cells hold anything but spaces."""
+    if pa.types.is_floating(column.type):
+        return ~np.isnan(column.to_numpy(zero_copy_only=False))
     return _lengths(text(column)) > 0
 
 
@@ -77,9 +79,17 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 
 def have_any(cells: pa.Array, characters: bytes) -> np.ndarray:
     """Which text cells hold any of these ASCII characters. It is several times faster than `matches`."""
+    if not _holds(cells, characters):
+        return np.zeros(len(cells), bool)
     wanted = np.zeros(256, bool)
     wanted[list(characters)] = True
     return _cells_with(cells, wanted.take(_layout(cells)[1]))
+
+
+def distinct_with(cells: pa.Array, characters: bytes) -> list[str]:
+    """The distinct text cells that hold any of these bytes. In a column of numbers, that takes almost no time."""
+    found = have_any(cells, characters)
+    return cells.filter(found).unique().drop_null().to_pylist() if found.any() else []
 
 
 def each_distinct(cells: pa.Array, change: Callable[[str], str]) -> pa.Array:

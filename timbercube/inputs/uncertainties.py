@@ -12,7 +12,7 @@ _WORDS = re.compile(
     rf"(?<![^\W_])(?:(?P<count>[123]) ?(?:{_ONE_DEVIATION}|s)|(?P<one>{_ONE_DEVIATION})|{_UNCERTAINTY}"
     r"|k ?= ?(?P<factor>[123])|95 ?%(?: ?c[il])?)(?![^\W_])\.?|±"
 )
-_QUALIFYING = re.compile(r"\b(expanded|measurement|combined|analytical|abs(olute)?|rel(ative)?)\b\.?")
+_QUALIFYING = re.compile(r"\b(expanded|measurement|combined|analytical|int|prop|abs(olute)?|rel(ative)?)\b\.?")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ def split_spread(header: str) -> tuple[Spread | None, str]:
     >>> split_spread("Sr 1s (ppb)"), split_spread("RSD")
     ((Spread(deviations=1, unit='ppb', is_relative=False), 'sr'), (Spread(deviations=1, unit='', is_relative=True), ''))
     """
-    text = folded(header)
+    # Instruments run these words together, as in Error1s and Int2SE.
+    text = re.sub(r"(?<=[a-z]{3})(?=[123](s[de]?|σ)\b)", " ", folded(header))
     said = list(_WORDS.finditer(text))
     if not said:
         return None, header

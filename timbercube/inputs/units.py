@@ -52,9 +52,9 @@ def read_unit(text: str) -> str | None:
     """
     unit, others = split_unit(text)
     # A bracket after a unit may explain it, in any language.
-    stem, _, gloss = text.partition("(")
-    is_explained = split_unit(stem) == (unit, ()) and gloss.replace(")", "").replace(" ", "").isalpha()
-    if others and unit and is_explained and len(others) > 1 and not phrases("other_basis").found_in(gloss):
+    stem, _, gloss = text.replace("[", "(").partition("(")
+    is_explained = split_unit(stem) == (unit, ()) and all(map(str.isalpha, others))
+    if unit and is_explained and not phrases("not_the_value").found_in(gloss):
         return unit
     return None if others else unit
 

@@ -63,7 +63,7 @@ class Phrases:
 
     def found_in(self, text: str) -> bool:
         """Whether some of the text's words are one of the phrases."""
-        return next(self._spans(words_of(text)), None) is not None
+        return _is_found(self, text)
 
     def without(self, words: Sequence[str]) -> list[str]:
         """The words that are part of none of the phrases."""
@@ -98,6 +98,12 @@ class Phrases:
 def phrases(name: str, section: str = "words") -> Phrases:
     """A list by its name. A role that has none is known by its own name alone."""
     return Phrases(VOCABULARY[section].get(name) or VOCABULARY["roles"].get(name, name))
+
+
+@lru_cache(maxsize=2**14)
+def _is_found(listed: Phrases, text: str) -> bool:
+    words = words_of(text)
+    return len(listed.without(words)) < len(words)
 
 
 def _key(word: str) -> str:

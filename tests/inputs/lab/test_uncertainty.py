@@ -18,6 +18,7 @@ from timbercube.inputs.lab import LabTable, read_samples
         ("d18O,Sr (ppm),Sr SD (ppb)", "24,50,2000", [0, 2]),
         ("d18O,Sr,U (k=1)", "24,50,2", [0, 2]),
         ("d18O,Sr,Sr SD", "24,<5,2", [0, 0]),
+        ("d18O ± SD,Sr,Sr Error1s", "24 ± 3,50,2", [3, 2]),
     ],
 )
 def test_a_stated_uncertainty_is_one_deviation_in_the_cubes_unit(samples, headers, row, deviations):

@@ -34,6 +34,11 @@ def test_where_ids_are_in_doubt_a_plot_answers_to_both(properties):
     assert f"could be in the column {list(properties)[-1]!r}." in table.remark[0]
 
 
+def test_ids_under_an_unknown_word_are_named_though_a_plot_has_two_pieces():
+    table = table_of(Kvartals=[7, 7, 8, 8], Nogabals=[4, 4, 1, 2])
+    assert (table.alias.tolist(), "'Nogabals'" in table.remark[0]) == (["4", "4", "1", "2"], True)
+
+
 def test_a_plot_answers_to_its_production_place():
     assert table_of(plot_id=["A"], ProductionPlace=["North wood"]).alias.tolist() == ["North wood"]
 

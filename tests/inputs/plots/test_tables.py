@@ -1,5 +1,6 @@
 """Tables as suppliers and survey apps write them."""
 
+import base64
 import json
 
 import pandas as pd
@@ -69,6 +70,7 @@ def test_a_point_reads_the_same_however_it_is_written(cells):
         {".geo": json.dumps(polygon())},
         {"shape": json.dumps({"type": "Feature", "geometry": polygon()})},
         {"geom": OUTLINE.wkb_hex},
+        {"geolocation": base64.b64encode(json.dumps(polygon()).encode()).decode()},
         {"shape": str(shapely.geometry.mapping(OUTLINE))},
         {"Boundary": json.dumps([{"lat": lat, "lng": lon} for lon, lat in RING])},
         {f"Corner {at} (lat, lon)": f"{lat:.6f}, {lon:.6f}" for at, (lon, lat) in enumerate(RING[:-1], 9)},
@@ -237,8 +239,9 @@ def test_wkt_under_a_header_that_puts_the_latitude_first_is_an_error():
     assert row_of(cells, {"Polygon (lat lon)": "outline"}).outcome == "ok"
 
 
-def test_named_corners_out_of_order_lose_no_ground():
-    corners = {"corner": ["NW", "NE", "SW", "SE"], "lon": [25.5, 25.51] * 2, "lat": [57.01, 57.01, 57, 57]}
+@pytest.mark.parametrize("names", [["NW", "NE", "SW", "SE"], ["K1_NW", "K1_NE", "K1_SW", "K1_SE"], [1, 2, 3, 4]])
+def test_corners_out_of_order_lose_no_ground(names):
+    corners = {"corner": names, "lon": [25.5, 25.51] * 2, "lat": [57.01, 57.01, 57, 57]}
     (area,) = table_of({"plot_id": "A", **corners}).area_ha
     assert area == pytest.approx(geodesic_ha(shapely.box(25.5, 57, 25.51, 57.01)), rel=1e-3)
 
@@ -254,3 +257,36 @@ def test_a_radius_or_a_second_place_is_not_dropped_quietly():
     assert "Harvest latitude" in row_of(both).remark
     row = row_of(both, {"Harvest longitude": "longitude", "Harvest latitude": "latitude"})
     assert (row.lon, row.remark) == (25.5, "")
+
+
+@pytest.mark.parametrize(
+    ("names", "is_doubted"),
+    [
+        (["K1-1", "K1-2", "K1-3", "K1-4"], True),
+        (["K NW", "K NE", "K SE", "K SW"], True),
+        (["P1", "P2", "P3", "P4"], False),
+    ],
+)
+def test_corners_that_each_have_an_id_are_named(names, is_doubted):
+    table = table_of(corner_rows()[:4].drop(columns="Point no").assign(**{"Plot ID": names}))
+    assert ("corners" in table.remark[0]) == is_doubted
+
+
+def test_a_corners_own_id_gives_way_to_its_plots():
+    table = table_of(corner_rows(id_header="Plot").assign(id=range(11, 19)))
+    assert table.plot_id.tolist() == ["A", "B"]
+
+
+def test_two_columns_may_give_one_outline_but_not_two():
+    listed = "; ".join(f"{lon:.6f}, {lat:.6f}" for lon, lat in RING)
+    assert row_of({"Boundary (lon, lat)": listed, "GeoJSON": json.dumps(polygon())}).outcome == "ok"
+    with pytest.raises(InputError, match="different outlines"):
+        row_of({"Boundary (lat, lon)": listed, "GeoJSON": json.dumps(polygon())})
+
+
+def test_a_size_with_no_unit_is_named_until_the_user_gives_one():
+    cells = {"lon": 25.5, "lat": 57.0, "Size": 25_000}
+    assert "'Size' was not used" in row_of(cells).remark
+    assert row_of(cells, pd.DataFrame({"header": ["Size"], "means": "area", "unit": "m2"})).area_ha == pytest.approx(
+        2.5
+    )

@@ -19,6 +19,8 @@ _CONTROLS_NAMED = 100
 # Ids that start alike and outnumber all others by this much are the sheet's own way of naming its samples.
 _OWN_SERIES = 3
 _FEW_STEMS = 200
+# Each word for a control has one of these bytes, and no number has.
+_OF_CONTROLS = b"BCLQSbclqs\xe7"
 # One peak comes at nearly the same time in every run.
 _SAME_PEAK = 0.05
 
@@ -94,17 +96,22 @@ def _may_be_controls(sheet: Sheet, index: int, rows: np.ndarray, name: str) -> d
 def _by_other_cells(sheet: Sheet, layout: Layout, wanted: Wanted) -> dict[int, str]:
     """A fault for each of the few rows that a label or a comment calls a blank or a control."""
     doubts, read_as = {}, layout.read_as
-    pattern = rf"(?:^|\PL){phrases('blank').pattern}(?:$|\PL)|^{phrases('control').pattern}[\s\d_-]*$"
     for index, (header, column) in enumerate(zip(sheet.headers, sheet.columns, strict=True)):
         is_label = read_as.get(index, "site") in ("site", "genus", "material", "replicate")
         if is_label and column.type == pa.string() and (wanted.meaning(header) or not header):
-            distinct = column.unique() if index in read_as else column.filter(cells.have_any(column, b"BCQSbcqsLl\xe7"))
-            found = set(distinct.filter(cells.matches(distinct, pattern)).to_pylist())
-            if found := [cell for cell in found if not phrases("about_blanks").found_in(cell)]:
+            distinct = column.unique() if index in read_as else column.filter(cells.have_any(column, _OF_CONTROLS))
+            if len(distinct) > _FEW_STEMS:
+                distinct = distinct.filter(cells.matches(distinct, phrases("control").pattern)).unique()
+            if found := list(filter(_says_control, distinct.drop_null().to_pylist())):
                 rows = np.asarray(pc.is_in(column, pa.array(found)))
                 if 2 * rows.sum() <= len(sheet):
                     doubts |= _may_be_controls(sheet, index, rows, header or f"column {index + 1}")
     return doubts
+
+
+def _says_control(cell: str) -> bool:
+    is_blank = phrases("blank").found_in(cell) and not phrases("about_blanks").found_in(cell)
+    return is_blank or cell.rstrip("0123456789") in phrases("control_label")
 
 
 def _by_check(sheet: Sheet, layout: Layout) -> dict[int, str]:

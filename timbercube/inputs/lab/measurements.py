@@ -40,7 +40,7 @@ def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: 
     numbers = cells.read_numbers([sheet.columns[column.index] for column in columns], sheet.decimal_comma)
     values, censored = numbers.values, np.zeros(numbers.values.shape, np.int8)
     _drop_impossible(values, names, part)
-    uncertainty = np.zeros(values.shape)
+    uncertainty = np.zeros(values.shape, np.float32)
     if numbers.unread.size:
         _read_words(numbers, censored, uncertainty, names, part, sheet.decimal_comma)
     for column, value, signs, spread in zip(columns, values, censored, uncertainty, strict=True):

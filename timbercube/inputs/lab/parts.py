@@ -75,6 +75,8 @@ class Reader:
 
     def with_doubts(self, table: LabTable) -> LabTable:
         """The table with each doubt about a column noted on the rows that it could change."""
+        if not self.doubts:
+            return table
         notes = Remarks()
         for doubt, files in self.doubts.items():
             touched = np.asarray(pc.is_in(table.rows["file"], pa.array(files, pa.large_string()))) | (None in files)
@@ -91,7 +93,7 @@ class Reader:
         for table in tables:
             if table.completes_others:
                 self._account_for(table.sheet, table.layout)
-                found |= len(tables) == 1
+                found |= all(other.completes_others or other.problem(self.wanted) for other in tables)
             elif table.problem(self.wanted):
                 unread.append(table)
             else:

@@ -19,6 +19,8 @@ _SERIAL_NUMBER = r"^\d{1,3}$"
 
 def without_repeats(table: LabTable, notes: list[str], across_files: bool) -> LabTable:
     """The table without the rows that only repeat, in whole or in part, a row of another worksheet or file."""
+    if not len(table) or table.rows["file"][0] == table.rows["file"][-1]:
+        return table
     names = table.rows["file"].combine_chunks().dictionary_encode()
     files = cells.each_distinct(names.dictionary, (lambda _: "") if across_files else file_of)
     if len(files.unique()) == len(files):

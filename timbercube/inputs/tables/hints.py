@@ -31,7 +31,7 @@ def add_doubts(sheet: Sheet, layout: Layout, wanted: Wanted) -> None:
             if said.name != IGNORE and wanted.measures and not (wanted.knows(said.name) or wanted.companion(header)):
                 sentence = f"The column {header[:60]!r} was not used: --columns calls it {said.name[:60]!r}, "
                 layout.doubts[index] = Doubt(sentence + "which is no column of this table.")
-        elif header and index not in layout.doubts and (doubt := _doubt(sheet, index, layout, wanted)):
+        elif index not in layout.doubts and (doubt := _doubt(sheet, index, layout, wanted)):
             layout.doubts[index] = doubt
     for role in ("claim", "shipment_id", "genus", "supplier"):
         at = layout.roles.get(role)
@@ -41,7 +41,7 @@ def add_doubts(sheet: Sheet, layout: Layout, wanted: Wanted) -> None:
 
 
 def _doubt(sheet: Sheet, index: int, layout: Layout, wanted: Wanted) -> Doubt | None:
-    header = sheet.headers[index]
+    header = sheet.headers[index] or column_name(sheet, index)
 
     def may_give(name: str, what: str, unit: str = "") -> Doubt:
         sentence = f"The column {header[:60]!r} was not used, but may give {what}. If so, say so with --columns."
@@ -62,6 +62,9 @@ def _doubt(sheet: Sheet, index: int, layout: Layout, wanted: Wanted) -> Doubt | 
                 return may_give(heading.name, label(heading.name), heading.unit)
         if not layout.measured and analyte_evidence(sheet.first_cells(index), wanted) >= 1:
             return may_give("analyte", _FOR_PEOPLE["analyte"])
+        is_long = "analyte" in (doubt.guess for doubt in layout.doubts.values())
+        if is_long and "result" not in map(wanted.role, sheet.headers) and sheet.holds_numbers(index):
+            return may_give("result", "the results")
         unitless = any(not column.heading.unit and column.unit_at is None for column in layout.measured)
         if (has("dilution") or (unitless and has("scale_hint"))) and not wanted.companion(header):
             sentence = f"The column {header[:60]!r} was not used, but may give the unit or the scale of the numbers. "
@@ -69,7 +72,9 @@ def _doubt(sheet: Sheet, index: int, layout: Layout, wanted: Wanted) -> Doubt | 
         if has("limit_hint") and not (wanted.companion(header) or "__")[1].strip("_"):
             return Doubt(may_give("", "the numbers that are only limits").sentence)
     for role in VOCABULARY["hints"]:
-        if phrases(role, "hints").found_in(header) and not has("time"):
+        # R and pandas write the ids first, under no header.
+        is_first = role == "sample_id" and not index and not sheet.headers[index] and not sheet.holds_numbers(index)
+        if is_first or (phrases(role, "hints").found_in(header) and not has("time")):
             # A manifest may list whole shipments, and so lacks nothing if it has no sample_id.
             is_lacking = role in wanted.roles and role not in layout.roles
             if role == "sample_id" and not (wanted.measures and _may_be_ids(sheet, index)):

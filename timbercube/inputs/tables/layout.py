@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from timbercube.inputs import cells
 from timbercube.inputs.analytes import kind, label
+from timbercube.inputs.materials import EXTRACTS, WHOLE_WOOD, canonical_material
 from timbercube.inputs.tables.lookalikes import OTHER_MEANINGS, other_meaning
 from timbercube.inputs.tables.measured import MOST_WORDS, AnalyteColumn, find_headings, with_companions
 from timbercube.inputs.tables.places import axis_columns, coordinate_pairs
@@ -84,25 +85,18 @@ def find_roles(sheet: Sheet, wanted: Wanted) -> Layout:
     """Each role goes to the column with the best header for it, among those whose values suit it."""
     layout, headers = Layout(), sheet.headers
     ranks = list(map(wanted.ranks, headers))
+    by_cells = {
+        at: _role_by_cells(sheet, at, wanted) for at in range(len(headers)) if wanted.measures and not ranks[at]
+    }
     for role in (role for role in wanted.roles if role not in ("lon", "lat")):
         found = [at for at, each in enumerate(ranks) if role in each and at not in layout.roles.values()]
         found.sort(key=lambda at: ranks[at][role])
-        if (
-            role == "lab"
-            and found
-            and not wanted.is_said(headers[found[0]])
-            and _are_numbers_of_samples(sheet, found[0])
-        ):
-            sentence = f"The column {headers[found[0]]!r} was not used: its cells look like a lab's numbers for its "
-            layout.doubts[found[0]] = Doubt(sentence + "samples. If they name labs, say so with --columns.", "lab")
-            found = []
-        if role == "sample_type" and not found:
-            found = [at for at, each in enumerate(ranks) if not each and _holds_sample_types(sheet, at, wanted)]
+        if not found:
+            found = [at for at in by_cells if by_cells[at] == role]
+        elif not wanted.is_said(headers[found[0]]):
+            found = _suited(sheet, role, found, layout)
         if not found:
             continue
-        # A template's empty column gives way to a filled one.
-        if len(found) > 1 and not sheet.first_cells(found[0]):
-            found = [at for at in found if sheet.first_cells(at)] or found
         best, *rivals = found
         layout.roles[role] = best
         rivals = [at for at in rivals if not sheet.columns[at].equals(sheet.columns[best])]
@@ -120,21 +114,33 @@ def find_roles(sheet: Sheet, wanted: Wanted) -> Layout:
     return layout
 
 
-def _are_numbers_of_samples(sheet: Sheet, index: int) -> bool:
-    """A lab's name repeats, and few labs share a table."""
-    written = sheet.first_cells(index)
-    distinct = set(written)
-    are_serial = all(sum(map(str.isdigit, cell)) > 1 for cell in distinct) and 2 * len(distinct) > len(written) > 1
-    return are_serial or len(distinct) > MOST_WORDS
+def _suited(sheet: Sheet, role: str, columns: list[int], layout: Layout) -> list[int]:
+    """The columns that have a header for a role, without the first if its values do not suit it."""
+    if len(columns) == 1 and role != "lab":
+        return columns
+    written = sheet.first_cells(columns[0])
+    digits = [sum(map(str.isdigit, cell)) for cell in set(written)]
+    # A lab's name repeats, and few labs share a table.
+    if role == "lab" and (len(digits) > MOST_WORDS or (2 * len(digits) > len(written) > 2 and min(digits) > 1)):
+        sentence = f"The column {sheet.headers[columns[0]]!r} was not used: its cells look like a lab's numbers for "
+        layout.doubts[columns[0]] = Doubt(sentence + "its samples. If they name labs, say so with --columns.", role)
+        return columns[1:]
+    # A few words that keep coming back, such as Leaf and Soil, are no ids.
+    are_kinds = role == "sample_id" and not any(digits) and len(digits) * MOST_WORDS < len(written)
+    return [at for at in columns[1:] if sheet.first_cells(at)] or columns if are_kinds or not written else columns
 
 
-def _holds_sample_types(sheet: Sheet, index: int, wanted: Wanted) -> bool:
-    """Whether a column under an unknown header tells samples from controls, and says nothing else."""
+def _role_by_cells(sheet: Sheet, index: int, wanted: Wanted) -> str:
+    """The role of a column under an unknown header, if all its cells name materials, or types of sample."""
     header = sheet.headers[index]
     if wanted.knows(header) or len(written := set(sheet.first_cells(index)) - {header}) > MOST_WORDS:
-        return False
+        return ""
+    materials = set(map(canonical_material, written))
+    if materials & set(EXTRACTS) and materials <= {*EXTRACTS, WHOLE_WOOD}:
+        return "material"
     controls = {cell for cell in written if is_control_type(cell) or is_perhaps_control_type(cell, coded=True)}
-    return 0 < len(controls) < len(written) and all(cell in phrases("sample_word") for cell in written - controls)
+    are_types = 0 < len(controls) < len(written) and all(cell in phrases("sample_word") for cell in written - controls)
+    return "sample_type" * are_types
 
 
 def is_control_type(cell: str) -> bool:

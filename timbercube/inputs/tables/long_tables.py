@@ -64,6 +64,9 @@ def long_columns(sheet: Sheet, wanted: Wanted) -> LongColumns | None:
     # Only the best of several ids counts, since the lab's own may differ between one sample's instruments.
     keys = {role: at for role, at in find_roles(sheet, wanted).roles.items() if role not in ("check", "peak")}
     places = axis_columns(sheet, wanted) if "lon" in wanted.roles else {}
+    # A certificate for one sample starts with its analytes, and names each once.
+    names = sheet.first_cells(analyte)
+    is_one_sample = len(set(names)) == len(names) and all(len(set(sheet.first_cells(at))) < 2 for at in range(analyte))
     return LongColumns(
         analyte=analyte,
         result=result,
@@ -72,7 +75,7 @@ def long_columns(sheet: Sheet, wanted: Wanted) -> LongColumns | None:
         uncertainty=next(iter(nearest("uncertainty")), None),
         keys=tuple({*keys.values(), *places} - {analyte, result}),
         sample_id=keys.get("sample_id"),
-        is_keyed=bool(places or keys.keys() & {"sample_id", "site"}),
+        is_keyed=bool(is_one_sample or places or keys.keys() & {"sample_id", "site"}),
     )
 
 

@@ -28,6 +28,9 @@ def other_meaning(sheet: Sheet, index: int, headings: dict[int, Heading], is_exp
         if heading.name == STRONTIUM_RATIO and "87" not in header and not _are_strontium_ratios(sheet, index):
             return "another quantity, going by its values"
         return "a capital delta, which is another quantity" if header.startswith("D") and has_small_delta else ""
+    is_added = heading.name in VOCABULARY["substances"]["internal_standards"].split() and not is_expected
+    if is_added and heading.by_channel and heading.unit in ("", "%"):
+        return "the lab's internal standard"
     if heading.unit and not (heading.unit == "%" and heading.name in _NEVER_PER_CENT):
         return ""
     if heading.name == "Sr" and len(sheet) > 2 and _are_strontium_ratios(sheet, index):

@@ -47,10 +47,11 @@ def label_column(sheet: Sheet, wanted: Wanted) -> int | None:
         labels = [row[index] for row in sheet.top if index < len(row)] + sheet.first_cells(index)
         found = [heading.name for heading in map(wanted.analyte, labels) if heading]
         down = analyte_evidence(set(labels) - {sheet.headers[index]} or labels, wanted)
-        down += len(set(map(wanted.role, labels)) - {"", "analyte"}) / 2 * bool(down)
-        across = analyte_evidence(beside, wanted) + sum(
-            not wanted.analyte(text) and bool(guess(text)) for text in beside
-        )
+        # One label decides only if no other is unknown.
+        if down and all(map(wanted.knows, filter(None, labels))):
+            down += len(set(map(wanted.role, labels)) - {"", "analyte"}) / 2
+        guesses = [guess(text) for text in beside if not wanted.analyte(text)]
+        across = analyte_evidence(beside, wanted) + sum(bool(each and (each.unit or each.name[1:])) for each in guesses)
         # Labels that keep coming back are those of a long table whose other columns are not understood.
         is_list = 2 * len(set(found)) > len(found) and sum(map(wanted.knows, labels)) >= _LEAST_KNOWN * len(labels)
         if down >= 1 and down > 2 * across and is_list and len(sheet) < FIRST_CELLS:

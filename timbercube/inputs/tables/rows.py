@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import takewhile
 
 import numpy as np
@@ -14,15 +15,20 @@ from timbercube.inputs import cells
 from timbercube.inputs.analytes import guess
 from timbercube.inputs.tables.header_rows import count_known
 from timbercube.inputs.tables.orientation import analyte_evidence
-from timbercube.inputs.tables.sheet import Sheet, is_number
+from timbercube.inputs.tables.sheet import Sheet, cell_text, is_number
 from timbercube.inputs.tables.wanted import LONG_ROLES, Wanted
 from timbercube.inputs.units import read_unit, stated_unit, units_mentioned
 from timbercube.inputs.vocabulary import key_of, phrases, words_of
 
 _EDGE_ROWS = 30
+_NO_LABELS = ("", "lon", "lat", "volume", "check", "peak", *LONG_ROLES)
 # A mark at the start, a label with its value, a sentence, or a count of rows.
 _PROSE = re.compile(r"[*(<©]|#(?!\S*\d\S*$)|[\W_]+$|.*(: | = )|(\S+ +){3}\S|\d+ (rows|records|samples)")
 _DITTO_MARKS = ['"', "''", "”", "“", "„", "″", "〃", "»", '-"-', "-//-", "-„-", "—„—", '—"—', '""', "do.", "Do."]
+# Nearly every analyte and unit has one of these letters.
+_OF_HEADINGS = b"ABCFKMNOPRSZHgp%"
+# An id that ends so names the scatter of another sample's results.
+_OF_A_SPREAD = r"(?:^|\s)(?i:r?sd|st\.? ?dev|±|\+/-|err(?:or)?|unc(?:ertainty)?|[12] ?(?:σ|sd|se|sigma))\W*$"
 # Merged cells leave at least half of a column empty, or a little less if some records have only one row.
 _LEAST_GAPS = 1 / 3
 
@@ -33,7 +39,7 @@ class Rows:
     def __init__(self, headers: list[str], wanted: Wanted) -> None:
         self._wanted = wanted
         roles = dict(enumerate(map(wanted.role, headers)))
-        self._labels = [at for at, role in roles.items() if role not in ("", "volume", "check", "peak", *LONG_ROLES)]
+        self._labels = [at for at, role in roles.items() if role not in _NO_LABELS]
         self._values = [at for at, header in enumerate(headers) if wanted.measures and not roles[at]]
         self._values = [at for at in self._values if wanted.analyte(headers[at]) or guess(headers[at])]
         self._lead = next((at for at in self._labels if roles[at] not in ("sample_type", "is_control")), 0)
@@ -102,7 +108,9 @@ class Rows:
         comments = np.flatnonzero(odd & cells.matches(lead, r"^#($|\D)")).tolist()
         margins.update(at for at in comments if self._is_prose(sheet, at))
         # Between samples, a row called Mean or SD may be either, so it stays but is not tested.
-        summaries = np.flatnonzero(cells.matches(lead, rf"^{phrases('summary').pattern}\W*(\(.*)?$")).tolist()
+        summaries = np.flatnonzero(
+            cells.matches(lead, rf"^{phrases('summary').pattern}\W*(\(.*)?$|{_OF_A_SPREAD}")
+        ).tolist()
         return margins, {
             at: f"The row is called {lead[at]}, like a summary of other rows. Remove it, or give the sample another id."
             for at in summaries
@@ -114,11 +122,9 @@ class Rows:
         suspects = np.asarray(pc.equal(lead, sheet.headers[self._lead] or None).fill_null(False))
         for index in self._values[:1] + self._values[1:][-1:]:
             column = sheet.columns[index]
-            if column.type == pa.string():
-                words = column.filter(cells.have_any(column, b"BCFKMPSZOHgpr%")).unique().to_pylist()[:_EDGE_ROWS]
-                suspects = suspects | np.asarray(
-                    pc.is_in(column, pa.array(filter(self._is_heading, words), pa.string()))
-                )
+            words = cells.distinct_with(column, _OF_HEADINGS)[:_EDGE_ROWS] if column.type == pa.string() else []
+            if headings := list(filter(self._is_heading, words)):
+                suspects = suspects | np.asarray(pc.is_in(column, pa.array(headings)))
         for at in np.flatnonzero(suspects).tolist():
             row = sheet.row(at)
             if row == sheet.headers or row in sheet.top or tuple(row) == sheet.units:
@@ -135,22 +141,22 @@ class Rows:
 
     def _without_dittos(self, sheet: Sheet) -> Sheet:
         """The sheet with each ditto mark among its labels replaced by the label above it."""
-        words = [form(word) for word in phrases("ditto").written for form in (str.lower, str.capitalize, str.upper)]
-        marks = pa.array([*_DITTO_MARKS, *words, *(f"{word}." for word in words)])
         columns, notes = list(sheet.columns), []
         for index in self._labels if len(sheet) else ():
-            if columns[index].type == pa.string() and (is_ditto := np.asarray(pc.is_in(columns[index], marks))).any():
+            if (
+                columns[index].type == pa.string()
+                and (is_ditto := np.asarray(pc.is_in(columns[index], _ditto_marks()))).any()
+            ):
                 source = np.maximum.accumulate(np.arange(1, len(sheet) + 1) * ~is_ditto)
                 columns[index] = pa.concat_arrays([pa.array([self._above.get(index, "")]), columns[index]]).take(source)
                 notes.append(
                     f"{sheet.name}: a ditto mark under {sheet.headers[index]!r} was read as the cell above it."
                 )
-            last = columns[index][-1:]
-            self._above[index] = cells.text(last)[0].as_py()
+            self._above[index] = cell_text(columns[index][-1].as_py())
         return replace(sheet, columns=columns).noting(*notes) if notes else sheet
 
-    def _is_heading(self, cell: str | None) -> bool:
-        if not cell or cell in phrases("missing"):
+    def _is_heading(self, cell: str) -> bool:
+        if cell in phrases("missing"):
             return False
         return bool(read_unit(cell)) or analyte_evidence([cell], self._wanted) > 0 or cell == "K"
 
@@ -169,7 +175,9 @@ class Rows:
     def _is_summary(self, row: list[str]) -> bool:
         """Mean, LOD and the like, with no genus, claim or other label that a sample would have."""
         labels = [row[index] for index in self._labels if row[index]] or row[:1]
-        return len(labels) == 1 and labels[0].partition("(")[0] in phrases("summary")
+        return len(labels) == 1 and (
+            labels[0].partition("(")[0] in phrases("summary") or bool(re.search(_OF_A_SPREAD, labels[0]))
+        )
 
     def _is_prose(self, sheet: Sheet, at: int) -> bool:
         """A label such as "Date:", or a sentence that is alone on its row or has been cut at its commas."""
@@ -181,6 +189,12 @@ class Rows:
             return False
         is_footer = written[0].split()[0] in phrases("footer") and words_of(written[0]) != ()
         return bool(is_footer or _PROSE.match(written[0]) or units_mentioned(written[0]))
+
+
+@cache
+def _ditto_marks() -> pa.Array:
+    words = [form(word) for word in phrases("ditto").written for form in (str.lower, str.capitalize, str.upper)]
+    return pa.array([*_DITTO_MARKS, *words, *(f"{word}." for word in words)])
 
 
 def looks_merged(labels: pa.Array) -> bool:

@@ -35,6 +35,8 @@ class Sheet:
     top: list[list[str]] = field(default_factory=list)  # the rows down to the header, as written
     units: tuple[str, ...] = ()  # of each column, where they stand apart from the headers
     encoding_note: str = ""  # says that the encoding was assumed, where that could change a word
+    # A table's batches share this. Its reader may give the columns that are added to it as numbers from then on.
+    number_columns: set[int] = field(default_factory=set)
     passed_over: str = ""  # why a worksheet is not read
 
     def __len__(self) -> int:

@@ -61,7 +61,7 @@ class Table:
             return self.sheet.passed_over
         lacks = [" or ".join(group) for group in wanted.required if not self.layout.roles.keys() & set(group)]
         if wanted.measures and not self.layout.measured:
-            lacks.append(f"any analyte (such as {', '.join((wanted.analytes or ('d18O', 'Sr', 'CaO'))[:20])})")
+            lacks.append(f"any analyte (such as {', '.join((wanted.analytes or ('d18O', 'Sr', 'CaO'))[:8])})")
         remedy = "Add the column, or say what the headers mean with --columns"
         return self.layout.problem or f"no column gives {' or '.join(lacks)}. {remedy}" * bool(lacks)
 
@@ -141,6 +141,7 @@ def _table(batches: Iterator[Sheet], wanted: Wanted) -> Table:
     rows = Rows(first.headers, wanted)
     sheet = rows.records(first)
     layout = lay_out(sheet, wanted, rows.text_around(first))
+    first.number_columns.update(column.index for column in layout.measured)
     if wanted.has_margins:
         add_doubts(sheet, layout, wanted)
     if long and not long.is_keyed:

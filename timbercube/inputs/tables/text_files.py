@@ -1,11 +1,14 @@
 """Tables in text: CSV and its relatives."""
 
+import codecs
 import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TextIO
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +17,9 @@ import pyarrow.csv
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inputs import cells
-from timbercube.inputs.encodings import assumed_encoding, encoding_of
+from timbercube.inputs.encodings import UTF_8, assumed_encoding, encoding_of
 from timbercube.inputs.tables.header_rows import HEADER_ROWS, Known, find_header, read_headers
-from timbercube.inputs.tables.sheet import Sheet, check_size, row_text
+from timbercube.inputs.tables.sheet import Sheet, check_size
 from timbercube.storage import InputFile
 
 MAX_LINE_CHARACTERS = 2**26
@@ -29,10 +32,10 @@ _WKT = r"^[A-Za-z\s]+\([-+.,()\w\s]*\)\s*$"
 def text_batches(source: InputFile, known: Known) -> Iterator[Sheet]:
     """A table some megabytes at a time, with every cell as text."""
     name, encoding = source.name, encoding_of(source.path)
-    with source.path.open(encoding=encoding) as file:
-        block, delimiters = _next_block(name, file), _DELIMITERS
-        if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', block, re.IGNORECASE):
-            delimiters, block = declared[1] if declared[1].isascii() else delimiters, block[declared.end() :]
+    with _opened(source.path, encoding) as file:
+        block, delimiters = _next_block(name, file).removeprefix(codecs.BOM_UTF8), _DELIMITERS
+        if declared := re.match(rb'"?sep=([ -~\t])"?[,;\t]*\n', block, re.IGNORECASE):
+            delimiters, block = declared[1].decode(), block[declared.end() :]
         delimiter, rows, line_counts = _first_rows(block, delimiters, known)
         (_, size), at = find_header(rows, known)
         if not size:
@@ -44,10 +47,10 @@ def text_batches(source: InputFile, known: Known) -> Iterator[Sheet]:
         width = max(widths, key=lambda width: (widths[width], -width))
         check_size(name, 0, max(width, len(headers)))
         sheet = Sheet(name, headers, [], np.empty(0, int), top=rows[: at + 1])
-        block, next_row = "".join(block.split("\n", line_counts[at])[line_counts[at] :]), at + 2
+        block, next_row = b"".join(block.split(b"\n", line_counts[at])[line_counts[at] :]), at + 2
         while True:
-            note = sheet.encoding_note or assumed_encoding(name, encoding, block)
-            sheet = replace(sheet, encoding_note=note or assumed_encoding(name, encoding, " ".join(headers)))
+            if encoding != UTF_8 and not sheet.encoding_note:
+                sheet.encoding_note = assumed_encoding(name, encoding, f"{block.decode()} {' '.join(headers)}")
             batch = _parse_block(sheet, block, delimiter, width, next_row)
             next_row += len(batch)
             yield batch
@@ -55,16 +58,23 @@ def text_batches(source: InputFile, known: Known) -> Iterator[Sheet]:
                 return
 
 
-def _first_rows(block: str, delimiters: str, known: Known) -> tuple[str, list[list[str]], list[int]]:
+def _opened(path: Path, encoding: str) -> IO[Any]:
+    """A file that gives bytes where they are UTF-8 with the usual line ends, which spares decoding them. Else text."""
+    with path.open("rb") as file:
+        is_plain = encoding == UTF_8 and b"\n" in file.read(2**16)
+    return path.open("rb") if is_plain else path.open(encoding=encoding)
+
+
+def _first_rows(block: bytes, delimiters: str, known: Known) -> tuple[str, list[list[str]], list[int]]:
     """The separator, the first rows, and the number of lines read by the end of each."""
     # Python's csv module refuses long cells, such as an outline in WKT. No header is that long.
-    lines = [line[: 2**16] + "\n" for line in block.split("\n", HEADER_ROWS)[:HEADER_ROWS]]
+    lines = [line[: 2**16].decode(errors="ignore") + "\n" for line in block.split(b"\n", HEADER_ROWS)[:HEADER_ROWS]]
     tried = []
     for delimiter in [each for each in delimiters if any(each in line for line in lines)] or delimiters[-1]:
         reader, rows, line_counts = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [], []
         try:
             for row in reader:
-                rows.append(row_text(row))
+                rows.append([" ".join(cell.split()) for cell in row])
                 line_counts.append(reader.line_num)
         except csv.Error:
             pass  # a runaway quote, which `_check_quotes` reports with its row
@@ -79,31 +89,42 @@ def _fit(rows: list[list[str]], known: Known) -> tuple[bool, int, int]:
     return lined_up > 0 and score > 0, score, lined_up
 
 
-def _next_block(name: str, file: TextIO) -> str:
-    """Some megabytes of text that end with a whole row."""
+def _next_block(name: str, file: IO[Any]) -> bytes:
+    """Some megabytes of UTF-8 that end with a whole row."""
+
+    def encoded(piece: str | bytes) -> bytes:
+        return piece if isinstance(piece, bytes) else piece.encode()
+
     remedy = 'Save it as "CSV UTF-8" or as an .xlsx workbook.'
     try:
-        pieces = [file.read(BATCH_CHARACTERS), file.readline(MAX_LINE_CHARACTERS)]
-        if len(pieces[1]) == MAX_LINE_CHARACTERS:
+        pieces = [encoded(file.read(BATCH_CHARACTERS)), encoded(file.readline(MAX_LINE_CHARACTERS))]
+        if len(pieces[1]) >= MAX_LINE_CHARACTERS:
             raise LimitError(f"{name} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
-        quotes = sum(piece.count('"') for piece in pieces if '"' in piece)
+        quotes = sum(piece.count(b'"') for piece in pieces if b'"' in piece)
         while quotes % 2 and pieces[-1] and len(pieces) < 1000:
-            pieces.append(file.readline(MAX_LINE_CHARACTERS))
-            quotes += pieces[-1].count('"')
+            pieces.append(encoded(file.readline(MAX_LINE_CHARACTERS)))
+            quotes += pieces[-1].count(b'"')
+        block = b"".join(pieces)
+        if not block.isascii():
+            block.decode()  # only to check it
     except UnicodeError:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. {remedy}") from None
-    block = "".join(pieces)
-    if "\0" in block:
+    if b"\0" in block:
         raise InputError(f"{name} holds NUL bytes, so it is damaged or is not UTF-8 text. {remedy}")
-    return block.removesuffix("\x1a")
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return block.removesuffix(b"\x1a")
 
 
-def _parse_block(sheet: Sheet, block: str, delimiter: str, width: int, first_row: int) -> Sheet:
+def _parse_block(sheet: Sheet, data: bytes, delimiter: str, width: int, first_row: int) -> Sheet:
     """Every row of a block as text, with a fault for each whose cells do not line up with the header."""
-    if '"' in block and f'{delimiter} "' in block:
-        block = re.sub(rf'("[^"]*")|(?<={re.escape(delimiter)}) +(?=")', r"\1", block)
-    data, ragged = block.encode(), {}
-    table = _arrow_table(data, delimiter, width, lambda row: ragged.update({row.number - 1: row.text}) or "skip")
+    has_quotes, ragged = b'"' in data, dict[int, str]()
+    if has_quotes and f'{delimiter} "'.encode() in data:
+        data = re.sub(rf'("[^"]*")|(?<={re.escape(delimiter)}) +(?=")'.encode(), rb"\1", data)
+    table = _with_plain_numbers(data, delimiter, width, sheet.number_columns) if sheet.number_columns else None
+    if table is None:
+        types = dict.fromkeys(map(str, range(width)), pa.string())
+        table = _arrow_table(data, delimiter, types, lambda row: ragged.update({row.number - 1: row.text}) or "skip")
     count, named = table.num_rows + len(ragged), len(sheet.headers)
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
     sizes = {at: width for column in columns[named:] for at in np.flatnonzero(cells.filled(column)).tolist()}
@@ -121,7 +142,7 @@ def _parse_block(sheet: Sheet, block: str, delimiter: str, width: int, first_row
         for at, row in zip(ragged, rows, strict=True):
             if not last <= len(row) <= named and "".join(row).strip():
                 sizes[at] = len(row)
-    if '"' in block and block.count("\n") + (block[-1] != "\n") > count:
+    if has_quotes and data.count(b"\n") + (not data.endswith(b"\n")) > count:
         _check_quotes(sheet, columns, delimiter, first_row)
     faults = {
         at: f"The header has {named} cells but the row has {size}, so its values may sit in the wrong columns. "
@@ -132,15 +153,28 @@ def _parse_block(sheet: Sheet, block: str, delimiter: str, width: int, first_row
     return replace(sheet, columns=columns[:named], row_numbers=numbers, faults=faults, decimal_comma=delimiter == ";")
 
 
-def _arrow_table(data: bytes, delimiter: str, width: int, on_ragged: Callable[[Any], str] | None = None) -> pa.Table:
-    types = dict.fromkeys(map(str, range(width)), pa.string())
+def _with_plain_numbers(data: bytes, delimiter: str, width: int, number_columns: set[int]) -> pa.Table | None:
+    """A block with these columns parsed as numbers at once, which is faster. None unless all their cells are plain."""
+    numbers = set(number_columns)
+    types = {str(at): pa.float64() if at in numbers else pa.string() for at in range(width)}
+    with suppress(pa.ArrowInvalid):
+        table = _arrow_table(data, delimiter, types)
+        if all(np.isfinite(pc.sum(table[at], min_count=0).as_py()) for at in numbers):
+            return table
+    number_columns.clear()  # the next block is likely to be no plainer
+    return None
+
+
+def _arrow_table(
+    data: bytes, delimiter: str, types: dict[str, pa.DataType], on_ragged: Callable[[Any], str] | None = None
+) -> pa.Table:
     if not data:
         return pa.schema(types).empty_table()
     return pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(data) + 1),
         pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False, invalid_row_handler=on_ragged),
-        pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[]),
+        pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[""]),
     )
 
 

@@ -20,6 +20,8 @@ TABLE_MEANINGS = (ROWS, COLUMNS, IGNORE)
 COMPANIONS = ("unit", "qualifier", "uncertainty")
 LONG_ROLES = ("analyte", "result")
 _SAID_BY_USER = -1
+# A folder may hold thousands of small tables with the same headers.
+_remembered = lru_cache(maxsize=4096)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class ColumnMap:
 NO_COLUMNS = ColumnMap()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Wanted:
     """One kind of table. Where a header could have two of its roles, it has the earlier."""
 
@@ -83,6 +85,7 @@ class Wanted:
         """Whether analytes are looked for. In a manifest, CA and BR are countries."""
         return self.analytes != ()
 
+    @_remembered
     def knows(self, text: str) -> bool:
         """Whether a cell would be a header."""
         return bool(self.columns.meaning(text) or self._concerns(text))
@@ -100,6 +103,7 @@ class Wanted:
         """Whether the user has said how this kind of table is to read a header."""
         return (said := self.columns.meaning(header)) is not None and self.meaning(header) in (said.name, "")
 
+    @_remembered
     def ranks(self, header: str) -> dict[str, int]:
         """The roles that a header can have, and how good it is for each, in which lower is better."""
         found = self._ranks(self.meaning(header))
@@ -108,6 +112,7 @@ class Wanted:
     def role(self, header: str) -> str:
         return next(iter(self.ranks(header)), "")
 
+    @_remembered
     def analyte(self, header: str) -> Heading | None:
         """The analyte that a header names, whether or not it is one of `analytes`."""
         heading = _analyte(self.meaning(header), self.analytes) if self.measures else None
@@ -118,6 +123,7 @@ class Wanted:
         unit = stated_unit(said.unit) or heading.unit or split_bracket(header)[1] or written.unit
         return Heading(heading.name, unit, canonical_material(said.material) or heading.material or written.material)
 
+    @_remembered
     def companion(self, header: str) -> tuple[str, str] | None:
         """Which of `COMPANIONS` a header names, and of which analyte, or "" if it does not say."""
         text = self.meaning(header)
@@ -145,13 +151,13 @@ def split_bracket(header: str) -> tuple[str, str]:
     return (stem, unit) if (unit := read_unit(bracket)) else (header, "")
 
 
-@lru_cache(maxsize=4096)
+@_remembered
 def _without_remark(header: str) -> str:
     """A header without a unit in brackets, or a template's word such as "required"."""
     return " ".join(phrases("obligation").without(split_bracket(header)[0].split()))
 
 
-@lru_cache(maxsize=64)
+@_remembered
 def _roles_by_key(roles: tuple[str, ...]) -> dict[str, dict[str, int]]:
     found: dict[str, dict[str, int]] = {}
     for role in roles:
@@ -160,7 +166,7 @@ def _roles_by_key(roles: tuple[str, ...]) -> dict[str, dict[str, int]]:
     return found
 
 
-@lru_cache(maxsize=4096)
+@_remembered
 def _analyte(header: str, wanted: tuple[str, ...] | None) -> Heading | None:
     """An analyte that we know, or any other that is `wanted` by name."""
     if heading := recognise(header):
