@@ -36,6 +36,8 @@ from timbercube.inputs.units import conversion
         ("Sr (mg/L)", "Sr", "mg/l"),
         ("88Sr (counts/s)", "Sr", "cps"),
         ("Ca44", "Ca", ""),
+        ("Sr_ugg ICP-MS", "Sr", "µg/g"),
+        ("Sr (a.u.)", "Sr", "a.u."),
         ("%N", "N", "%"),
         ("Na", "Na", ""),
         ("NA", "Na", ""),

@@ -110,7 +110,9 @@ def guess(header: str) -> Heading | None:
         return None
     others = [word for word in heading.unexplained if word != _UNSURE]
     is_compound = any("/" in word or (word not in ("in", "as") and recognise(word)) for word in others)
-    if is_compound or phrases("not_the_value").found_in(" ".join(others)):
+    # A number among the words may be a factor, as in "ppm x 1000".
+    has_factor = heading.unit and any(word.lstrip("x×")[:2] == "10" for word in others)
+    if is_compound or has_factor or phrases("not_the_value").found_in(" ".join(others)):
         return None
     return replace(heading, name=_LIGHT_RATIOS.get(heading.name, heading.name))
 
@@ -155,6 +157,8 @@ def _isotope(name: str, match: re.Match[str], has_delta: bool) -> Heading:
         rest, marked = re.subn(rf"(?<![a-z])(?:{_NON_EXCHANGEABLE})(?![a-z\d])", " ", rest)
     material, rest = split_material(rest)
     unit, others = split_unit(rest)
+    # The element's name may stand beside it, as in "Oxygen δ18O".
+    others = tuple(word for word in others if word in _PLACES or not name.endswith(_SUBSTANCES.get(word, "?")))
     # Without its δ, 34S is a δ value only if it is in ‰.
     if not (has_delta or unit.startswith("‰")):
         others += (_UNSURE,)
@@ -177,23 +181,28 @@ def _elements(text: str, as_written: list[str]) -> Iterator[Heading]:
         rest, channels = re.subn(rf"{_CHANNEL}|[(\[] ?(?:[st]q-)?std ?[)\]]" if has_mass else _CHANNEL, " ", rest)
         unit, others = split_unit(rest)
         # A certificate gives both the name and the symbol, as in "Strontium (Sr)".
-        others = tuple(other for other in others if _SUBSTANCES.get(other.strip("-")) != name)
-        if phrases("of_isotopes").found_in(rest):
-            ratio = (
-                _USUAL_RATIOS.get(name) if phrases("isotope").found_in(rest) and unit not in MASS_FRACTIONS else None
-            )
-            is_sure = ratio == STRONTIUM_RATIO or unit.startswith("‰")
-            yield Heading(
-                ratio or name, unit, material, False, others + (_UNSURE if ratio else "ratio",) * (not is_sure)
-            )
-            continue
+        others = tuple(other for other in others if other == word or _SUBSTANCES.get(other.strip("-")) != name)
+        heading = Heading(name, unit, material, has_mass or channels > 0, others)
         # Further into a header, the letters of a symbol are more often a word, a grade or a part of a unit.
-        if text[: match.start()].strip("[( ") and word == name.lower() and not has_mass:
-            is_plain = not others and (unit or material or len(word) > 1)
-            if name == "In" or not (is_plain or name in as_written):
-                continue
-            others = others if is_plain else others or (_UNSURE,)
-        yield Heading(name, unit, material, has_mass or channels > 0, others)
+        is_further_in = text[: match.start()].strip("[( ") and word == name.lower() and not has_mass
+        if phrases("of_isotopes").found_in(rest):
+            yield _ratio_in_words(heading, rest)
+        elif not is_further_in or (name != "In" and not others and (unit or material or len(word) > 1)):
+            yield heading
+        elif name != "In" and name in as_written:
+            yield replace(heading, unexplained=others or (_UNSURE,))
+
+
+def _ratio_in_words(element: Heading, words: str) -> Heading:
+    """What a header such as "Strontium isotope ratio" gives, which is never the element's concentration."""
+    ratio = _USUAL_RATIOS.get(element.name)
+    # The values of a strontium ratio show what it is.
+    is_of_isotopes = ratio == STRONTIUM_RATIO or phrases("isotope").found_in(words)
+    if not ratio or element.unit in MASS_FRACTIONS or not is_of_isotopes:
+        return replace(element, unexplained=(*element.unexplained, "ratio"))
+    if ratio == STRONTIUM_RATIO or element.unit.startswith("‰"):
+        return replace(element, name=ratio)
+    return replace(element, name=ratio, unexplained=(*element.unexplained, _UNSURE))
 
 
 def _is_nuclide(mass: str, element: str) -> bool:

@@ -9,11 +9,12 @@ from timbercube.inputs.vocabulary import HAN, VOCABULARY, folded, phrases
 MASS_FRACTIONS = {"%": 4, "g/kg": 3, "mg/g": 3, "mg/kg": 0, "ppm": 0, "µg/g": 0, "g/t": 0}
 MASS_FRACTIONS |= {"µg/kg": -3, "ng/g": -3, "ppb": -3, "ng/kg": -6, "pg/g": -6, "g/100g": 4, "mg/100g": 1}
 _SCALES = {"smow": "VSMOW", "pdb": "VPDB", "cdt": "VCDT", "air": "AIR"}
-_OTHER_UNITS = re.compile(r"‰|k?cps|counts|intensity|a\.u|[mµnp]?(g|mol|eq|bq)/\w+")
-_OUR_SPELLING = {theirs: ours for ours, listed in VOCABULARY["spellings"].items() for theirs in listed.split(", ")}
+_OTHER_UNITS = re.compile(r"‰|k?cps|counts|intensity|a\.u\.|[mµnp]?(g|mol|eq|bq)/\w+")
+_OUR_SPELLING = {
+    theirs: ours for ours, listed in VOCABULARY["spellings"].items() for theirs in map(str.strip, listed.split(","))
+}
 _SPELLINGS = re.compile(
     rf"(?<![a-zа-я])(?:{'|'.join(map(re.escape, sorted(_OUR_SPELLING, key=len, reverse=True)))})(?![a-zа-я])"
-    r"|μg(?=k?g)|%(?:o|0)(?!\w)"
 )
 _FRACTION = re.compile(r"\b([mµnp]?g|[mµ]?mol)(?: */ *|[ .·∙*]?)(kg|g|l)(?: ?\^?[-−–]1)?\b")
 # VSMOW2 and SLAP2 replaced the used-up standards, and define the same scale.
@@ -34,10 +35,8 @@ def split_unit(text: str) -> tuple[str, tuple[str, ...]]:
     unit, others = "", []
     for word in _spelled(text):
         found = f"‰ {_SCALES[word]}" if word in _SCALES else word
-        if (
-            not (word in _SCALES or word in MASS_FRACTIONS or _OTHER_UNITS.fullmatch(word))
-            or conversion(found, unit) != 1
-        ):
+        is_unit = word in _SCALES or word in MASS_FRACTIONS or _OTHER_UNITS.fullmatch(word)
+        if not is_unit or conversion(found, unit) != 1:
             others.append(word)
         elif unit in ("", "‰"):
             unit = found
@@ -73,7 +72,7 @@ def _spelled(text: str) -> list[str]:
     """A text's words, with each unit in our spelling."""
     text = _SPELLINGS.sub(lambda found: _OUR_SPELLING[found[0]], folded(text))
     text = _SCALE_VARIANTS.sub("", _FRACTION.sub(r" \1/\2 ", text))
-    return [word.strip(".") or word for word in _WORD.findall(text) if word.strip("-–/.|*")]
+    return [word if word == "a.u." else word.strip(".") for word in _WORD.findall(text) if word.strip("-–/.|*")]
 
 
 def stated_unit(cell: str) -> str:

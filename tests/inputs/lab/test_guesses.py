@@ -81,6 +81,11 @@ def test_a_worksheet_of_controls_is_named_and_can_be_asked_for(samples, files, w
     assert samples(book, columns={controls.key: "rows", "Results": "ignore"}).rows.sample_id.tolist() == ["HW"]
 
 
+def test_a_file_that_the_user_ignores_leaves_only_a_note(samples):
+    table = samples({"a.csv": "id,Sr\na,5\n", "b.csv": "id,Sr\nb,6\n"}, columns={"b.csv": "ignore"})
+    assert (table.rows.sample_id.tolist(), table.notes[0]) == (["a"], "b.csv was not read, because --columns says so.")
+
+
 def test_worksheets_that_repeat_rows_count_each_tree_once(reference, workbook):
     head, trees = ["id", "genus", "lon", "lat", "Sr", "Ca"], [[name, "Betula", 24, 52, 5, 6] for name in "abc"]
     again = [head, trees[0], ["b", "Betula", 24, 52, 7, 8]]

@@ -155,6 +155,7 @@ def test_a_merged_sample_keeps_each_analytes_material(samples):
     [
         ("id,Ca,Qualifier,Sr\na,3,<,5\n", "qualifier beside Sr"),
         ("id,Units,Sr\na,pcs,5\nb,ppm,5\n", "Sr is in pcs"),
+        ("id,Sr\n,ppm (x1000)\na,5\n", "cannot be converted"),
         ("id,Units,Sr (ppm)\na,%,5\n", "in ppm by its header, but in % by its row"),
         ("id,Units,Sr\na,,5\nb,ppb,5\n", "no unit on this row"),
         ("Major elements in %; traces in ppb\nid,Sr\na,5\n", "could be in % or ppb"),

@@ -219,8 +219,9 @@ def test_a_total_is_no_plot(tmp_path, last):
 
 
 def test_a_row_of_units_is_no_plot(tmp_path):
-    (tmp_path / "a.csv").write_text("plot_id,lat,lon,area\n-,°,[deg],(ha)\nA,57,25.5,1.5\n")
-    assert read(tmp_path).table[["plot_id", "area_ha"]].values.tolist() == [["A", 1.5]]
+    (tmp_path / "a.csv").write_text("plot_id,lat,lon,area\n-,°,[deg],(ha)\nA,57,25.5,1.5\n", "utf-8")
+    (tmp_path / "b.csv").write_text("plot_id,lat,lon,area\n,dd,dd,m²\nB,57,25.5,20000\n", "utf-8")
+    assert read(tmp_path).table[["plot_id", "area_ha"]].values.tolist() == [["A", 1.5], ["B", 2]]
 
 
 def test_a_worksheet_with_coordinates_that_is_not_read_is_an_error_row(tmp_path):

@@ -57,7 +57,7 @@ def without_controls(sheet: Sheet, layout: Layout, wanted: Wanted, listed_ids: p
             f"row {sheet.row_numbers[at]} ({sheet.cell(at, layout.roles.get('sample_id', 0))[:30]})"
             for at in rows[:_CONTROLS_NAMED]
         )
-        more = f" and {rows.size - _CONTROLS_NAMED:,} more" * (rows.size > _CONTROLS_NAMED)
+        more = f" and {rows.size - _CONTROLS_NAMED:,} more" if rows.size > _CONTROLS_NAMED else ""
         sheet = sheet.noting(f"{sheet.name}: the lab's standards and blanks were not read as samples: {shown}{more}.")
     return replace(sheet, faults=doubts | sheet.faults).without(rows)
 
@@ -95,7 +95,7 @@ def _may_be_controls(sheet: Sheet, index: int, rows: np.ndarray, name: str) -> d
 
 def _by_other_cells(sheet: Sheet, layout: Layout, wanted: Wanted) -> dict[int, str]:
     """A fault for each of the few rows that a label or a comment calls a blank or a control."""
-    doubts, read_as = {}, layout.read_as
+    doubts, read_as = dict[int, str](), layout.read_as
     for index, (header, column) in enumerate(zip(sheet.headers, sheet.columns, strict=True)):
         is_label = read_as.get(index, "site") in ("site", "genus", "material", "replicate")
         if is_label and column.type == pa.string() and (wanted.meaning(header) or not header):

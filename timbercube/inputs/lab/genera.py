@@ -17,7 +17,7 @@ _SCIENTIFIC_NAME = re.compile(
 _TIMBER_GENERA = set(VOCABULARY["trade_names"])
 _GENERA_OF: dict[str, list[str]] = {}
 for _genus, _names in VOCABULARY["trade_names"].items():
-    for _name in _names.split(", "):
+    for _name in map(str.strip, _names.split(",")):
         _GENERA_OF.setdefault(_name, []).append(_genus)
 
 

@@ -27,6 +27,7 @@ from timbercube.inputs.materials import EXTRACTS, canonical_material
 from timbercube.inputs.tables import Sheet, Table, Wanted, read_tables
 from timbercube.inputs.tables.hints import column_name
 from timbercube.inputs.tables.layout import Doubt, Layout
+from timbercube.inputs.tables.workbooks import SAID_TO_IGNORE
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ class Reader:
         return replace(table, rows=table.rows.set_column(at, "note", notes.after(table.rows["note"])))
 
     def _usable_parts(self, tables: list[Table]) -> Iterator[Part]:
-        unread, found = list[Table](), False
+        unread, found = list[Table](), all(table.sheet.passed_over == SAID_TO_IGNORE for table in tables)
         for table in tables:
             if table.completes_others:
                 self._account_for(table.sheet, table.layout)

@@ -8,7 +8,7 @@ from timbercube.inputs.lab.parts import Reader
 from timbercube.inputs.tables import Table
 from timbercube.inputs.tables.hints import column_name
 from timbercube.inputs.tables.layout import Doubt
-from timbercube.inputs.tables.wanted import COMPANIONS, IGNORE, LONG_ROLES, TABLE_MEANINGS, ColumnMap
+from timbercube.inputs.tables.wanted import COLUMNS, COMPANIONS, IGNORE, LONG_ROLES, TABLE_MEANINGS, ColumnMap
 from timbercube.storage import InputFile
 
 __all__ = ["TABLE_MEANINGS", "ColumnPreview", "TablePreview", "meanings", "preview_tables"]
@@ -46,9 +46,12 @@ def preview_tables(file: InputFile, analytes: Sequence[str], columns: ColumnMap 
     wanted = kinds.of_samples(analytes, columns) if analytes else kinds.of_manifest(columns)
     previews = []
     for table in Reader(wanted).tables(file):
-        problem = "" if table.completes_others else table.problem(wanted)
-        why = f"It cannot be used: {problem}." if problem else " ".join(table.sheet.notes[:1]) * table.is_reshaped
-        why = f"It was not read, because {problem}." if table.sheet.passed_over else why
+        if table.sheet.passed_over:
+            why = f"It was not read, because {table.sheet.passed_over}."
+        elif not table.completes_others and (problem := table.problem(wanted)):
+            why = f"It cannot be used: {problem}."
+        else:
+            why = "It has a column for each sample." if table.read_as == COLUMNS else ""
         previews.append(TablePreview(table.sheet.name, table.key, table.read_as, why, _columns(table)))
     return previews
 

@@ -191,6 +191,8 @@ def _parts(source: Source, reader: Reader, one_of_several: bool = False) -> Iter
                 raise errors[0] from None
             yield unreadable_part(file.name, str(error))
         check_size("The input", rows)
+    if not rows and not errors:
+        raise InputError("--columns has every table ignored. Leave at least one to be read.")
 
 
 def _table(parts: Iterable[Part], names: Sequence[str]) -> LabTable:

@@ -61,18 +61,18 @@ def find_layout(table: Table, sheet: Sheet, wanted: Wanted) -> PlotColumns | Non
             unread.append(at)
     chosen = [at for at in areas if wanted.is_said(sheet.headers[at])]
     chosen = _agreeing(sheet, headers, chosen or [at for at in areas if headers[at] in phrases("geometry")] or areas)
-    pairs, remark, problem = coordinate_pairs(sheet, wanted, is_needed=not (areas or named or points))
-    if problem:
-        raise table.refusal(problem)
-    remarks = [f"{sheet.name}: {remark}"] * bool(remark)
+    found = coordinate_pairs(sheet, wanted, is_needed=not (areas or named or points))
+    if found.problem:
+        raise table.refusal(found.problem)
+    remarks = [f"{sheet.name}: {found.remark}"] if found.remark else []
     if unused := [repr(sheet.headers[at]) for at in areas + unread if at not in chosen]:
         remarks.append(f"{sheet.name}: the column {unused[0]} looks like an outline, but was not used. Give it as WKT.")
     others = {role: at for role, at in table.layout.roles.items() if role in ("corner", "crs", "zone", "datum", "side")}
     corners = _numbered(headers, points)
-    if not (chosen or named or pairs or points):
+    if not (chosen or named or found.pairs or points):
         return None
     points = [at for at in points if at not in corners]
-    return PlotColumns(chosen + named, corners, pairs, points, others, " ".join(remarks))
+    return PlotColumns(chosen + named, corners, found.pairs, points, others, " ".join(remarks))
 
 
 def _is_corner(header: str) -> bool:

@@ -24,7 +24,7 @@ from timbercube.inputs.plots.mappings import from_geometries
 from timbercube.inputs.plots.selection import COORDINATES
 from timbercube.inputs.tables import Sheet, Table, read_tables
 from timbercube.inputs.tables.sheet import stacked
-from timbercube.inputs.vocabulary import key_of, phrases, words_of
+from timbercube.inputs.vocabulary import key_of, phrases
 from timbercube.storage import InputFile
 
 if TYPE_CHECKING:
@@ -97,7 +97,6 @@ def _rows(
     sheet: Sheet, layout: PlotColumns, attributes: Attributes, repeats: bool
 ) -> tuple[Features, np.ndarray, Sheet]:
     """A feature for each row but the totals, the coordinates of those rows, and the rows themselves."""
-    sheet = sheet.without([0] * _starts_with_units(sheet))
     sheet = sheet.without(_totals(sheet, layout))
     batch, xy = Features.from_wkb(pa.nulls(len(sheet), pa.large_binary())), np.full((2, len(sheet)), np.nan)
     batch.remark = " ".join(filter(None, [*sheet.notes, sheet.encoding_note, layout.remark]))
@@ -122,13 +121,6 @@ def _rows(
     used = layout.geometries | set(layout.others.values())
     columns = [column for at, column in enumerate(zip(sheet.headers, sheet.columns, strict=True)) if at not in used]
     return attributes.fill(batch, columns, sheet.decimal_comma, repeats), xy, sheet
-
-
-def _starts_with_units(sheet: Sheet) -> bool:
-    """Whether the first row only gives the units that the columns are read in anyway."""
-    if len(sheet) < 2 or not all(isinstance(column[0].as_py(), str | None) for column in sheet.columns):
-        return False
-    return not any(phrases("plot_unit").without(words_of(cell)) for cell in sheet.row(0))
 
 
 def _totals(sheet: Sheet, layout: PlotColumns) -> list[int]:

@@ -25,9 +25,10 @@ def find_header(rows: Sequence[Sequence[str]], known: Known) -> tuple[tuple[int,
         size = sum(map(bool, row))
         if size > best[0]:
             score = count_known(row, known)
-            if best[1] and any(map(is_number, row)):
-                # A row with numbers is a record, unless it has several headers that are too long to be codes.
-                score *= count_known([cell for cell in row if len(cell) > 2], known) > _CHANCE_WORDS
+            # A row with numbers is a record, unless it has several headers that are too long to be codes.
+            words = [cell for cell in row if len(cell) > 2]
+            if best[1] and any(map(is_number, row)) and count_known(words, known) <= _CHANCE_WORDS:
+                score = 0
             # A label and its value, such as "Lab:, Acme", give way to a wider row that is as well known.
             if score > best[0] or (score == best[0] and size > best[1] and (not score or best[1] <= 2)):
                 best, at = (score, size), index

@@ -118,7 +118,7 @@ def refusal(sheet: Sheet, own_headers: list[str], layout: Layout, cause: str) ->
         guessed.add(name)
         writer.writerow([column_name(sheet, index), name, doubt.unit if name else ""])
     offer = f"\nSave these lines as a file, correct the guesses, and give it as --columns:\n{table.getvalue().strip()}"
-    return f"{first} Its headers are: {shown}.{offer * bool(unused)}"
+    return f"{first} Its headers are: {shown}.{offer if unused else ''}"
 
 
 def column_name(sheet: Sheet, index: int) -> str:

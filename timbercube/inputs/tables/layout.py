@@ -68,13 +68,7 @@ def lay_out(sheet: Sheet, wanted: Wanted, text_around: list[list[str]]) -> Layou
     if wanted.measures:
         taken = set(layout.roles.values())
         if "lon" in wanted.roles:
-            pairs, remark, problem = coordinate_pairs(sheet, wanted)
-            layout.problem = layout.problem or problem
-            layout.roles |= dict(zip(("lon", "lat"), pairs[0], strict=True)) if pairs else {}
-            # Where one axis is missing, a refusal should not ask for the other.
-            axes = {axis: at for at, (axis, _) in axis_columns(sheet, wanted).items() if axis in ("lon", "lat")}
-            layout.roles |= axes if len(axes) == 1 and not pairs else {}
-            layout.choices += filter(None, [remark])
+            _find_position(sheet, wanted, layout)
         _find_measured(sheet, wanted, layout, taken | axis_columns(sheet, wanted).keys())
         _take_title_units(layout, text_around)
         _check_one_table(sheet, wanted, layout)
@@ -127,7 +121,8 @@ def _suited(sheet: Sheet, role: str, columns: list[int], layout: Layout) -> list
         return columns[1:]
     # A few words that keep coming back, such as Leaf and Soil, are no ids.
     are_kinds = role == "sample_id" and not any(digits) and len(digits) * MOST_WORDS < len(written)
-    return [at for at in columns[1:] if sheet.first_cells(at)] or columns if are_kinds or not written else columns
+    others = [at for at in columns[1:] if sheet.first_cells(at)]
+    return others if others and (are_kinds or not written) else columns
 
 
 def _role_by_cells(sheet: Sheet, index: int, wanted: Wanted) -> str:
@@ -140,7 +135,7 @@ def _role_by_cells(sheet: Sheet, index: int, wanted: Wanted) -> str:
         return "material"
     controls = {cell for cell in written if is_control_type(cell) or is_perhaps_control_type(cell, coded=True)}
     are_types = 0 < len(controls) < len(written) and all(cell in phrases("sample_word") for cell in written - controls)
-    return "sample_type" * are_types
+    return "sample_type" if are_types else ""
 
 
 def is_control_type(cell: str) -> bool:
@@ -151,6 +146,18 @@ def is_perhaps_control_type(cell: str, coded: bool) -> bool:
     """A code such as MB counts only where other rows show that the column tells samples from controls."""
     word = key_of(cell).rstrip("0123456789")
     return word in phrases("perhaps_control") or (coded and word in phrases("control_code"))
+
+
+def _find_position(sheet: Sheet, wanted: Wanted, layout: Layout) -> None:
+    found = coordinate_pairs(sheet, wanted)
+    layout.problem = layout.problem or found.problem
+    if found.remark:
+        layout.choices.append(found.remark)
+    if found.pairs:
+        layout.roles["lon"], layout.roles["lat"] = found.pairs[0]
+    # Where only one axis is missing, a refusal should not ask for the other.
+    elif len(axes := {axis: at for at, (axis, _) in axis_columns(sheet, wanted).items() if axis in wanted.roles}) == 1:
+        layout.roles |= axes
 
 
 def _find_measured(sheet: Sheet, wanted: Wanted, layout: Layout, taken: set[int]) -> None:
@@ -165,7 +172,7 @@ def _find_measured(sheet: Sheet, wanted: Wanted, layout: Layout, taken: set[int]
         if is_sure or not (other := other_meaning(sheet, index, headings, wanted.analytes is not None and is_wanted)):
             kept[index] = heading
         elif is_wanted:
-            by_unit = f", or give its unit, as in {name} (mg/kg)" * (kind(heading.name) == "element")
+            by_unit = f", or give its unit, as in {name} (mg/kg)" if kind(heading.name) == "element" else ""
             sentence = f"The column {header!r} was not used, because it may be {other}. "
             layout.doubts[index] = Doubt(f"{sentence}If it is {name}, say so with --columns{by_unit}.", heading.name)
     columns = with_companions(sheet, kept, wanted, taken)

@@ -1,6 +1,6 @@
 """The columns that hold coordinates, in a reference or in a table of plots."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +14,36 @@ from timbercube.inputs.vocabulary import key_of, phrases, words_of
 
 _SIDES = {"lon": ("east", "west"), "lat": ("north", "south")}
 _PARTS = {"minutes": "'", "seconds": '"'}
+_PARTNERS = {"lon": "lat", "x": "y"}
+
+
+@dataclass(frozen=True)
+class CoordinatePairs:
+    pairs: list[tuple[int, int]]  # one place, or the corners of an outline; longitude first
+    remark: str = ""  # on the choice among several
+    problem: str = ""  # why none could be chosen
+
+
+@dataclass(frozen=True)
+class _Pair:
+    columns: tuple[int, int]
+    names: str
+    other_words: list[str]  # those of its headers that name neither an axis nor a unit
+    is_projected: bool  # it is called x and y
+    is_said: bool  # by the user
+
+    @property
+    def number(self) -> int | None:
+        return next((int(word[:9]) for word in reversed(self.other_words) if word.isdecimal()), None)
+
+    @property
+    def is_own_place(self) -> bool:
+        return not phrases("own_place").without(self.other_words)
+
+    @property
+    def rank(self) -> tuple[bool, ...]:
+        """Lower is better."""
+        return not self.is_said, not self.is_own_place, bool(self.other_words), self.is_projected
 
 
 def axis_columns(sheet: Sheet, wanted: Wanted) -> dict[int, tuple[str, str]]:
@@ -33,49 +63,48 @@ def axis_columns(sheet: Sheet, wanted: Wanted) -> dict[int, tuple[str, str]]:
     return found
 
 
-def coordinate_pairs(sheet: Sheet, wanted: Wanted, is_needed: bool = True) -> tuple[list[tuple[int, int]], str, str]:
-    """The columns of each row's place, longitude first; a remark on that choice; and any problem with it.
+def coordinate_pairs(sheet: Sheet, wanted: Wanted, is_needed: bool = True) -> CoordinatePairs:
+    """The columns of each row's place. Unless a pair `is_needed`, one that may be another place is passed over."""
+    pairs = _all_pairs(sheet, wanted)
+    numbered = [pair for pair in pairs if pair.number is not None]
+    corners = [pair for pair in numbered if pair.is_projected == numbered[0].is_projected]
+    if len(corners) >= 3:
+        return CoordinatePairs([pair.columns for pair in sorted(corners, key=lambda pair: pair.number or 0)])
+    pairs = [pair for pair in pairs if pair.is_own_place or (is_needed and not pair.is_projected)]
+    if not pairs:
+        return CoordinatePairs([])
+    best, *others = sorted(pairs, key=lambda pair: pair.rank)
+    # Columns that only repeat the best are no rivals.
+    repeated = [sheet.columns[at] for at in best.columns]
+    others = [pair for pair in others if [sheet.columns[at] for at in pair.columns] != repeated]
+    if others and others[0].rank == best.rank:
+        problem = f"there are several pairs of coordinates ({best.names}; {others[0].names}). "
+        return CoordinatePairs([], problem=problem + "Say which are lon and lat with --columns" if is_needed else "")
+    # A plain "Latitude" beside "Harvest latitude" may be the supplier's office.
+    rivals = [pair for pair in others if pair.other_words and not pair.is_projected and is_needed]
+    if best.is_said or (best.is_own_place and not rivals):
+        return CoordinatePairs([best.columns])
+    other = f", but could be in {rivals[0].names}" if rivals else ""
+    remark = f"the places were taken from {best.names}{other}. If that is wrong, say so with --columns."
+    return CoordinatePairs([best.columns], remark)
 
-    Two columns are a pair if their headers have the same other words, as "GPS lat" and "GPS lon" do. Three or more
-    numbered pairs are the corners of an outline. Unless a pair `is_needed`, one that may be another place is no choice.
-    """
+
+def _all_pairs(sheet: Sheet, wanted: Wanted) -> list[_Pair]:
+    """Two columns are a pair if their headers have the same other words, as "GPS lat" and "GPS lon" do."""
     axes = axis_columns(sheet, wanted)
     said = {at for at in axes if wanted.is_said(sheet.headers[at])}
     axes = {at: axis for at, axis in axes.items() if at in said or axis not in map(axes.get, said)}
-    partners = {"lon": "lat", "x": "y"}
-    pairs = [(x, y) for x in axes for y in axes if axes[y] == (partners.get(axes[x][0]), axes[x][1])]
-    xs, ys = ([at for at in axes if axes[at][0] in names] for names in (partners, partners.values()))
-    if not pairs and len(xs) == len(ys) == 1 and sheet.holds_numbers(xs[0]) and sheet.holds_numbers(ys[0]):
-        pairs = [(xs[0], ys[0])]
-    numbers = {pair: [int(word[:9]) for word in axes[pair[0]][1].split() if word.isdecimal()] for pair in pairs}
-    numbered = [pair for pair in pairs if numbers[pair]]
-    if len(corners := [pair for pair in numbered if axes[pair[0]][0] == axes[numbered[0][0]][0]]) >= 3:
-        return sorted(corners, key=lambda pair: numbers[pair][-1]), "", ""
-
-    def rank(pair: tuple[int, int]) -> tuple[bool, bool, bool, bool]:
-        axis, rest = axes[pair[0]]
-        return pair[0] not in said, bool(phrases("own_place").without(rest.split())), bool(rest), axis != "lon"
-
-    def named(pair: tuple[int, int]) -> str:
-        return " and ".join(repr(sheet.headers[at]) for at in pair)
-
-    pairs = sorted((pair for pair in pairs if not rank(pair)[1] or (is_needed and not rank(pair)[3])), key=rank)
-    # Columns that only repeat the best are no rivals.
-    best = [sheet.columns[at] for pair in pairs[:1] for at in pair]
-    pairs[1:] = [pair for pair in pairs[1:] if [sheet.columns[at] for at in pair] != best]
-    if len(pairs) > 1 and rank(pairs[0]) == rank(pairs[1]):
-        problem = f"there are several pairs of coordinates ({'; '.join(map(named, pairs[:3]))}). "
-        return [], "", (problem + "Say which are the lon and the lat with --columns") * is_needed
-    # A plain "Latitude" beside "Harvest latitude" may be the supplier's office.
-    rivals = [pair for pair in pairs[1:] if axes[pair[0]][1] and not rank(pair)[3] and is_needed]
-    if pairs and pairs[0][0] not in said and (rivals or rank(pairs[0])[1]):
-        other = f", but could be in {named(rivals[0])}" if rivals else ""
-        return (
-            pairs[:1],
-            f"the places were taken from {named(pairs[0])}{other}. If that is wrong, say so with --columns.",
-            "",
+    xs, ys = ([at for at in axes if axes[at][0] in names] for names in (_PARTNERS, _PARTNERS.values()))
+    found = [(x, y) for x in xs for y in ys if axes[y] == (_PARTNERS[axes[x][0]], axes[x][1])]
+    # So are the only two that there are.
+    if not found and len(xs) == len(ys) == 1 and sheet.holds_numbers(xs[0]) and sheet.holds_numbers(ys[0]):
+        found = [(xs[0], ys[0])]
+    return [
+        _Pair(
+            (x, y), f"{sheet.headers[x]!r} and {sheet.headers[y]!r}", axes[x][1].split(), axes[x][0] == "x", x in said
         )
-    return pairs[:1], "", ""
+        for x, y in found
+    ]
 
 
 def with_split_position(sheet: Sheet, wanted: Wanted) -> Sheet:

@@ -17,7 +17,7 @@ from timbercube.inputs.tables.header_rows import count_known
 from timbercube.inputs.tables.orientation import analyte_evidence
 from timbercube.inputs.tables.sheet import Sheet, cell_text, is_number
 from timbercube.inputs.tables.wanted import LONG_ROLES, Wanted
-from timbercube.inputs.units import read_unit, stated_unit, units_mentioned
+from timbercube.inputs.units import read_unit, split_unit, stated_unit, units_mentioned
 from timbercube.inputs.vocabulary import key_of, phrases, words_of
 
 _EDGE_ROWS = 30
@@ -47,6 +47,8 @@ class Rows:
 
     def take_header_rows(self, sheet: Sheet) -> Sheet:
         """The sheet without the rows that continue its header. They may give its `units`, and headers that it lacks."""
+        if "area" in self._wanted.roles:
+            return _with_plot_units(sheet)
         headers, units = list(sheet.headers), sheet.units
         lacking = {"sample_id", "genus", "claim", "shipment_id"} - set(map(self._wanted.role, headers))
         taken, unlabelled = list[int](), list[int]()
@@ -101,7 +103,9 @@ class Rows:
         top = takewhile(lambda at: odd[at] and self._is_summary(sheet.row(at)), range(min(len(sheet), _EDGE_ROWS)))
         margins = set(top)
         for at in reversed(range(max(len(sheet) - _EDGE_ROWS, 0), len(sheet))):
-            if odd[at] and (self._is_summary(sheet.row(at)) or self._is_prose(sheet, at)):
+            # A count is often called n, but so may a sample be.
+            is_count = lead[at].as_py() in ("n", "N") and at > 0 and self._is_summary(sheet.row(at - 1))
+            if odd[at] and (is_count or self._is_summary(sheet.row(at)) or self._is_prose(sheet, at)):
                 margins.add(at)
             elif self._has_measurement(sheet.row(at)):
                 break
@@ -167,7 +171,7 @@ class Rows:
         """A row that has a unit under some analyte, or is called Units, or has only dashes."""
         labels = "".join(row[index] for index in self._labels)
         return (
-            any(read_unit(row[index]) for index in self._values)
+            any(split_unit(row[index])[0] for index in self._values)
             or labels in phrases("unit")
             or not key_of("".join(row))
         )
@@ -189,6 +193,20 @@ class Rows:
             return False
         is_footer = written[0].split()[0] in phrases("footer") and words_of(written[0]) != ()
         return bool(is_footer or _PROSE.match(written[0]) or units_mentioned(written[0]))
+
+
+def _with_plot_units(sheet: Sheet) -> Sheet:
+    """A table of plots without its row of units, if it has one. A unit of area joins its header."""
+    is_text = len(sheet) > 1 and all(isinstance(column[0].as_py(), str | None) for column in sheet.columns)
+    if not is_text or any(phrases("plot_unit").without(words_of(cell)) for cell in sheet.row(0)):
+        return sheet
+    headers = [
+        f"{header} {cell}"
+        if cell in phrases("unit_of_area") and not phrases("unit_of_area").found_in(header)
+        else header
+        for header, cell in zip(sheet.headers, sheet.row(0), strict=True)
+    ]
+    return replace(sheet.without([0]), headers=headers)
 
 
 @cache

@@ -20,7 +20,7 @@ from timbercube.inputs.tables.places import with_split_position, with_whole_degr
 from timbercube.inputs.tables.rows import Rows
 from timbercube.inputs.tables.sheet import Sheet, stacked
 from timbercube.inputs.tables.wanted import COLUMNS, IGNORE, ROWS, Wanted
-from timbercube.inputs.tables.workbooks import table_names
+from timbercube.inputs.tables.workbooks import SAID_TO_IGNORE, table_names
 from timbercube.locations import Location, public_url
 from timbercube.storage import InputFile, fetch
 
@@ -62,8 +62,9 @@ class Table:
         lacks = [" or ".join(group) for group in wanted.required if not self.layout.roles.keys() & set(group)]
         if wanted.measures and not self.layout.measured:
             lacks.append(f"any analyte (such as {', '.join((wanted.analytes or ('d18O', 'Sr', 'CaO'))[:8])})")
-        remedy = "Add the column, or say what the headers mean with --columns"
-        return self.layout.problem or f"no column gives {' or '.join(lacks)}. {remedy}" * bool(lacks)
+        if self.layout.problem or not lacks:
+            return self.layout.problem
+        return f"no column gives {' or '.join(lacks)}. Add the column, or say what the headers mean with --columns"
 
     def refusal(self, cause: str) -> InputError:
         if self.sheet.passed_over:
@@ -124,33 +125,46 @@ def read_records(
 
 def _table(batches: Iterator[Sheet], wanted: Wanted) -> Table:
     first = next(batches)
-    own_headers, said = first.headers, wanted.columns.of_table(*table_names(first.name, first.title, first.headers))
-    if reason := first.passed_over or "--columns says so" * (said == IGNORE):
-        remedy = f" To read it, have --columns call {_key(first)!r} {ROWS}." * (said != IGNORE)
+    said = wanted.columns.of_table(*table_names(first.name, first.title, first.headers))
+    if said == IGNORE or first.passed_over:
+        reason = first.passed_over or SAID_TO_IGNORE
+        remedy = "" if reason == SAID_TO_IGNORE else f" To read it, have --columns call {_key(first)!r} {ROWS}."
         note = f"{first.name} was not read, because {reason}.{remedy}"
-        return Table(replace(first, passed_over=reason, notes=[note]), own_headers)
+        return Table(replace(first, passed_over=reason, notes=[note]), first.headers)
 
-    long = long_columns(_by_place(first, wanted), wanted) if wanted.measures and said != COLUMNS else None
-    labels = None if long or said == ROWS else label_column(first, wanted)
-    if said == COLUMNS or labels is not None:
-        first = turned(stacked([first, *batches]), labels or 0, wanted).noting(f"{first.name} {_how_turned(first)}.")
-    elif long and long.is_keyed:
-        first = spread(_by_place(stacked([first, *batches]), wanted), long, wanted)
-    first = _tidy(Rows(first.headers, wanted).take_header_rows(_by_place(first, wanted)), wanted)
-
+    table = _oriented(first, batches, wanted, said)
+    first = _by_place(table.sheet, wanted)
+    headers_as_read = first.headers
+    first = _with_plain_coordinates(Rows(first.headers, wanted).take_header_rows(first), wanted)
     rows = Rows(first.headers, wanted)
-    sheet = rows.records(first)
-    layout = lay_out(sheet, wanted, rows.text_around(first))
-    first.number_columns.update(column.index for column in layout.measured)
+    table.sheet = rows.records(first)
+    layout = lay_out(table.sheet, wanted, rows.text_around(first))
+    layout.problem = table.layout.problem or layout.problem
     if wanted.has_margins:
-        add_doubts(sheet, layout, wanted)
+        add_doubts(table.sheet, layout, wanted)
+    first.number_columns.update(column.index for column in layout.measured)
+
+    def like_the_first(batch: Sheet) -> Sheet:
+        batch = _with_plain_coordinates(replace(batch, headers=headers_as_read), wanted)
+        return rows.records(replace(batch, headers=first.headers, units=first.units))
+
+    return replace(table, layout=layout, rest=map(like_the_first, batches))
+
+
+def _oriented(first: Sheet, rest: Iterator[Sheet], wanted: Wanted, said: str) -> Table:
+    """The table with a row for each record. One that has to be reshaped takes all the `rest` of its batches."""
+    long = long_columns(_by_place(first, wanted), wanted) if wanted.measures and said != COLUMNS else None
     if long and not long.is_keyed:
-        layout.problem = "it has a row for each measurement, but no column gives sample_id. Say which with --columns"
-    headers = _by_place(replace(first, headers=own_headers), wanted).headers
-    later = (_tidy(replace(batch, headers=headers, units=first.units), wanted) for batch in batches)
-    rest = (rows.records(replace(batch, headers=first.headers)) for batch in later)
-    is_turned = said == COLUMNS or labels is not None
-    return Table(sheet, own_headers, COLUMNS if is_turned else ROWS, layout, rest, is_turned or long is not None)
+        problem = "it has a row for each measurement, but no column gives sample_id. Say which with --columns"
+        return Table(first, first.headers, ROWS, Layout(problem=problem))
+    if long:
+        sheet = spread(_by_place(stacked([first, *rest]), wanted), long, wanted)
+        return Table(sheet, first.headers, ROWS, is_reshaped=True)
+    labels = None if said == ROWS else label_column(first, wanted)
+    if labels is None and said != COLUMNS:
+        return Table(first, first.headers, ROWS)
+    sheet = turned(stacked([first, *rest]), labels or 0, wanted)
+    return Table(sheet.noting(f"{first.name} {_how_turned(first)}."), first.headers, COLUMNS, is_reshaped=True)
 
 
 def _key(sheet: Sheet) -> str:
@@ -171,7 +185,7 @@ def _by_place(sheet: Sheet, wanted: Wanted) -> Sheet:
     return replace(sheet, headers=[said.get(at, header) for at, header in enumerate(sheet.headers)]) if said else sheet
 
 
-def _tidy(sheet: Sheet, wanted: Wanted) -> Sheet:
+def _with_plain_coordinates(sheet: Sheet, wanted: Wanted) -> Sheet:
     """The sheet with each coordinate in a column of its own."""
     if "lon" not in wanted.roles:
         return sheet

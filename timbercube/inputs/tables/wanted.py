@@ -131,7 +131,7 @@ class Wanted:
         readings = [(text[cut:], text[:cut]) for cut in cuts] + [(text[:cut], text[cut:]) for cut in cuts[1:]]
         found = [(what, rest) for word, rest in readings for what in COMPANIONS[:2] if word in phrases(what)]
         spread, rest = split_spread(text)
-        for what, about in found + [("uncertainty", rest)] * bool(spread):
+        for what, about in [*found, ("uncertainty", rest)] if spread else found:
             if heading := self.analyte(about.strip(" _.()-")) if about else Heading(""):
                 return what, heading.name
         return None

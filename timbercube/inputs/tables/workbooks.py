@@ -15,6 +15,7 @@ from timbercube.inputs.tables.wanted import IGNORE, Wanted
 from timbercube.inputs.vocabulary import phrases, words_of
 from timbercube.storage import InputFile
 
+SAID_TO_IGNORE = "--columns says so"
 MAX_WORKBOOK_BYTES = 2**30
 MAX_WORKSHEET_CELLS = 50_000_000
 
@@ -32,9 +33,9 @@ def read_worksheets(source: InputFile, wanted: Wanted) -> list[Sheet]:
     if not found:
         raise InputError(f"{source.name} is empty. It needs a header row, and a row for each record.")
     said = {title: _said(source, title, tops[title][at], wanted) for title, (_, at) in found.items()}
-    reasons = {title: "--columns says so" for title in found if said[title] == IGNORE}
+    reasons = {title: SAID_TO_IGNORE for title in found if said[title] == IGNORE}
     reasons |= {title: "it is hidden" for title in hidden if title in found and not said[title]}
-    if wanted.measures and sum(quality[0] > 1 for quality, _ in found.values()) > 1:
+    if wanted.measures and sum(quality[0] > 0 for quality, _ in found.values()) > 1:
         controls = [title for title in found if names_controls(title) and not said[title]]
         reasons |= dict.fromkeys(controls, "its name says that it holds the lab's own standards")
     best = max((quality for title, (quality, _) in found.items() if title not in reasons), default=(0, 0))
@@ -46,7 +47,7 @@ def read_worksheets(source: InputFile, wanted: Wanted) -> list[Sheet]:
         name = source.name if len(found) == len(reasons) + 1 and title not in reasons else f"{source.name} [{title}]"
         headers, at = read_headers(tops[title], at, wanted.knows)
         rows = [] if title in reasons else grids.pop(title)
-        check_size(name, len(rows), len(headers) * bool(rows))
+        check_size(name, len(rows), len(headers) if rows else 0)
         columns = [column_of([row[index] for row in islice(rows, at + 1, None)]) for index in range(len(headers))]
         numbers, top = np.arange(at + 2, len(rows) + 1), tops[title][: at + 1]
         sheets.append(Sheet(name, headers, columns, numbers, title=title, top=top, passed_over=reasons.get(title, "")))
@@ -67,8 +68,8 @@ def names_controls(title: str) -> bool:
 
 def table_names(name: str, title: str, headers: list[str]) -> list[str]:
     """What --columns may call a table. A worksheet's bare title counts unless one of its columns is called so too."""
-    is_clear = title.casefold() not in map(str.casefold, headers)
-    return [name, f"[{title}]", *[title] * is_clear] if title else [name]
+    names = [name, f"[{title}]"] if title else [name]
+    return names if not title or title.casefold() in map(str.casefold, headers) else [*names, title]
 
 
 def _said(source: InputFile, title: str, headers: list[str], wanted: Wanted) -> str:
