@@ -124,6 +124,17 @@ def test_on_a_new_cube_the_operator_screens_again_and_users_see_what_changed(
     assert ann.entry("BIRCH")["decision"] == "release"
 
 
+def test_a_run_too_large_for_the_register_can_still_be_reviewed_and_decided_on(connect, cube, lots, monkeypatch):
+    monkeypatch.setattr("timbercube.web.register.writing.MOST_GIVEN_SHIPMENTS", 2)
+    user = Importer(connect(cube, [lots]), None)
+    assert (user.listed(), user.get("/runs/lots/suppliers/holz ag")["supplier"]["shipments"]) == ([], 2)
+    assert user.get("/runs/lots/findings", shipment="LOT-12")["entry"]["verdict"] == "rejected"
+    user.client.post("/runs/lots/shipments/LOT-1/decisions", json={"decision": "hold"})
+    user.client.post("/screen-again")
+    assert user.listed(decision="hold") == queue(user.client, "/runs/lots", decision="hold") == ["LOT-1"]
+    assert [each["name"] for each in user.get("/runs", again=True)] == ["lots"]
+
+
 def test_another_labs_name_reaches_the_test(servers, batch):
     answers = [servers[0].post("/locate", files=batch[:1], data=data).json() for data in ({}, {"lab": "Another lab"})]
     own, other = (answer["locations"][0]["analytes_used"] for answer in answers)

@@ -33,7 +33,7 @@ def write_case_file(target: Path, workspace: Workspace, review: Review, shipment
     values = [name for name in samples.column_names if name.startswith("value:")]
     tested = samples.select(["sample_id", "file", "row", *values])
     grounds = lookups.claimed_grounds(run, samples["sample_row"].to_pylist(), _ALL)
-    id = workspace.id_of(review, shipment["rank"])
+    id = workspace.result(review, shipment["rank"]).shipment
     originals = list(_originals(workspace, review, id, subject))
     files = {
         "README.txt": templates.get_template("case_file.txt").render(shipment=shipment, run=review.summary).encode(),

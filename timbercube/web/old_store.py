@@ -16,8 +16,10 @@ from pydantic import BaseModel, ValidationError
 from sqlalchemy import select
 
 from timbercube import storage
+from timbercube.runs import lookups
 from timbercube.runs.evidence_page import input_files
 from timbercube.runs.record import RunRecord
+from timbercube.runs.result import Run
 from timbercube.web.answers import ReviewDecision, RunSummary
 from timbercube.web.catalogue import Catalogue
 from timbercube.web.register.schema import BatchRow, EventRow, ResultRow
@@ -50,14 +52,16 @@ def migrate(catalogue: Catalogue) -> None:
                 enter_decisions(store, writer, batches)
 
 
-def enter_decisions(store: BatchStore, writer: Writer, batches: Sequence[BatchRow]) -> None:
-    """The decisions on these runs, in the order in which they were made."""
+def enter_decisions(store: BatchStore, writer: Writer, batches: Sequence[BatchRow], given: Run | None = None) -> None:
+    """The decisions on these batches, or on the one that is a `given` run, in the order in which they were made."""
     made = [(each, batch) for batch in batches for each in _read_decisions(store, batch)]
     for decision, batch in sorted(made, key=lambda pair: pair[0].time):
-        query = select(ResultRow).filter_by(batch=batch.id, shipment_id=decision.shipment_id)
-        # A run given with --run may have been redone since, and then its ranks are others.
-        same_place = query.filter_by(rank=decision.rank - 1) if decision.run_key == batch.run_key else query
-        result = writer.session.scalars(same_place).first()
+        result = writer.session.scalar(select(ResultRow).filter_by(batch=batch.id, rank=decision.rank - 1))
+        if given:
+            # It may have been redone since, and then its ranks are others.
+            ranks = [each["rank"] for each in lookups.shipments_called(given, decision.shipment_id)]
+            rank = min(ranks, key=lambda rank: rank != decision.rank - 1, default=None)
+            result = None if rank is None else writer.result(batch, given, rank)
         replace(writer, user=decision.user, time=decision.time).decide(batch, result, decision)
 
 

@@ -38,7 +38,7 @@ def decide(id: str, workspace: Own, new: NewDecision) -> answers.ReviewDecision:
     """Decide on a shipment's current result. Earlier decisions are never changed or removed."""
     run = workspace.register.entry(id)["run"]
     result, batch = next(each for each in workspace.register.results(id) if each[1].name == run)
-    return workspace.decide(batch, result.rank, new)
+    return workspace.decide(batch, result, new)
 
 
 @router.get("/suppliers", response_model=answers.Entries[answers.ShownSupplier])

@@ -99,13 +99,13 @@ def plots(
 @router.get("/{run}/shipments/{shipment_id:path}/decisions")
 def decisions(review: Reviewed, shipment: NamedShipment, workspace: Own) -> list[ReviewDecision]:
     """Every decision on a shipment, oldest first."""
-    return workspace.register.decisions_on(workspace.id_of(review, shipment["rank"]))
+    return workspace.register.decisions_on(workspace.result(review, shipment["rank"]).shipment)
 
 
 @router.post("/{run}/shipments/{shipment_id:path}/decisions")
 def decide(review: Reviewed, shipment: NamedShipment, workspace: Own, new: NewDecision) -> ReviewDecision:
     """Add a decision to a shipment's record. Earlier ones are never changed or removed."""
-    return workspace.decide(review.batch, shipment["rank"], new)
+    return workspace.decide(review.batch, workspace.result(review, shipment["rank"]), new)
 
 
 @router.get("/{run}/suppliers", response_model=answers.Entries[answers.ShownSupplier])
@@ -118,7 +118,7 @@ def suppliers(review: Reviewed, wanted: Annotated[Search, Query()]) -> Json:
 def supplier(review: Reviewed, supplier: str, workspace: Own) -> Json:
     """The same as /suppliers/{supplier}: the supplier as it stands now."""
     review.require_screening("suppliers")
-    return Json(supplier_page(workspace.register, unquote(supplier)))
+    return Json(supplier_page(workspace.register, unquote(supplier), review))
 
 
 def _with_region(found: dict[str, Any], review: Review, workspace: Workspace) -> Json:
@@ -126,5 +126,6 @@ def _with_region(found: dict[str, Any], review: Review, workspace: Workspace) ->
     with suppress(NotFoundError):
         layer = row_layer(review, found["sample"]["row"], "region", workspace.catalogue)
         region = msgspec.Raw(geometry(outline(layer.cube.grid, layer.values == 1)))
-    entry = found["shipment"] and workspace.register.entry(workspace.id_of(review, found["shipment"]["rank"] - 1))
+    result = found["shipment"] and workspace.result(review, found["shipment"]["rank"] - 1)
+    entry = result and workspace.register.entry(result.shipment)
     return Json(found | {"region": region, "entry": entry})

@@ -93,5 +93,5 @@ def _enter_given(intake: Intake, run: Run) -> BatchRow:
             batch.run_folder, batch.run_key, batch.summary = run.url, run.record.key, summary
             writer.enter(batch, run)
             if not known:
-                old_store.enter_decisions(intake.catalogue.store, writer, [batch])
+                old_store.enter_decisions(intake.catalogue.store, writer, [batch], run)
     return batch

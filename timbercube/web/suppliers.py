@@ -7,7 +7,7 @@ import numpy as np
 from timbercube.errors import NotFoundError
 from timbercube.inference.origin.testing.verdicts import benjamini_hochberg
 from timbercube.reports import plain_words
-from timbercube.runs.lookups import TableRow
+from timbercube.runs.lookups import TableRow, is_named
 from timbercube.web.queue import closeness, page_of
 from timbercube.web.register.filters import Search
 from timbercube.web.register.findings import key_of
@@ -37,8 +37,13 @@ def current_suppliers(register: Register, wanted: Search) -> dict[str, Any]:
     return {"total": len(keys), "hidden": 0, "entries": [_shown(each, each["alpha"]) for each in page]}
 
 
-def supplier_page(register: Register, name: str) -> dict[str, Any]:
-    if (supplier := _with_q_values(register).get(key_of(name))) is None:
+def supplier_page(register: Register, name: str, review: Review | None = None) -> dict[str, Any]:
+    """`review` answers for the register if it is a --run run that was too large to enter."""
+    supplier = _with_q_values(register).get(key_of(name))
+    if supplier is None and review and review.batch.kind == "given":
+        found = review.run.query(f"SELECT * FROM suppliers WHERE {is_named('supplier')}", {"supplier": name})
+        supplier = next((each | {"alpha": review.run.alpha} for each in found.to_pylist()), None)
+    if supplier is None:
         raise NotFoundError(f"The register has no supplier {name}. Check the name.")
     history = register.shipments_of(key_of(name), MOST_PAST_SHIPMENTS)
     return {

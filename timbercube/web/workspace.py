@@ -14,7 +14,7 @@ from timbercube.web.answers import ReviewDecision
 from timbercube.web.catalogue import Catalogue
 from timbercube.web.intake import Intake
 from timbercube.web.register.reading import Register
-from timbercube.web.register.schema import BatchRow
+from timbercube.web.register.schema import BatchRow, ResultRow
 from timbercube.web.register.writing import writing
 from timbercube.web.review import Review
 from timbercube.web.store import Choice, folder_name
@@ -70,9 +70,12 @@ class Workspace:
     def review(self, name: str) -> Review:
         return self.given.get(name) or self.catalogue.review(self.register.batch(name))
 
-    def id_of(self, review: Review, rank: int) -> str:
-        """The register's id of a run's shipment."""
-        return self.register.result(review.batch, rank).shipment
+    def result(self, review: Review, rank: int) -> ResultRow:
+        """The register's row for a run's shipment. Its `shipment` is the register's id."""
+        if result := self.register.result(review.batch, rank):
+            return result
+        with writing(self.catalogue.database, self.organisation, self.user.name) as writer:
+            return writer.result(review.batch, review.run, rank)
 
     def current(self, id: str) -> tuple[Review, TableRow]:
         """A shipment's current result: the run, and its row of that run's shipments."""
@@ -81,7 +84,7 @@ class Workspace:
         return review, lookups.shipment_of(review.run, review.sample(entry["row"] - 1))
 
     def custody(self, review: Review, shipment: TableRow) -> Custody:
-        entry = self.register.entry(self.id_of(review, shipment["rank"]))
+        entry = self.register.entry(self.result(review, shipment["rank"]).shipment)
         return Custody(
             organisation="" if self.user.organisation == HOST else self.user.organisation,
             decisions=self.register.decisions_on(entry["id"]),
@@ -93,9 +96,8 @@ class Workspace:
         """The decision that stands on each decided shipment of a run, by its rank from 1."""
         return self.register.standing_decisions(review.batch)
 
-    def decide(self, batch: BatchRow, rank: int, new: NewDecision) -> ReviewDecision:
-        """Decide on the shipment that has this rank in a batch."""
-        result = self.register.result(batch, rank)
+    def decide(self, batch: BatchRow, result: ResultRow, new: NewDecision) -> ReviewDecision:
+        """Decide on a shipment, having seen its `result` in this batch."""
         with writing(self.catalogue.database, self.organisation, self.user.name) as writer:
             entry = self.register.entry(result.shipment)
             if new.version not in (None, entry["version"]):
@@ -111,7 +113,7 @@ class Workspace:
                 supplier=result.supplier,
                 verdict=result.verdict,
                 run_key=batch.run_key,
-                rank=rank + 1,
+                rank=result.rank + 1,
             )
             return writer.decide(batch, result, decision)
 

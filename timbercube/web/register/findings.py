@@ -56,12 +56,12 @@ def options_of(run: Run) -> dict[str, Any]:
     return options | ({"regions": regions} if regions and options.get("watch") else {})
 
 
-def findings_of(run: Run, title: str) -> Iterator[list[dict[str, Any]]]:
-    """For each of a run's shipments, a `ResultRow`'s columns, `record_id`, `absorbed`, `is_lone` and `marks`."""
+def findings_of(run: Run, title: str, ranks: range) -> Iterator[list[dict[str, Any]]]:
+    """For the shipments with these ranks, a `ResultRow`'s columns, `record_id`, `absorbed`, `is_lone` and `marks`."""
     given = [(option, file["name"]) for option, file in input_files(run) if file["url"]]
     names, manifests = {name for _, name in given}, [name for option, name in given if option == "manifest"]
-    for first in range(0, run.stored.length("shipments"), _SHIPMENTS_AT_ONCE):
-        shipments = run.query(_SHIPMENTS, {"first": first, "last": first + _SHIPMENTS_AT_ONCE})
+    for first in ranks[::_SHIPMENTS_AT_ONCE]:
+        shipments = run.query(_SHIPMENTS, {"first": first, "last": min(first + _SHIPMENTS_AT_ONCE, ranks.stop)})
         findings = []
         for shipment in shipments.to_pylist():
             # A run does not record which of several manifests listed a shipment that has samples.

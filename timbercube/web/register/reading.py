@@ -94,11 +94,9 @@ class Register:
             return _entry(row)
         raise NotFoundError(f"There is no shipment {id} that you may see. Take its `id` from /shipments.")
 
-    def result(self, batch: BatchRow, rank: int) -> ResultRow:
+    def result(self, batch: BatchRow, rank: int) -> ResultRow | None:
         with self.database.reading() as session:
-            if result := session.scalar(select(ResultRow).filter_by(batch=batch.id, rank=rank)):
-                return result
-        raise NotFoundError(f"The register lacks this shipment of {batch.name}. Upload the batch again.")
+            return session.scalar(select(ResultRow).filter_by(batch=batch.id, rank=rank))
 
     def results(self, id: str) -> Sequence[Row[ResultRow, BatchRow]]:
         """A shipment's results with their batches, oldest first."""

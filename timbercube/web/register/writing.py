@@ -18,6 +18,8 @@ from timbercube.web.register.database import Database
 from timbercube.web.register.findings import findings_of, key_of, options_of
 from timbercube.web.register.schema import BatchRow, EventRow, Finding, MarkRow, ResultRow, ShipmentRow, SupplierRow
 
+# Entering this many takes half a minute and 400 MB of the database.
+MOST_GIVEN_SHIPMENTS = 100_000
 Chosen = ColumnElement[bool]
 _FINDING = list(Finding.__annotations__)
 _COUNTS = (
@@ -50,8 +52,11 @@ class Writer:
         version = self._log("result", batch, note)
         if run is None or run.job != "screen":
             return
+        shipments = run.stored.length("shipments")
+        if batch.kind == "given" and shipments > MOST_GIVEN_SHIPMENTS:
+            return
         batch.options = options_of(run)
-        for findings in findings_of(run, batch.summary["title"]):
+        for findings in findings_of(run, batch.summary["title"], range(shipments)):
             self._add_results(batch, findings)
         self._absorb_withdrawn(batch)
         self._show_latest(held_by(batch), version)
@@ -64,6 +69,18 @@ class Writer:
             self.show_suppliers(batch.summary["simulated"], run.table("suppliers"), run.alpha, suppliers)
         else:
             self.mark_stale(ShipmentRow.id.in_(_sharing_marks(batch, "own")))
+
+    def result(self, batch: BatchRow, run: Run, rank: int) -> ResultRow:
+        """A run that is too large to enter has each shipment entered when it is wanted, so that it can be decided on.
+
+        Those are no fair draw of their suppliers' shipments, so they get no standing and join no record.
+        """
+        query = select(ResultRow).filter_by(batch=batch.id, rank=rank)
+        if self.session.scalar(query) is None:
+            [[finding]] = findings_of(run, batch.summary["title"], range(rank, rank + 1))
+            self._add_results(batch, [finding | {"standing": None, "record_id": token_hex(8), "absorbed": []}])
+            self._show_latest(ShipmentRow.id == self.session.scalars(query).one().shipment, 0)
+        return self.session.scalars(query).one()
 
     def enter_restored(self, batch: BatchRow, run: Run) -> None:
         """Enter a batch that was damaged when its store was migrated. The log already has its decisions."""
@@ -137,7 +154,8 @@ class Writer:
             self.mark_stale(held_by(batch))
 
     def mark_stale(self, chosen: Chosen, stale: bool = True) -> None:
-        self._update(chosen, stale=~ShipmentRow.withdrawn if stale else False)
+        on_record = exists().where(ResultRow.shipment == ShipmentRow.id, ResultRow.standing.is_not(None))
+        self._update(chosen, stale=~ShipmentRow.withdrawn & on_record if stale else False)
         self._settle(chosen)
 
     def show_suppliers(self, simulated: bool, tests: pa.Table, alpha: float, keys: Select[str] | None = None) -> None:
