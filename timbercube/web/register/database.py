@@ -15,6 +15,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlalchemy.orm import Session
 
 from timbercube.errors import BusyError, InputError, StoreError
+from timbercube.storage import store_errors
 from timbercube.web.register.schema import Base
 
 SQLITE_FILE = "register.sqlite"
@@ -59,7 +60,8 @@ class Database:
             **options,
         )
         if self._file:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with store_errors(self._file.parent):
+                Path(f"{self._file}-locks").mkdir(parents=True, exist_ok=True)
         with self.turn(""):
             if self._file:
                 # With a write-ahead log, pages are still read while a batch is entered.
