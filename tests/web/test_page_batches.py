@@ -5,8 +5,10 @@ import os
 import re
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from playwright.sync_api import expect
 
 from tests.fixtures.study import plots_at
@@ -209,3 +211,28 @@ def test_files_added_to_a_shipment_join_its_timeline_and_supersede_the_older_bat
     expect(page.get_by_role("button", name="release")).to_have_count(0)
     page.get_by_role("link", name="Open it in the register").click()
     expect(page.get_by_role("button", name="release")).to_be_visible()
+
+
+def test_paperwork_alone_is_checked_and_its_plots_forest_is_shown_with_a_caveat(page, listening, cube, tmp_path):
+    transform = rasterio.transform.from_origin(24.99, 57.01, 0.001, 0.001)
+    for name, code in (("forest", 1), ("loss", 0)):
+        with rasterio.open(tmp_path / f"{name}.tif", "w", "GTiff", 20, 20, 1, "EPSG:4326", transform, "uint8") as tile:
+            tile.write(np.full((1, 20, 20), code, np.uint8))
+    with listening(create_app(cube, forest=tmp_path / "forest.tif", loss=tmp_path / "loss.tif")) as url:
+        page.goto(f"{url}/")
+        page.get_by_role("link", name="Screen a first batch").click()
+        choose_files(page, "manifest", ("due.csv", "shipment_id,genus,claim,volume\nBOX-7,Betula,home,50000\n"))
+        choose_files(page, "plots", HOME)
+        previews(page, "1 shipment, 1 claimed plot")
+        expect(page.locator("#preview")).to_contain_text("50,000")
+        page.get_by_role("button", name="Screen").click()
+        page.get_by_role("link", name="Open the queue").click()
+        shows_shipment(page, "BOX-7")
+        said = re.compile(
+            r"Forest in 2020: 4(\.0\d)? ha\. Tree cover lost since 2020: 0 ha.*no verdict on deforest", re.S
+        )
+        expect(page.locator("#figures")).to_contain_text(said)
+        page.goto(page.get_by_role("link", name="Evidence page").evaluate("(link) => link.href"))
+        expect(page.locator("#facts")).to_contain_text(said)
+        expect(page.locator("#result")).to_contain_text("No sample was tested")
+        page.close()
