@@ -52,6 +52,7 @@ def test_an_upload_is_shown_corrected_and_screened_and_leaves_nothing_in_the_for
     page.set_input_files("[name=samples]", samples)
     page.get_by_role("button", name="Apply them to these files too").click()
     previews(page, "2 samples, 2 shipments, 2 claimed plots")
+    expect(page.locator("#foreseen")).to_contain_text("1 rejected, 0 not assessed, 1 not rejected")
     page.get_by_role("button", name="Screen").click()
     expect(page.locator("#outcome")).to_contain_text("1 rejected, 0 not assessed, 1 not rejected")
     has_loaded(page)
@@ -92,9 +93,9 @@ def test_a_correction_stays_with_its_sheet_takes_a_unit_and_is_saved_with_the_lo
     choose_files(page, "columns", ("ours.csv", "header,means\nWer,supplier\n"))
     page.get_by_label("Meaning of Kiste").select_option("shipment_id")
     previews(page, "2 samples, 1 shipment")
-    expect(page.locator("#foreseen")).to_contain_text("1 not assessed")
+    expect(doubts := page.locator("#preview .notice", has_text="Sr is")).not_to_have_count(0)
     page.get_by_label("Unit of Sr").press_sequentially("µg/kg\n", delay=QUICK_KEY_MS)
-    expect(page.locator("#foreseen")).to_contain_text("0 not assessed")
+    expect(doubts).to_have_count(0)
     _, saved = downloaded(page, "Save these corrections")
     rows = {row.replace('"', "").rstrip(",") for row in saved.splitlines()[1:]}
     assert rows == {"Wer,supplier", "Kiste,shipment_id", "Sr,Sr,µg/kg"}
@@ -203,6 +204,8 @@ def test_files_added_to_a_shipment_join_its_timeline_and_supersede_the_older_bat
     expect(page.locator("#shipment")).to_contain_text("needs a fresh look")
     changed = re.compile('claim changed from home to far. The verdict before was "rejected"', re.S)
     expect(page.locator("#timeline li")).to_contain_text([changed, "released", "march.csv"])
+    evidence = api.get(page.get_by_role("link", name="Evidence page").get_attribute("href").partition("?")[0]).text
+    assert "No decision stands." in evidence
 
     visit(changed="true")
     lists(page, "BOX-5")
@@ -235,4 +238,8 @@ def test_paperwork_alone_is_checked_and_its_plots_forest_is_shown_with_a_caveat(
         page.goto(page.get_by_role("link", name="Evidence page").evaluate("(link) => link.href"))
         expect(page.locator("#facts")).to_contain_text(said)
         expect(page.locator("#result")).to_contain_text("No sample was tested")
+
+        page.goto(f"{url}/#view=batches")
+        page.get_by_role("button", name="Screen the register again").click()
+        expect(page.locator("#again")).to_contain_text("1 shipment screened again, and 0 verdicts changed")
         page.close()

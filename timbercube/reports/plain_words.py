@@ -86,7 +86,7 @@ def claimed_place(ground: Mapping[str, Any]) -> str:
     where += f" (declared as {declared})" if declared != country else ""
     source = f" of {ground['file']}" if ground["file"] and ground["plot_id"] else ""
     at = coordinates(ground["lon"], ground["lat"])
-    return f"Plot {name}{source}: {figure(ground['area_ha'], 2)} ha {where}, at {at}. {ground['reason']}".strip()
+    return f"Plot {name}{source}: {figure(ground['area_ha'])} ha {where}, at {at}. {ground['reason']}".strip()
 
 
 def cube_title(recorded: Mapping[str, str]) -> str:

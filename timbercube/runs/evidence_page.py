@@ -92,12 +92,14 @@ class Subject:
 class Custody:
     """What a server knows of a shipment beyond the run.
 
-    `decisions` are oldest first. `superseded` and `withdrawn` say that the run no longer gives the shipment's verdict.
+    `decisions` are oldest first. The last has `lapsed` if it is a release, and new evidence came after it.
+    `superseded` and `withdrawn` say that the run no longer gives the shipment's verdict.
     `reword` puts the run's sentences into the server's terms.
     """
 
     organisation: str = ""
     decisions: Sequence[Any] = ()
+    lapsed: bool = False
     superseded: bool = False
     withdrawn: bool = False
     reword: Callable[[str], str] = str

@@ -101,6 +101,8 @@ def _describe(reading: BatchReading, run: Run) -> None:
     record, rows = run.record, "plan" if run.job == "plan" else "samples"
     reading.counts = record.counts
     reading.samples = sum(record.counts.get("samples", {}).values())
+    if run.job == "screen":
+        reading.samples = run.query("SELECT count(*) FROM samples WHERE NOT unsampled AND NOT earlier")[0][0].as_py()
     ids = run.query(f"SELECT DISTINCT shipment_id FROM {rows} WHERE shipment_id != '' ORDER BY 1")[0]
     reading.shipments, reading.shipment_ids = len(ids), ids[:MOST_SHIPMENTS_NAMED].to_pylist()
     if "grounds" in record.parts:

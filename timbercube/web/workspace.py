@@ -88,6 +88,7 @@ class Workspace:
         return Custody(
             organisation="" if self.user.organisation == HOST else self.user.organisation,
             decisions=self.register.decisions_on(entry["id"]),
+            lapsed=entry["fresh_look"],
             superseded=entry["run"] != review.name,
             withdrawn=entry["withdrawn"] or self.register.batch(review.name).state != "live",
         )

@@ -8,6 +8,7 @@ import { go, linkAfresh, redraw } from "./state.js";
 
 const JOBS = { screen: "Screening", locate: "Locating", compare: "Comparison", plan: "Sampling plan" };
 const FILES = { "report.html": "Report", "results.xlsx": "Workbook" };
+const LOGGED = { result: "added", withdrawn: "withdrew", purged: "erased" };
 // What came of the last request to withdraw, purge or screen again: `{ subject, busy, answer, error }`.
 let attempt = {};
 
@@ -143,7 +144,7 @@ export function logView(state) {
   const line = (each) => html`<tr>
     <td>${moment(each.time)}</td>
     <td>${each.user}</td>
-    <td>${each.decision ? html`${decided(each.decision)} ${each.shipment_id}` : html`${each.kind}: ${batchLink(each.run, each.run_title)}`}</td>
+    <td>${each.decision ? html`${decided(each.decision)} ${each.shipment_id}` : html`${LOGGED[each.kind]} ${batchLink(each.run, each.run_title)}`}</td>
     <td class="note">${each.note}</td>
   </tr>`;
   return html`<h2>Log</h2>${when(loadList("log", state), ({ entries, total }) => html`

@@ -20,7 +20,7 @@ export const timeline = (record) => html`<section id="timeline"><h3>Timeline, ne
 export const events = (oldestFirst) => html`<ol class="events">${oldestFirst.toReversed().map((each) => html`<li>${event(each)}</li>`)}</ol>`;
 
 function event(each) {
-  const batch = html`<a href=${linkAfresh({ view: "batch", run: each.run })}>${each.run_title}</a>`;
+  const batch = html`<a href=${linkAfresh({ view: "batch", run: each.run })}>“${each.run_title}”</a>`;
   const happened = {
     decision: () => decided(each.decision),
     withdrawn: () => html`The batch ${batch} was withdrawn`,
