@@ -18,8 +18,8 @@ NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
 TINY = {
     "awkward": ("--scale 0.001", {"CLAIMING": 10}, "claiming one"),
     "coarse": ("--samples 20", {}, "likeliest country"),
-    "forests": ("--plots 20", {"PIXELS": 256, "PATTERN": 64}, "--loss"),
     "leaks": ("CUBE", {"RANDOM_PLACES": 50, "POSTERIORS": 2}, "smoothed"),
+    "paperwork": ("--plots 20 --pixels 256", {"PATTERN": 64}, "in one heap"),
     "paths": ("--samples 6 --only info|report", {}, "Python `locate`"),
     "plans": ("--years 1", {"MONTHS": 4, "MONTHLY": 40}, "by quarter"),
     "scale": ("200 --no-cluster", {}, "first peak"),

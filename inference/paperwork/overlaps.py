@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 import shapely
-from scipy.spatial import KDTree
 
 # Gives the Shapely outlines of some plots. Most plots are never asked for, since their bounds settle the matter.
 Outlines: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -85,10 +84,14 @@ def _parts(plots: np.ndarray, bounds: np.ndarray, area: np.ndarray, outlines: Ou
 
 def _close_pairs(boxes: np.ndarray, area: np.ndarray) -> Iterator[np.ndarray]:
     """The pairs whose boxes overlap enough for their ground to be the same."""
+    if len(boxes) < 2:
+        return
+    from scipy.spatial import KDTree
+
     centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, _sizes(boxes)
     size_class = np.floor(np.log(sizes) / np.log(_SIZE_STEP))
     # Searches from neighbouring places walk the same branches of a tree, which halves their time.
-    order = np.lexsort([centres[:, 0], np.floor(centres[:, 1] * 10)])
+    order = np.argsort(np.floor(centres[:, 1] * 10) * 360 + centres[:, 0])
     for each in np.unique(size_class):
         targets, askers = np.flatnonzero(size_class == each), order[size_class[order] <= each]
         tree, reach = KDTree(centres[targets], balanced_tree=False), sizes[targets].max()

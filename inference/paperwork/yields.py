@@ -6,10 +6,10 @@ cannot all get through are the findings.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import shapely
-from scipy.sparse import coo_array, csgraph, csr_array
 
 from timbercube.cube.ragged import Ragged, groups
 from timbercube.inference.paperwork.overlaps import Outlines, Overlaps
@@ -32,6 +32,9 @@ class Excess:
     area_ha: np.ndarray
 
 
+_NO_EXCESS = Excess(*np.zeros((4, 0), int))
+
+
 def find_excess(
     volume: np.ndarray,
     claims: Ragged,
@@ -42,6 +45,10 @@ def find_excess(
     max_yield: float,
 ) -> Excess:
     """`claims` lists each shipment's claims, and `plots` each claim's plots. A `volume` of NaN draws nothing."""
+    if not (volume > 0).any():
+        return _NO_EXCESS
+    from scipy.sparse import csgraph
+
     # The nodes are the shipments, then the claims, and then the plots.
     first_claim, first_plot = len(claims), len(claims) + len(plots)
     has_volume = np.repeat(volume > 0, claims.counts)
@@ -60,7 +67,7 @@ def find_excess(
     np.minimum.at(smallest, linked[first_plot + overlaps.original], area_ha)
     in_doubt = (np.bincount(linked[:first_claim], volume, len(linked)) > max_yield * smallest)[linked]
     if not in_doubt.any():
-        return Excess(*np.zeros((4, 0), int))
+        return _NO_EXCESS
 
     grounds = np.flatnonzero(in_doubt[first_plot:] & (ground_ha > 0))
     limits, limit_ha, sink = _limits(first_plot, grounds, ground_ha, overlaps, outlines)
@@ -115,11 +122,15 @@ def _united_ha(plots: np.ndarray, group: np.ndarray, area_ha: np.ndarray, outlin
 
 
 def _components(edges: np.ndarray, nodes: int) -> np.ndarray:
+    from scipy.sparse import coo_array, csgraph
+
     graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), (nodes, nodes))
     return csgraph.connected_components(graph, directed=False)[1]
 
 
-def _network(edges: np.ndarray, capacity: np.ndarray, nodes: int) -> csr_array:
+def _network(edges: np.ndarray, capacity: np.ndarray, nodes: int) -> Any:
+    from scipy.sparse import csr_array
+
     # A claim may name a plot and its copy, and the capacities of a repeated edge would be added up.
     network = csr_array((capacity, tuple(edges.astype(np.int32))), (nodes, nodes))
     network.data = np.minimum(network.data, _UNLIMITED)

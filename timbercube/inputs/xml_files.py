@@ -54,7 +54,7 @@ def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[tuple[Ele
     parser.StartElementHandler, parser.EndElementHandler, parser.StartDoctypeDeclHandler = start, end, refuse
     parser.CharacterDataHandler, parser.buffer_text = builder.data, True
     try:
-        with path.open(encoding=_encoding(path)) as file:
+        with path.open(encoding=xml_encoding(path)) as file:
             block, more = file.read(_BLOCK_CHARACTERS).lstrip(), True
             words = characters = 0  # since the last tag
             while more:
@@ -82,7 +82,7 @@ def _escaped(found: re.Match[str]) -> str:
     return html.escape(html.unescape(found[0])) if found[0].startswith("&") else found[0]
 
 
-def _encoding(path: Path) -> str:
+def xml_encoding(path: Path) -> str:
     """The code page that the file declares. "UTF-8" is not relied on, since editors keep it whatever they save."""
     with path.open("rb") as file:
         declared = re.match(rb"""<\?xml[^>]*encoding=["']((?i:iso|windows|cp|latin|koi)[\w-]*)""", file.read(200))

@@ -1,7 +1,8 @@
 """The whole main job on simulated data. Its input files stay as templates."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from timbercube.reports.summaries import held_out_rates
 from timbercube.runs.result import Run
 from timbercube.storage import filesystem, read_bytes, store_errors, write_bytes
 from timbercube.training.origin import simulated_files as simulated
+from timbercube.training.origin.simulated_paperwork import PLANTED, paperwork_files
 from timbercube.training.origin.simulation import BOUNDS, GENERA, World
 
 SHIPMENTS, LYING, QUEUE = 3000, 0.04, 50
@@ -27,11 +29,12 @@ samples.csv     samples of shipments, with their claims
 plots.geojson   the plots that they claim
 truth.csv       which shipments lie, and where their wood grew
 late/           what came a week later: one more board, and a plot that was filed again
+paperwork/      shipments with no samples: their manifest and plots, and maps of forest and tree loss
 """
 
 
 def demo(folder: Location, say: Callable[[str], None]) -> list[Run]:
-    """Returns the run of the main batch, and that of the late files."""
+    """Returns the run of the main batch, that of the late files, and that of the paperwork alone."""
     url, world, rng = public_url(folder), World(), np.random.default_rng(1)
     reference, trade = simulated.reference(world, rng), simulated.trade(world, rng, SHIPMENTS, LYING)
     trade = simulated.with_repeat_liars(trade, rng, TRADERS, LIES_EACH, HONEST_EACH)
@@ -55,8 +58,10 @@ def demo(folder: Location, say: Callable[[str], None]) -> list[Run]:
     say(_supplier_outcome(run.suppliers, queue, run.alpha))
     late = _a_week_later(url, run, simulated.late_files(world, trade, _caught(queue), rng))
     say(_late_outcome(late))
-    say(f"Open the reports: {run.url}/report.html and {late.url}/report.html")
-    return [run, late]
+    paperwork = _paperwork_alone(url, run, rng)
+    say(_paperwork_outcome(paperwork))
+    say(f"Open the reports: {run.url}/report.html, and those in {late.url} and {paperwork.url}")
+    return [run, late, paperwork]
 
 
 def _caught(queue: pd.DataFrame) -> list[str]:
@@ -81,14 +86,31 @@ def _late_outcome(late: Run) -> str:
     return "\n".join(lines)
 
 
-def _write_inputs(url: str, files: dict[str, str]) -> None:
+def _paperwork_alone(url: str, run: Run, rng: np.random.Generator) -> Run:
+    files = paperwork_files(rng)
+    _write_inputs(url, {f"paperwork/{name}": content for name, content in files.items()})
+    given: dict[str, Any] = {name.partition(".")[0]: f"{url}/paperwork/{name}" for name in files}
+    return screen(run.atlas.cube, None, f"{url}/paperwork-run", watch=simulated.WATCHED, **given)
+
+
+def _paperwork_outcome(run: Run) -> str:
+    shipments = run.shipments.sort_values("shipment_id")
+    lines = [f"Checked the paperwork of {len(shipments)} simulated shipments that have no samples."]
+    for planted, each in zip(PLANTED, shipments.itertuples(), strict=False):
+        lines.append(f"  {each.shipment_id}, with {planted}: {each.action}")
+    others = shipments["action"][len(PLANTED) :] != "not sampled"
+    return "\n".join([*lines, f"  Of the other {len(others)}, {others.sum()} have a finding."])
+
+
+def _write_inputs(url: str, given: Mapping[str, str | bytes]) -> None:
+    files = {name: each.encode() if isinstance(each, str) else each for name, each in given.items()}
     fs, root = filesystem(url)
     with store_errors(url):
         for name, content in files.items():
-            if fs.exists(f"{root}/{name}") and read_bytes(f"{url}/{name}") != content.encode():
+            if fs.exists(f"{root}/{name}") and read_bytes(f"{url}/{name}") != content:
                 raise InputError(f"{url}/{name} is not the demo's own, and is kept. Give the demo a new folder.")
     for name, content in files.items():
-        write_bytes(f"{url}/{name}", content.encode())
+        write_bytes(f"{url}/{name}", content)
 
 
 def _outcome(queue: pd.DataFrame) -> str:

@@ -64,7 +64,7 @@ class ClaimReasons:
     def unusable(self, marked: np.ndarray) -> tuple[np.ndarray, pa.Array]:
         """The samples that claim a marked place, and a flag for each. So too in `not_forest`."""
         rows, places, more = self._first(marked)
-        return rows, phrase(self._name(places), more, " cannot be used: ", self._column("reason", places))
+        return rows, phrase(self._name(places), more, " cannot be used as it stands. Ask for a corrected file.")
 
     def not_forest(self, marked: np.ndarray, forest_share: np.ndarray) -> tuple[np.ndarray, pa.Array]:
         rows, places, more = self._first(marked)

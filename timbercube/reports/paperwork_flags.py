@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from timbercube.reports.phrases import Part, either, filled, phrase, rounded, text
 
 PROVE_THE_ORIGIN = "Ask for proof that wood from there may be imported."
+CORRECT_THE_MANIFEST = "Its row of the manifest has a fault. Correct it."
 CONFIRM_THE_OUTLINE = "Ask the supplier to confirm its outline."
 
 

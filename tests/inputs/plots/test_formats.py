@@ -387,3 +387,13 @@ def test_a_letter_in_rtf_is_named_if_it_gives_coordinates(tmp_path, text, rows):
     table = read(tmp_path).table
     assert len(table) == rows
     assert table.reason.str.contains("documents are not read").sum() == rows - 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_assumed_encoding_is_stated(tmp_path, encoding):
+    placemark = "<Placemark><name>Forêt</name><Point><coordinates>25.5,57</coordinates></Point></Placemark>"
+    (tmp_path / "a.kml").write_text(kml(placemark), encoding)
+    (tmp_path / "b.geojson").write_text(json.dumps(feature(point(), id="Forêt"), ensure_ascii=False), encoding)
+    table = read(tmp_path).table
+    assert table.plot_id.tolist() == ["Forêt"] * 2
+    assert table.reason.str.contains("Windows-1252, which gives 'Forêt'").tolist() == [encoding == "cp1252"] * 2

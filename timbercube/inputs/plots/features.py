@@ -1,10 +1,12 @@
 """What every format's reader returns: geometries as unchecked WKB, and the attributes that matter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+
+from timbercube.inputs.encodings import UTF_8, assumed_encoding
 
 BATCH_ROWS = 2**14
 
@@ -42,6 +44,15 @@ class Features:
         if len(self) <= 2 * BATCH_ROWS:
             return iter([self])
         return map(self.take, np.array_split(np.arange(len(self)), len(self) // BATCH_ROWS))
+
+
+def noting_encoding(name: str, encoding: str, batches: Iterable[Features]) -> Iterator[Features]:
+    """The batches, with a remark if their ids or names were read in a code page that the file does not declare."""
+    for batch in batches:
+        if encoding != UTF_8:
+            words = " ".join(word for column in batch.text.values() for word in column.drop_null().to_pylist())
+            batch.remark = f"{batch.remark} {assumed_encoding(name, encoding, words)}".strip()
+        yield batch
 
 
 def stand_in(name: str, error: Exception | str | None) -> Features:

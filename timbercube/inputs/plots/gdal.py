@@ -22,7 +22,7 @@ from timbercube.errors import InputError
 from timbercube.inputs.encodings import UTF_8, encoding_of
 from timbercube.inputs.plots import limits
 from timbercube.inputs.plots.attributes import Attributes
-from timbercube.inputs.plots.features import BATCH_ROWS, Features, stand_in
+from timbercube.inputs.plots.features import BATCH_ROWS, Features, noting_encoding, stand_in
 from timbercube.inputs.xml_files import elements
 from timbercube.storage import scratch_folder
 
@@ -53,18 +53,17 @@ def read_shapefile(name: str, path: Path, side_cars: Mapping[str, Path], attribu
     crs = side_cars[".prj"].read_text("utf-8-sig", errors="replace").strip() if ".prj" in side_cars else ""
     parts = {".shp": path} | {suffix: part for suffix, part in side_cars.items() if suffix != ".prj"}
     with _private(name, "a shapefile", parts) as stem:
-        yield from _layer(f"{stem}.shp", None, attributes, crs, **_code_page(side_cars))
+        encoding = _assumed_code_page(side_cars)
+        options = {"ENCODING": "UTF-8" if encoding == UTF_8 else encoding.upper()} if encoding else {}
+        yield from noting_encoding(name, encoding or UTF_8, _layer(f"{stem}.shp", None, attributes, crs, **options))
 
 
-def _code_page(side_cars: Mapping[str, Path]) -> dict[str, str]:
-    """GDAL's option for the encoding of a shapefile that names none, in a .cpg file or in its .dbf file's header."""
-    if ".cpg" in side_cars or ".dbf" not in side_cars:
-        return {}
-    header = _start(side_cars[".dbf"])
-    if header[29:30] not in _UNNAMED_CODE_PAGES:
-        return {}
-    encoding = encoding_of(side_cars[".dbf"], offset=int.from_bytes(header[8:10], "little"))
-    return {"ENCODING": "UTF-8" if encoding == UTF_8 else encoding.upper()}
+def _assumed_code_page(side_cars: Mapping[str, Path]) -> str:
+    """The encoding of a shapefile, or "" if it names its own, in a .cpg file or in its .dbf file's header."""
+    header = _start(side_cars[".dbf"]) if ".dbf" in side_cars else b""
+    if ".cpg" in side_cars or header[29:30] not in _UNNAMED_CODE_PAGES:
+        return ""
+    return encoding_of(side_cars[".dbf"], offset=int.from_bytes(header[8:10], "little"))
 
 
 def read_geopackage(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:

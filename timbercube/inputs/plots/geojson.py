@@ -13,7 +13,7 @@ from timbercube.errors import InputError
 from timbercube.inputs.encodings import UTF_8, encoding_of
 from timbercube.inputs.plots import limits
 from timbercube.inputs.plots.attributes import Attributes
-from timbercube.inputs.plots.features import BATCH_ROWS, Features
+from timbercube.inputs.plots.features import BATCH_ROWS, Features, noting_encoding
 from timbercube.inputs.plots.gdal import read_esri_json
 from timbercube.inputs.plots.mappings import KINDS, Unusable, from_mappings, with_properties
 from timbercube.inputs.plots.plain_shapes import plain_wkb
@@ -45,7 +45,7 @@ def read_geojson(name: str, path: Path, attributes: Attributes) -> Iterator[Feat
     limits.check(name, path.stat().st_size, limits.FILE_BYTES, "bytes")
     content = path.read_bytes()
     if not content.isascii() and (encoding := encoding_of(path)) != UTF_8:
-        content = content.decode(encoding).encode()
+        return noting_encoding(name, encoding, read_json(name, content.decode(encoding).encode(), attributes))
     return read_json(name, content, attributes)
 
 

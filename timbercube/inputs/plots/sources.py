@@ -22,7 +22,7 @@ from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
 from timbercube.inputs.parquet_files import check_growth, check_unpacked_size
 from timbercube.inputs.plots import gdal, limits, wkb
 from timbercube.inputs.plots.attributes import Attributes
-from timbercube.inputs.plots.features import Features, stand_in
+from timbercube.inputs.plots.features import Features, noting_encoding, stand_in
 from timbercube.inputs.plots.geojson import read_geojson, read_mapping
 from timbercube.inputs.plots.kml import read_kml
 from timbercube.inputs.plots.selection import DOCUMENT_STARTS, DOCUMENTS, SIDE_CARS, might_hold_plots, worth_opening
@@ -30,7 +30,7 @@ from timbercube.inputs.plots.tables import read_frame, read_parquet, read_table
 from timbercube.inputs.plots.traces import read_statement_plots
 from timbercube.inputs.statements import is_statement
 from timbercube.inputs.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
-from timbercube.inputs.xml_files import markup_start
+from timbercube.inputs.xml_files import markup_start, xml_encoding
 from timbercube.locations import Location, public_url
 from timbercube.storage import InputFile
 
@@ -176,7 +176,7 @@ def _read(
             "If it holds no plots but those of the other files, move it elsewhere."
         )
     elif text.startswith("<") or suffix in (".kml", ".gpx", ".gml"):
-        yield from _read_xml(file, text, attributes)
+        yield from noting_encoding(file.name, xml_encoding(file.path), _read_xml(file, text, attributes))
     elif text.startswith(("{", "[")) or suffix in (".geojson", ".json"):
         yield from read_geojson(file.name, file.path, attributes)
     elif suffix in _TEXT_TABLES:

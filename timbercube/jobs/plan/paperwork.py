@@ -99,7 +99,10 @@ def _findings(partition: Share, block: Block, screening: tasks.Screening) -> tup
     keys, shipment = np.unique(block.samples.rows["shipment_key"].to_numpy(), return_inverse=True)
     of_plots, found, is_suspect = Remarks(), Remarks(), np.zeros(len(keys), bool)
     titles = next((watch.titles for watch in screening.test.watch.values()), screening.test.watch_names)
-    ClaimReasons(block.grounds.table, *block.distinct_claims).flags(of_plots, block.grounds.watched, titles)
+    of_plots.add(*reasons.given(reasons.placed_faults(block.samples.rows)))
+    of_claims = ClaimReasons(block.grounds.table, *block.distinct_claims)
+    of_claims.faults(of_plots, block.broken, block.misplaced, sampled=np.zeros(len(shipment), bool))
+    of_claims.flags(of_plots, block.grounds.watched, titles)
     for each in check_shipments(partition, block, pa.chunked_array([keys]), screening.forests):
         found.add(each.rows, each.flags)
         is_suspect[each.rows] |= each.action == PAPERWORK

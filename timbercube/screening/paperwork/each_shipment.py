@@ -12,7 +12,6 @@ from timbercube.pipeline.dealing import Share
 from timbercube.reports import paperwork_flags as words
 from timbercube.reports.claim_reasons import ClaimReasons
 from timbercube.reports.phrases import filled, text
-from timbercube.reports.reasons import placed_faults
 from timbercube.samples.prepared import genus_positions
 from timbercube.screening.block import Block
 from timbercube.screening.grounds import columns
@@ -53,13 +52,13 @@ def check_shipments(share: Share, block: Block, keys: pa.ChunkedArray, forests: 
     reasons = ClaimReasons(places, claims, claim_of)
     forest_share = forests.of(block.ground_ids)[0] / places["area_ha"].to_numpy()
     barren = _out_of_range(share, block)
-    faults = placed_faults(block.samples.rows)
-    faulty = np.flatnonzero(block.samples.rows["unsampled"].to_numpy() & filled(faults))
+    faulty = np.flatnonzero(block.samples.rows["unsampled"].to_numpy() & filled(block.samples.rows["fault"]))
     return [
-        by_shipment(faulty, text(faults).take(faulty), CORRECT),
         # The samples' own flags already name these two kinds of plot, and only the remedy is missing.
         by_shipment(claiming(block.grounds.watched >= 0), words.PROVE_THE_ORIGIN, INSPECT),
         by_shipment(claiming(filled(places["flags"])), words.CONFIRM_THE_OUTLINE, PAPERWORK),
+        # The reason gives the cause of these two.
+        by_shipment(faulty, words.CORRECT_THE_MANIFEST, CORRECT),
         by_shipment(*reasons.unusable(block.broken | block.misplaced), CORRECT),
         Finding(rows_of(of_batch["shipment_key"]), text(of_batch["flag"]), PAPERWORK),
         by_shipment(barren, words.out_of_range(block.samples.rows["genus"].take(barren)), PAPERWORK),
