@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import rasterio
+from fsspec.spec import AbstractBufferedFile
 from rasterio.enums import MaskFlags
 from rasterio.windows import Window
 
@@ -91,19 +92,43 @@ def _check_form(legend: Legend, name: str, source: Any) -> None:
 @contextmanager
 def open_tile(legend: Legend, name: str, location: str) -> Iterator[Any]:
     """GeoTIFF alone, with no neighbouring files: other formats can send GDAL elsewhere."""
-    fs, path = storage.filesystem(location)
-    how = {"fp": path, "opener": partial(_open_remote, fs, path)} if "://" in location else {"fp": Path(path)}
+    remote = _RemoteTile(location) if "://" in location else None
+    how = {"fp": remote.path, "opener": remote.open} if remote else {"fp": Path(location)}
     try:
         with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"), rasterio.open(driver="GTiff", **how) as source:
             yield source
     except rasterio.RasterioIOError:
         raise InputError(f"{legend.option}: {name} is damaged, or is not a GeoTIFF. Download it again.") from None
+    finally:
+        if remote and remote.failure:
+            raise remote.failure
 
 
-def _open_remote(fs: Any, wanted: str, path: str, mode: str = "rb") -> Any:
-    if path != wanted:
-        raise FileNotFoundError(path)
-    return fs.open(path, "rb", block_size=_REMOTE_READ_BYTES, cache_type="readahead")
+class _RemoteTile:
+    """A file in a bucket, read by ranges. An exception cannot pass through GDAL, so it waits in `failure`."""
+
+    def __init__(self, location: str) -> None:
+        self._location, (self._fs, self.path) = location, storage.filesystem(location)
+        self.failure: Exception | None = None
+        with storage.store_errors(location):
+            self._size = self._fs.size(self.path)
+
+    def open(self, path: str, mode: str = "rb") -> AbstractBufferedFile:
+        if path != self.path:
+            raise FileNotFoundError(path)
+        return AbstractBufferedFile(self, path, block_size=_REMOTE_READ_BYTES)
+
+    def info(self, path: str) -> dict[str, Any]:
+        """This and `cat_file` are what such a file asks of its store. rasterio tells open files apart by the answer."""
+        return {"size": self._size, "opening": uuid4().hex}
+
+    def cat_file(self, path: str, start: int, end: int) -> bytes:
+        try:
+            with storage.store_errors(self._location):
+                return b"" if self.failure else self._fs.cat_file(path, start=start, end=end)
+        except Exception as error:
+            self.failure = error
+            return b""
 
 
 def read_codes(legend: Legend, name: str, source: Any, window: Window) -> np.ndarray:

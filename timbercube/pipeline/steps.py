@@ -44,6 +44,7 @@ class Job:
         )
         if not folder.finished:
             places = [self.atlas.url, *(run["url"] for run in self.options.get("history", ()) if "url" in run)]
+            places += [tile["url"] for name in ("forest", "loss") for tile in self.inputs.get(name, ())[:1]]
             with folder, workers_at(scheduler, places, folder.url) as workers:
                 work(Pipeline(self, workers, folder))
         return Run(out, self.atlas.cube, scratch=scratch)
