@@ -96,8 +96,8 @@ class Phrases:
 
 @cache
 def phrases(name: str, section: str = "words") -> Phrases:
-    """A list by its name. A role that has none is known by its own name alone."""
-    return Phrases(VOCABULARY[section].get(name) or VOCABULARY["roles"].get(name, name))
+    """A list by its name, from this section or else from the roles."""
+    return Phrases(VOCABULARY[section].get(name) or VOCABULARY["roles"][name])
 
 
 @lru_cache(maxsize=2**14)

@@ -33,6 +33,8 @@ FORMS = {
     "peaks of reference gas": "Identifier 1,claim,Is Ref _,d 18O/16O,Sr\na,SE,1,0,\na,SE,0,24.5,<5\nb,CA,0,22,12\n",
     "transposed, with remarks": "id,a,b,Remarks\nclaim,SE,CA,\nd18O,２４．５,22,checked\nSr,<5,12,checked\n",
     "long, with a units row": "id,claim,analyte,result\n,,,-\na,SE,d18O,24.5\na,SE,Sr,<5\nb,CA,d18O,22\nb,CA,Sr,12\n",
+    "long, with ditto marks": "id,claim,analyte,result,unit\na,SE,d18O,24.5,‰\n〃,〃,Sr,<5,ppm\n"
+    "b,CA,〃,12,〃\n〃,〃,d18O,22,‰\n",
     "long, merged by sample": "id,claim,analyte,result\na,SE,d18O,24.5\n,,Sr,<5\nb,CA,d18O,22\n,,Sr,12\n",
     "long, under a row for each sample": "id,claim,analyte,result\na,SE,,\n,,d18O,24.5\n,,Sr,<5\n"
     "b,CA,,\n,,d18O,22\n,,Sr,12\n",

@@ -42,6 +42,7 @@ class Rows:
         self._labels = [at for at, role in roles.items() if role not in _NO_LABELS]
         self._values = [at for at, header in enumerate(headers) if wanted.measures and not roles[at]]
         self._values = [at for at in self._values if wanted.analyte(headers[at]) or guess(headers[at])]
+        self._repeatable = [at for at, header in enumerate(headers) if roles[at] or header in phrases("unit")]
         self._lead = next((at for at in self._labels if roles[at] not in ("sample_type", "is_control")), 0)
         self._above: dict[int, str] = {}  # the last label of the batch before, which a ditto mark may repeat
 
@@ -90,9 +91,8 @@ class Rows:
             f"was not read as a {'sample' if self._wanted.measures else 'record'}."
             for at in sorted(margins)
         ]
-        return self._without_dittos(
-            replace(sheet, faults=sheet.faults | doubts).without(sorted(margins)).noting(*notes)
-        )
+        sheet = replace(sheet, faults=sheet.faults | doubts).without(sorted(margins))
+        return self.without_dittos(sheet.noting(*notes))
 
     def _margins(self, sheet: Sheet, lead: pa.Array) -> tuple[set[int], dict[int, str]]:
         """The summaries and text at the table's edges, its comments, and a fault for each summary between records."""
@@ -112,12 +112,10 @@ class Rows:
         comments = np.flatnonzero(odd & cells.matches(lead, r"^#($|\D)")).tolist()
         margins.update(at for at in comments if self._is_prose(sheet, at))
         # Between samples, a row called Mean or SD may be either, so it stays but is not tested.
-        summaries = np.flatnonzero(
-            cells.matches(lead, rf"^{phrases('summary').pattern}\W*(\(.*)?$|{_OF_A_SPREAD}")
-        ).tolist()
+        is_named_so = cells.matches(lead, rf"^{phrases('summary').pattern}\W*(\(.*)?$|{_OF_A_SPREAD}")
         return margins, {
             at: f"The row is called {lead[at]}, like a summary of other rows. Remove it, or give the sample another id."
-            for at in summaries
+            for at in np.flatnonzero(is_named_so).tolist()
             if self._is_summary(sheet.row(at))
         }
 
@@ -136,28 +134,32 @@ class Rows:
             elif self._has_measurement(row):
                 continue
             elif self._values and self._is_units(row):
-                own = [self._wanted.analyte(sheet.headers[index]) for index in self._values]
-                if any(not each or each.unit != stated_unit(row[i]) for i, each in zip(self._values, own, strict=True)):
-                    raise _second_table(sheet, at - (at > 0 and sheet.row(at - 1) == sheet.headers))
+                if not self._repeats_the_units(sheet, row):
+                    follows_header = at > 0 and sheet.row(at - 1) == sheet.headers
+                    raise _second_table(sheet, at - 1 if follows_header else at)
                 yield at
             elif count_known(row, self._wanted.knows) > 1 and (self._values or not self._wanted.measures):
                 raise _second_table(sheet, at)
 
-    def _without_dittos(self, sheet: Sheet) -> Sheet:
+    def without_dittos(self, sheet: Sheet) -> Sheet:
         """The sheet with each ditto mark among its labels replaced by the label above it."""
-        columns, notes = list(sheet.columns), []
-        for index in self._labels if len(sheet) else ():
-            if (
-                columns[index].type == pa.string()
-                and (is_ditto := np.asarray(pc.is_in(columns[index], _ditto_marks()))).any()
-            ):
+        columns = list(sheet.columns)
+        for index in self._repeatable:
+            if not len(sheet) or columns[index].type != pa.string():
+                continue
+            is_ditto = np.asarray(pc.is_in(columns[index], _ditto_marks()))
+            if is_ditto.any():
                 source = np.maximum.accumulate(np.arange(1, len(sheet) + 1) * ~is_ditto)
                 columns[index] = pa.concat_arrays([pa.array([self._above.get(index, "")]), columns[index]]).take(source)
-                notes.append(
-                    f"{sheet.name}: a ditto mark under {sheet.headers[index]!r} was read as the cell above it."
-                )
+                note = f"{sheet.name}: a ditto mark under {sheet.headers[index]!r} was read as the cell above it."
+                sheet = replace(sheet.noting(note), columns=columns)
             self._above[index] = cell_text(columns[index][-1].as_py())
-        return replace(sheet, columns=columns).noting(*notes) if notes else sheet
+        return sheet
+
+    def _repeats_the_units(self, sheet: Sheet, row: list[str]) -> bool:
+        """Whether a row gives each analyte the unit that its header does."""
+        headings = {index: self._wanted.analyte(sheet.headers[index]) for index in self._values}
+        return all(heading and heading.unit == stated_unit(row[index]) for index, heading in headings.items())
 
     def _is_heading(self, cell: str) -> bool:
         if cell in phrases("missing"):

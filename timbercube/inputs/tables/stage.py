@@ -158,7 +158,8 @@ def _oriented(first: Sheet, rest: Iterator[Sheet], wanted: Wanted, said: str) ->
         problem = "it has a row for each measurement, but no column gives sample_id. Say which with --columns"
         return Table(first, first.headers, ROWS, Layout(problem=problem))
     if long:
-        sheet = spread(_by_place(stacked([first, *rest]), wanted), long, wanted)
+        sheet = _by_place(stacked([first, *rest]), wanted)
+        sheet = spread(Rows(sheet.headers, wanted).without_dittos(sheet), long, wanted)
         return Table(sheet, first.headers, ROWS, is_reshaped=True)
     labels = None if said == ROWS else label_column(first, wanted)
     if labels is None and said != COLUMNS:

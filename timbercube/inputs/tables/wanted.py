@@ -161,7 +161,9 @@ def _without_remark(header: str) -> str:
 def _roles_by_key(roles: tuple[str, ...]) -> dict[str, dict[str, int]]:
     found: dict[str, dict[str, int]] = {}
     for role in roles:
-        for key, rank in ({key_of(role): 0} | phrases(role, "roles").ranks).items():
+        # A role that the vocabulary does not list is known by its own name alone.
+        listed = phrases(role, "roles").ranks if role in VOCABULARY["roles"] else {}
+        for key, rank in ({key_of(role): 0} | listed).items():
             found.setdefault(key, {})[role] = rank
     return found
 
