@@ -317,8 +317,8 @@ def test_a_supplier_with_paperwork_alone_has_a_page(ann):
     assert (page.supplier.verdict, [each.shipment_id for each in page.history]) == ("not_assessed", ["LOT-2"])
 
 
-def test_an_upload_opens_no_batch_but_those_of_its_own_shipments(ann, site):
+def test_an_upload_opens_no_batch_but_those_of_its_own_shipments_and_plots(ann, site):
     other = ann.upload(ann.boards("LOT-1", FAR))
     shutil.rmtree(next(site.store.rglob(other)))
-    answer = ann.post(ann.boards("LOT-2")).json()
+    answer = ann.post(ann.boards("LOT-2", claim="next"), plots=plots_at(next=(26, 57))).json()
     assert (answer["suppliers"][0]["earlier_rejected"], ann.entry("LOT-1")["damaged"]) == (1, "")

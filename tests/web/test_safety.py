@@ -107,6 +107,7 @@ def test_the_api_is_documented_and_no_parameter_is_a_url_a_crs_or_an_expression(
         *("format", "tilesize", "rescale", "colormap_name", "tile_format", "use_epsg"),
         *("search", "offset", "limit", "verdict", "action", "decision", "supplier", "plot"),
         *("shipment", "sample", "row", "tables"),
+        *("from", "to", "changed", "sort", "withdrawn", "again", "reason", "purge", "replaces", "job"),
     }
 
 
@@ -153,7 +154,10 @@ def test_the_command_serves_without_torch_never_logs_the_token_and_survives_a_ki
     assert "uvicorn" in imported
     assert "torch" not in imported
     assert f"kept in {tmp_path.as_posix()}/store" in first
-    assert [each["samples"] for each in connect(cube, store=tmp_path / "store").get("/runs").json()] == [1]
+    assert [each["samples"] for each in connect(cube, store=tmp_path / "store").get("/runs").json()] == [
+        1,
+        len(screened.samples),
+    ]
 
 
 def test_scripts_are_served_as_scripts_whatever_the_windows_registry_says(connect, cube, monkeypatch):
