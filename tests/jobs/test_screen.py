@@ -191,3 +191,17 @@ def test_a_finished_run_is_not_done_again_and_another_needs_overwrite(cube, nort
 def test_too_many_checks_are_refused(cube, northern):
     with pytest.raises(InputError, match="Split the batch"):
         timbercube.screen(cube, claiming(northern, "plots", "plots"), plots=PLOTS, max_checks=7)
+
+
+def test_a_claim_of_very_many_plots_gives_the_same_figures_in_fewer_rows(study, cube, monkeypatch):
+    rng = np.random.default_rng(0)
+    plots = plots_at(**{f"P{n}": (25 + rng.random(), 57 + rng.random()) for n in range(60)}, broken=None)
+    samples = study.trees([25.5, 27.1, 25.2], [57.5, 66.6, 57.1], claim=["plots;P7", "plots", "P1;P2"])
+    whole = timbercube.screen(cube, samples, plots=plots)
+    monkeypatch.setattr("timbercube.screening.stand_ins.MOST_PLOTS_LISTED", 10)
+    abridged = timbercube.screen(cube, samples, plots=plots)
+    pd.testing.assert_frame_equal(abridged.samples, whole.samples)
+    every = "SELECT * EXCLUDE (plots) FROM checks ORDER BY sample_row, ground"
+    assert abridged.query(every).equals(whole.query(every))
+    counts = abridged.plots["reason"].str.extract(r"stands for (\d+) plots")[0].astype(float).fillna(1)
+    assert counts.sum() == len(whole.plots) > 4 * len(abridged.plots)

@@ -118,9 +118,9 @@ def _on_record(run: Run) -> dict[str, dict[str, int]]:
 
 def _draw_plots(run: Run, drawn: OutlineMap) -> None:
     """By the verdicts of the shipments that claim them. Few did not pass, so only those are joined."""
-    failed = """(SELECT sample_row, verdict FROM (SELECT sample_row, shipment_key FROM samples)
-        JOIN (SELECT shipment_key, verdict FROM shipments WHERE verdict <> 'not_rejected') USING (shipment_key))"""
-    source = f"grounds LEFT JOIN (SELECT ground, verdict FROM checks JOIN {failed} USING (sample_row)) USING (ground)"
+    failed = "(SELECT unnest(claim_numbers) AS claim_number, verdict FROM standings WHERE verdict <> 'not_rejected')"
+    claimed = f"(SELECT ground, verdict FROM claims JOIN (SELECT DISTINCT * FROM {failed}) USING (claim_number))"
+    source = f"grounds LEFT JOIN {claimed} USING (ground)"
     spots = _spots(run, source, "coalesce(verdict, 'not_rejected')")
     for verdict in ("not_rejected", "not_assessed", "rejected"):
         _draw(drawn, spots, verdict, f"dot_{verdict}", f"shipment {verdict.replace('_', ' ')}")
@@ -130,8 +130,9 @@ def _draw_best_fits(run: Run, drawn: OutlineMap, rows: list[int]) -> None:
     """A line from each of these samples' first claimed plot to where it fits best."""
     links = run.query(
         f"""SELECT lon, lat, best_lon, best_lat FROM samples LEFT JOIN (
-            SELECT sample_row, min(ground) AS ground FROM checks WHERE sample_row IN $rows GROUP BY sample_row
-        ) USING (sample_row) LEFT JOIN grounds USING (ground)
+            SELECT claim_number, min(ground) AS ground FROM claims
+            WHERE claim_number IN (SELECT claim_number FROM samples WHERE sample_row IN $rows) GROUP BY claim_number
+        ) USING (claim_number) LEFT JOIN grounds USING (ground)
         WHERE sample_row IN $rows AND off_map <= {OFF_MAP_DOMINATES} ORDER BY sample_row""",
         {"rows": [*rows, -1]},
     )

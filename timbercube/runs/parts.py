@@ -48,7 +48,7 @@ def part_name(table: str, block: int = 0) -> str:
 
 def write_part(url: str, table: pa.Table) -> None:
     # Their least and greatest values let a query skip the parts that lack a row.
-    numbers = [name for name in table.column_names if name in ("shipment_key", "group_row", *ROW_NUMBERS.values())]
+    numbers = [name for name in table.column_names if name in ("shipment_key", "stand_in", *ROW_NUMBERS.values())]
     options = {"use_dictionary": False, "write_statistics": numbers, "write_page_checksum": True}
     written = pa.BufferOutputStream()
     pq.write_table(table, written, compression="lz4", row_group_size=4 * MOST_ROWS_A_BLOCK, **options)

@@ -16,8 +16,9 @@ from timbercube.atlas import Atlas
 from timbercube.errors import InputError, NotFoundError
 from timbercube.inference.origin.testing.verdicts import NOT_REJECTED, REJECTED, VERDICTS
 from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, Located, locate
+from timbercube.inputs.lab.remarks import Remarks
 from timbercube.locations import Location, public_url
-from timbercube.reports.phrases import named
+from timbercube.reports.phrases import named, phrase
 from timbercube.runs import groups
 from timbercube.runs.folder import read_record
 from timbercube.runs.large_tables import LargeTable, end_to_end, take
@@ -276,9 +277,12 @@ class Run:
             ground = take(grounds, position[checks["ground"].to_numpy()])
             sample = ids["sample_id"].take(pc.subtract(checks["sample_row"], ids["sample_row"][0]))
             found = [sample, ground["file"], ground["plot_id"], named(VERDICTS, checks["verdict_code"].to_numpy())]
-            yield pa.table(
-                [*found, checks["p_value"], checks["evidence"], checks["covered"], ground["reason"]], columns
+            remarks, several = Remarks(), np.flatnonzero(checks["plots"].to_numpy() > 1)
+            remarks.add(
+                several, phrase("This row stands for ", checks["plots"].take(several), " plots in the same cells.")
             )
+            found += [checks["p_value"], checks["evidence"], checks["covered"], remarks.after(ground["reason"])]
+            yield pa.table(found, columns)
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         """A whole stored table with its inner columns; docs/outputs.md lists them."""

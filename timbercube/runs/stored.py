@@ -28,6 +28,13 @@ _LEAST_CHARGE_BYTES = 2**15
 # A query of this many rows can take hundreds of megabytes, and uses several cores already.
 _LARGE_ROWS = 100_000
 _LARGE_QUERIES = Semaphore(2)
+# In a claim of very many plots, the stored check of one stands for others. A query sees a check for each.
+_EVERY_CHECK = """
+FROM tested_checks UNION ALL
+SELECT tested_checks.* REPLACE (others.ground AS ground) FROM tested_checks JOIN tested_samples USING (sample_row)
+JOIN (SELECT DISTINCT claim_number, ground, stand_in FROM tested_claims WHERE stand_in >= 0) AS others
+    ON others.claim_number = tested_samples.claim_number AND stand_in = tested_checks.ground
+"""
 
 
 class StoredTables:
@@ -121,7 +128,16 @@ class StoredTables:
     def view(self, db: sql.Database, name: str, view: str) -> None:
         """Make the table `name` known to a database as `view`."""
         files = [glob.escape(str(path)) for path in self.paths(name)]
-        db.read_parquet(files, hive_partitioning=False).create_view(view)
+        is_abridged = name == "checks" and self._record.format_version > 2 and self._has_stand_ins
+        db.read_parquet(files, hive_partitioning=False).create_view("tested_checks" if is_abridged else view)
+        if is_abridged:
+            self.view(db, "samples", "tested_samples")
+            self.view(db, "claims", "tested_claims")
+            db.execute(f"CREATE OR REPLACE VIEW {view} AS {_EVERY_CHECK}")
+
+    @cached_property
+    def _has_stand_ins(self) -> bool:
+        return bool((self._contents_of("claims", "stand_in")[:, 2] >= 0).any())
 
     @cached_property
     def _samples_are_in_order(self) -> bool:

@@ -102,6 +102,8 @@ def _to_format_3(name: str, table: pa.Table, record: RunRecord) -> pa.Table:
             table, claim_number=table["sample_row"], may_accuse=may_accuse, tested_genus=table["genus"]
         )
         return _with_constants(table, earlier=False, run="", run_date=record.finished[:10], lab="")
+    if name == "checks":
+        return with_columns(table, plots=np.ones(len(table), np.int32))
     if name == "shipments":
         table = with_columns(table, record_id=new_record_ids(record.key, table["shipment_key"]))
         table = with_columns(table, absorbed=pa.nulls(len(table), pa.large_list(TEXT)).fill_null([]))

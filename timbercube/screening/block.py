@@ -30,12 +30,16 @@ class Test:
 
 @dataclass(frozen=True)
 class Block:
-    """`claims` lists each sample's places as positions in `grounds`; `rows` and `ground_ids` are the run's numbers."""
+    """`distinct_claims` lists each claim's places as positions in `grounds`, and says which claim each sample makes.
+
+    `stand_ins` says which of those places is tested for each. `rows` and `ground_ids` are the run's numbers.
+    """
 
     test: Test
     rows: np.ndarray
     samples: Samples
-    claims: Ragged
+    distinct_claims: tuple[Ragged, np.ndarray]
+    stand_ins: np.ndarray
     grounds: ClaimedPlaces
     ground_ids: np.ndarray
 
@@ -59,15 +63,14 @@ class Block:
         return every.take(decision.read_as) if len(every) > len(samples) else every, decision
 
     @cached_property
-    def distinct_claims(self) -> tuple[Ragged, np.ndarray]:
-        """Each different claim's places, and which of those claims each sample makes."""
-        key, counts = np.full(len(self.claims), -1), self.claims.counts
-        key[counts == 1] = self.claims.values[self.claims.offsets[:-1][counts == 1]]
-        seen: dict[bytes, int] = {}
-        for row in np.flatnonzero(counts > 1).tolist():
-            key[row] = seen.setdefault(self.claims[row].tobytes(), len(self.grounds.cells) + len(seen))
-        _, first, of_sample = np.unique(key, return_index=True, return_inverse=True)
-        return self.claims.take(first), of_sample
+    def tested_places(self) -> Ragged:
+        """Those of each distinct claim."""
+        return self.distinct_claims[0].where(self.stand_ins == np.arange(len(self.stand_ins)))
+
+    @cached_property
+    def claims(self) -> Ragged:
+        """Each sample's tested places."""
+        return self.tested_places.take(self.distinct_claims[1])
 
     @cached_property
     def broken(self) -> np.ndarray:
@@ -99,11 +102,8 @@ class Block:
     @cached_property
     def _claims_by_genus(self) -> dict[int, Claims]:
         """Each has a claim for every sample of the block, but cells only for those that declare the genus."""
-        (every, sample), (plots, of_sample), cells = (
-            self.samples.as_every_genus(),
-            self.distinct_claims,
-            self.grounds.cells,
-        )
+        (every, sample), cells = self.samples.as_every_genus(), self.grounds.cells
+        plots, of_sample = self.tested_places, self.distinct_claims[1]
         found = {}
         for genus, rows in every.by_genus():
             genus_map, made, claimed = self.test.atlas[genus], np.zeros(len(plots), bool), np.zeros(len(cells), bool)

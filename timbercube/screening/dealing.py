@@ -17,6 +17,7 @@ from timbercube.screening.paperwork.neighbours import Neighbours
 from timbercube.screening.paperwork.whole_batch import check_whole_batch
 from timbercube.screening.record import joining
 from timbercube.screening.record.history import History
+from timbercube.screening.stand_ins import MOST_PLOTS_LISTED
 
 MAX_CHECKS = 500_000_000
 CHECKS_A_PARTITION = 1_500_000
@@ -27,6 +28,15 @@ PROBE = -1
 # A partition costs about as much as this many more samples would, so a small batch has only a few.
 _WORTH_A_PARTITION, _SMALL_BATCH_PARTITIONS = 8192, 3
 
+# A claim of very many plots costs each sample only its stand-ins. A cell has up to four: inside it, and on its edges.
+_FEWER_CHECKS = f"""
+UPDATE sample_claims SET checks = least(checks, cost) FROM (
+    SELECT claim, 4 * count(DISTINCT (floor(lon / $degrees), floor(lat / $degrees))) + count(*) - count(lon)
+        + count(*) // any_value(sharing) AS cost
+    FROM (SELECT claim, count(*) AS sharing FROM sample_claims WHERE checks > {MOST_PLOTS_LISTED} GROUP BY claim)
+    JOIN claim_places USING (claim) LEFT JOIN plots USING (place) GROUP BY claim
+) AS large WHERE large.claim = sample_claims.claim
+"""
 # Shipments are dealt out by their first rows, so the partitions of a sheet that is sorted by shipment are in order.
 _DEAL = f"""
 CREATE TABLE numbers AS
@@ -134,6 +144,7 @@ def deal_shipments(
             joined.ground.note_new_outlines()
         neighbours = Neighbours(history, joined.known, names.gazetteer) if history else None
         check_whole_batch(db, {**places, plot_count: resolved.other_places}, neighbours, max_yield)
+        db.execute(_FEWER_CHECKS, {"degrees": names.atlas.cube.grid.resolution})
         db.execute(_DEAL.format(rows=_partition_rows(size)) + _TWINS + _RECORDS)
         queries = {"samples": _SAMPLES.format(given=given), "places": _PLACES}
         queries |= {name: _BY_SHIPMENT.format(table=name) for name in ("records", "changes", "paperwork")}

@@ -67,7 +67,7 @@ class Decisions:
         self.to_correct |= self._odd | self._has_error | (self._drifting | self._zeros).any(axis=1)
 
     def checks(self) -> pa.Table:
-        """A row for each sample and claimed place."""
+        """A row for each sample and tested place."""
         block, claims = self.block, self.block.claims
         cover = np.zeros((len(self.atlas.cube.genera) + 1, len(block.ground_ids)), np.float32)
         for genus, by_place in self._cover.items():
@@ -114,7 +114,8 @@ class Decisions:
 
     def _claim_columns(self) -> dict[str, object]:
         claims, claim, grounds, best = self._claims, self._claim, self.block.grounds, self.found.best_plot
-        place = np.append(claims.values, 0)[np.where(best < 0, -1, claims.offsets[claim] + best)]
+        tested = self.block.tested_places
+        place = np.append(tested.values, 0)[np.where(best < 0, -1, tested.offsets[claim] + best)]
         return {
             "covered": self._covered(),
             "plots_claimed": claims.counts[claim],

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from timbercube.cube.ragged import Ragged
+from timbercube.inputs.cells import distinct_rows
 from timbercube.pipeline.dealing import Share
 from timbercube.reports.phrases import either, filled, named
 from timbercube.reports.record_flags import same_chemistry
@@ -25,6 +26,7 @@ from timbercube.screening.ranking import UNRANKED
 from timbercube.screening.record.outcome import stored_changes, with_records
 from timbercube.screening.record.pooling import SOMETIMES, completed
 from timbercube.screening.record.values import by_name
+from timbercube.screening.stand_ins import stand_ins
 
 STORED = ("given", "claims", "grounds", "checks", "samples", UNRANKED, "standings", "changes")
 
@@ -65,8 +67,8 @@ def block_of(share: Share, screening: Screening) -> Block:
     places, position = np.unique(listed["row"].to_numpy(), return_inverse=True)
     offsets = np.append(np.searchsorted(listed["claim_number"].to_numpy(), claims), len(listed))
     claimed = ClaimedPlaces.of(share.take("places", places, without=["geometry"]))
-    rows = dealt["sample_row"].to_numpy()
-    return Block(screening.test, rows, ready, Ragged(offsets, position).distinct().take(claim_of), claimed, places)
+    rows, distinct = dealt["sample_row"].to_numpy(), Ragged(offsets, position).distinct()
+    return Block(screening.test, rows, ready, (distinct, claim_of), stand_ins(distinct, claimed), claimed, places)
 
 
 def look_for_drift(probe: Share, screening: Screening) -> Screening:
@@ -88,9 +90,9 @@ def screen_partition(run_key: str, run_name: str, share: Share, screening: Scree
     for_standings = with_columns(samples, tested_genus=named(cube.genera, samples["genus_index"].to_numpy()))
     return {
         "given": _given(share, cube.analytes),
-        "claims": _claims(share),
+        "claims": _claims(share, block),
         "grounds": _grounds(share, screening.forests),
-        "checks": decisions.checks(),
+        "checks": with_columns(decisions.checks(), plots=_plots_a_check(block)),
         "samples": samples,
         UNRANKED: shipments,
         "standings": standings_of(shipments, for_standings, _claimed_bounds(block)),
@@ -128,9 +130,23 @@ def _given(share: Share, analytes: list[str]) -> pa.Table:
     return with_columns(by_name(rows.drop_columns(unused), analytes), shipment_key=dealt["shipment_key"])
 
 
-def _claims(share: Share) -> pa.Table:
-    """Each claim's places, with the name that stands for each. It is null unless this run's files gave the place."""
-    return share.dealt("places").select(["claim_number", "name", "row"]).rename_columns({"row": "ground"})
+def _plots_a_check(block: Block) -> np.ndarray:
+    """How many places each check stands for."""
+    counts = np.bincount(block.stand_ins).astype(np.int32)
+    return Ragged(block.tested_places.offsets, counts[counts > 0]).take(block.distinct_claims[1]).values
+
+
+def _claims(share: Share, block: Block) -> pa.Table:
+    """Each claim's places, with the name that stands for each. It is null unless this run's files gave the place.
+
+    `stand_in` is the other place that was tested for it, or -1.
+    """
+    listed = share.dealt("places").select(["claim_number", "name", "row"]).rename_columns({"row": "ground"})
+    grounds = block.ground_ids[block.distinct_claims[0].values]
+    tested = np.where(block.stand_ins == np.arange(len(grounds)), -1, grounds[block.stand_ins])
+    # A claim may name a place twice, and is tested on it once.
+    entry, _ = distinct_rows([listed[name].to_numpy() for name in ("claim_number", "ground")])
+    return with_columns(listed, stand_in=tested[entry])
 
 
 def _grounds(share: Share, forests: ForestFigures) -> pa.Table:

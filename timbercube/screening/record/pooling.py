@@ -62,9 +62,7 @@ class Pooled:
         return pa.table({name: pa.array(column, TEXT) for name, column in columns.items()})
 
     def _earlier_rows(self, db: sql.Database, runs: dict[int, Run]) -> Iterator[pa.Table]:
-        query = (
-            "SELECT shipment_key, record_id, run FROM known WHERE run_number = $run AND record_id IN (FROM touched)"
-        )
+        query = "SELECT shipment_key, record_id, run FROM known WHERE run_number = $run AND record_id IN (FROM touched)"
         for number, run in runs.items():
             keys, record_ids, names = sql.fetch(db, query, {"run": number}).columns
             about = {"run": names[0].as_py(), "run_key": run.record.key, "run_date": run.record.finished[:10]}
