@@ -32,7 +32,7 @@ class Ragged:
 
     @property
     def counts(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def owners(self) -> np.ndarray:
@@ -70,6 +70,12 @@ class Ragged:
     def reduce(self, operation: np.ufunc, items: np.ndarray, empty: float) -> np.ndarray:
         """Reduce the last axis of `items`, which has an entry for each value, list by list."""
         filled = self.counts > 0
+        if len(filled) and filled.all():
+            return (
+                items.copy()
+                if items.shape[-1] == len(self)
+                else operation.reduceat(items, self.offsets[:-1], -1, items.dtype)
+            )
         result = np.full((*items.shape[:-1], len(self)), empty, items.dtype)
         if filled.any():
             result[..., filled] = operation.reduceat(items, self.offsets[:-1][filled], axis=-1)

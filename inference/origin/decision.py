@@ -15,7 +15,6 @@ from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.fit.measurements import Measurements
 from timbercube.inference.origin.fit.panel import Panels
 from timbercube.inference.origin.lab_values.readings import Cause, Readings, other_readings, plain_readings
-from timbercube.inference.origin.lab_values.usable import too_odd
 from timbercube.inference.origin.testing.claims import Claims, Findings, assess
 from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED
 
@@ -65,6 +64,7 @@ class Pooled:
     """What each sample brings to its shipment's test: one reading's values and figures, and a `p_value`."""
 
     values: np.ndarray
+    set_aside: np.ndarray
     evidence: np.ndarray
     best_cell: np.ndarray
     p_value: np.ndarray
@@ -99,22 +99,24 @@ class Decision:
 
 def decide(panels: Panels, measured: Measurements, claims: Claims, alpha: float) -> Decision:
     """Test samples of one genus against their claims."""
-    tested = assess_readings(panels, measured, claims, alpha, np.zeros(len(measured), bool), None)
+    nothing_watched = np.zeros((len(panels.model.anchors.cell), 0), np.float32)
+    tested = assess_readings(panels, measured, claims, alpha, np.zeros(len(measured), bool), nothing_watched)
     return choose(tested, np.arange(len(measured)), claims.checks.counts, alpha)
 
 
 def assess_readings(
-    panels: Panels, measured: Measurements, claims: Claims, alpha: float, faulty: np.ndarray, watched: np.ndarray | None
+    panels: Panels, measured: Measurements, claims: Claims, alpha: float, faulty: np.ndarray, watched: np.ndarray
 ) -> Tested:
     """Test every reading of samples of one genus. The plain ones come first, in the samples' order.
 
     `faulty` marks samples that have a fault. `watched` is prior mass over (anchor, watched region).
     """
     plain = plain_readings(measured, claims, panels.model.transform)
-    found = assess(panels, plain.values, measured.noise, claims, alpha, watched)
-    others = other_readings(panels, measured, plain.values, claims, found, alpha)
+    found = assess(panels.split(plain.values, measured.noise, plain.set_aside), plain.values, claims, alpha, watched)
+    others = other_readings(panels, measured, plain, claims, found, alpha)
     noise = measured.noise[others.sample] * (others.cause != Cause.FACE_VALUE)[:, None]
-    found = Findings.joined([found, assess(panels, others.values, noise, claims.take(others.sample), alpha, watched)])
+    by_panel = panels.split(others.values, noise, others.set_aside)
+    found = Findings.joined([found, assess(by_panel, others.values, claims.take(others.sample), alpha, watched)])
     readings = Readings.joined([plain, others])
     return Tested(
         readings=readings,
@@ -122,7 +124,7 @@ def assess_readings(
         testable=claims.take(readings.sample).testable_checks(),
         telling=panels.telling(readings.values),
         odd=measured.odd.any(axis=1)[readings.sample],
-        faulty=(faulty | too_odd(measured.odd))[readings.sample],
+        faulty=(faulty | measured.too_odd)[readings.sample],
     )
 
 
@@ -164,16 +166,18 @@ def choose(tested: Tested, owner: np.ndarray, plots_claimed: np.ndarray, alpha: 
     highest = np.where(np.isnan(chosen.p_value), np.nan, of_sample.reduce(np.maximum, highest[of_sample.values], 1))
     is_held = (chosen.p_value <= alpha) & whole[best] & ~tested.faulty[best] & (verdict == NOT_ASSESSED)
     holds = [HeldBack.NO, HeldBack.BY_ODD_VALUE, HeldBack.BY_SILENT_ANALYTES]
+
+    def pooled(rows: np.ndarray, evidence: np.ndarray, p_value: np.ndarray) -> Pooled:
+        return Pooled(readings.values[rows], readings.set_aside[rows], evidence[rows], found.best_cell[rows], p_value)
+
     return Decision(
         found=chosen,
         verdict=verdict,
         plot_verdict=_verdicts(plot, plot_outcome, np.repeat(sound[best], plots_claimed)),
         read_as=readings.sample[best],
         cause=cause[best],
-        usable=Pooled(readings.values[usable], found.evidence[usable], found.best_cell[usable], chosen.p_value),
-        firm=Pooled(
-            readings.values[firm], np.where(says, found.evidence, np.nan)[firm], found.best_cell[firm], highest
-        ),
+        usable=pooled(usable, found.evidence, chosen.p_value),
+        firm=pooled(firm, np.where(says, found.evidence, np.nan), highest),
         may_accuse=~np.isnan(chosen.p_value) & whole[best] & sound[best],
         doubtful=(firm != usable) | ~tested.telling[best],
         whole=whole[best],

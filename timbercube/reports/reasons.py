@@ -110,7 +110,7 @@ def held_back(
 def gross_errors(analytes: Sequence[str], decision: Decision, given_values: np.ndarray) -> pa.Array:
     """For each sample, the error that its chosen reading assumes. `given_values` are those before that reading."""
     remarks, rows = Remarks(), np.flatnonzero(decision.cause == Cause.GROSS_ERROR)
-    row, column = np.nonzero(np.isnan(decision.usable.values[rows]) & ~np.isnan(given_values[rows]))
+    row, column = np.nonzero(decision.usable.set_aside[rows] & ~np.isnan(given_values[rows]))
     value = named(list(map(label, analytes)), column), " is ", rounded(given_values[rows[row], column], 6)
     remarks.add(rows[row], phrase(*value, ", far from what its other analytes suggest, so it is set aside."))
     rows = np.flatnonzero(decision.cause == Cause.DILUTION)
@@ -126,7 +126,7 @@ def gross_errors(analytes: Sequence[str], decision: Decision, given_values: np.n
 def measure_again(errors: pa.Array, diluted: np.ndarray) -> pa.Array:
     """The flag of samples that pass only with these errors assumed."""
     check = "Have the lab check the dilution factor, the sample mass and the unit."
-    return phrase(errors, " It passes only so. ", either(diluted, check, "Have the value measured again."))
+    return phrase(errors, " It does not pass otherwise. ", either(diluted, check, "Have the value measured again."))
 
 
 def passes_without(odd_values: pa.Array) -> pa.Array:

@@ -83,10 +83,11 @@ class Samples:
 
     def by_panel(self, atlas: Atlas) -> Iterator[tuple[GenusMap, Panel, np.ndarray, np.ndarray]]:
         """Each panel that the samples need, with its rows and their values over the genus's analytes."""
+        by_analyte = self.values, self.measured.noise, self.measured.set_aside
         for index, rows in self.by_genus():
             genus = atlas[index]
-            values, noise = (take_cells(each, rows, genus.columns) for each in (self.values, self.measured.noise))
-            for panel, members in genus.panels.split(values, noise):
+            values, noise, set_aside = (take_cells(each, rows, genus.columns) for each in by_analyte)
+            for panel, members in genus.panels.split(values, noise, set_aside):
                 yield genus, panel, rows[members], values[members]
 
     def say_nothing_of_place(self, atlas: Atlas) -> np.ndarray:

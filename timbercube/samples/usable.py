@@ -7,7 +7,7 @@ from timbercube.inference.origin.constants import THINNED
 from timbercube.inference.origin.fit.measurements import Measurements, take_cells
 from timbercube.inference.origin.lab_values.comparability import Labs
 from timbercube.inference.origin.lab_values.plausibility import missing_codes
-from timbercube.inference.origin.lab_values.usable import allow_for_uncertainty, leave_out_odd, too_odd
+from timbercube.inference.origin.lab_values.usable import allow_for_uncertainty, leave_out_odd
 from timbercube.inputs.lab import LabTable
 from timbercube.reports.sample_notes import SampleNotes
 from timbercube.samples.scales import put_on_scale
@@ -32,7 +32,7 @@ def usable_values(table: LabTable, rows: np.ndarray, genus: GenusMap, labs: Labs
     values[zeros], measured.doubtful[zeros] = 0, True
 
     odd = leave_out_odd(measured, genus.model)
-    notes.implausible(rows, genus.genus, genus.analytes, genus.model, odd, too_odd(measured.odd))
+    notes.implausible(rows, genus.genus, genus.analytes, genus.model, odd, measured.too_odd)
     censored[np.isnan(values)] = 0
     is_limit = censored != 0
     measured.written[is_limit], values[is_limit] = values[is_limit], np.nan

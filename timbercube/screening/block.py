@@ -10,8 +10,6 @@ from timbercube.atlas import Atlas
 from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.constants import REGION_COVER
 from timbercube.inference.origin.decision import Decision, Tested, assess_readings, choose
-from timbercube.inference.origin.fit.measurements import put_cells
-from timbercube.inference.origin.lab_values.readings import Readings
 from timbercube.inference.origin.testing.claims import Claims
 from timbercube.samples.prepared import Samples
 from timbercube.screening.grounds import ClaimedPlaces
@@ -56,9 +54,7 @@ class Block:
             genus, claims = test.atlas[index], self.claims_on(index, sample[rows])
             measured = every.measured.take(rows, genus.columns)
             part = assess_readings(genus.panels, measured, claims, test.alpha, faulty[rows], test.watch[index].weights)
-            values = np.full((len(part.telling), analytes), np.nan, np.float32)
-            put_cells(values, np.arange(len(values)), genus.columns, part.readings.values)
-            parts.append(replace(part, readings=Readings(rows[part.readings.sample], part.readings.cause, values)))
+            parts.append(replace(part, readings=part.readings.among(rows, genus.columns, analytes)))
         decision = choose(Tested.joined(parts), sample, self.claims.counts, test.alpha)
         return every.take(decision.read_as) if len(every) > len(samples) else every, decision
 

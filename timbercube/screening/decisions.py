@@ -48,7 +48,7 @@ class Decisions:
         self.block, self.atlas, self.alpha = block, block.test.atlas, block.test.alpha
         given, decision = block.decide(drifts.put_in_doubt(block.samples))
         self.samples = replace(given, measured=replace(given.measured, values=decision.usable.values))
-        self.decision, self.found, self._given = decision, decision.found, given.values
+        self.decision, self.found, self._given = decision, decision.found, given
         self._claims, self._claim = block.distinct_claims
         self._of_claims = ClaimReasons(block.grounds.table, self._claims, self._claim)
         self._by_genus = self.samples.by_genus()
@@ -105,9 +105,9 @@ class Decisions:
         return _table(table | self.samples.value_columns(self.atlas.cube.analytes))
 
     def _blind_spots(self) -> np.ndarray:
-        """Of each sample's claim, on the analytes that it was tested on. NaN where there was nothing to test."""
+        """Of each sample's claim, on the analytes that it has. NaN where there was nothing to test."""
         found, test = np.full(len(self.samples), np.nan, np.float32), self.block.test
-        for genus, panel, rows, _ in self.samples.by_panel(self.atlas):
+        for genus, panel, rows, _ in self._given.by_panel(self.atlas):
             claims = self.block.claims_on(genus.index, rows)
             found[rows] = blind_spot(panel, claims, self.alpha, test.watch[genus.index].weights)
         return found
@@ -148,7 +148,7 @@ class Decisions:
     def _sentences(self) -> dict[str, pa.Array]:
         """The columns of text. In a `reason`, whatever kept the sample from being assessed comes first."""
         decision, block, size, analytes = self.decision, self.block, len(self.samples), self.atlas.cube.analytes
-        passed, errors = decision.verdict == NOT_REJECTED, reasons.gross_errors(analytes, decision, self._given)
+        passed, errors = decision.verdict == NOT_REJECTED, reasons.gross_errors(analytes, decision, self._given.values)
         # The odd value of a sample that passes without it is a flag, and no fault.
         rows = with_columns(self.samples.rows, odd_value=either(passed, "", self.samples.rows["odd_value"]))
         faults, reason = Remarks(), Remarks()

@@ -33,10 +33,9 @@ def _pooled(block: Block, samples: Samples, pooled: Pooled, shipments: Ragged) -
     found, several = pooled.p_value[by_genus.values[by_genus.offsets[:-1]]], np.flatnonzero(by_genus.counts > 1)
     for mine in (several[each] for each in groups(keys[several] % genera)):
         genus, some = block.test.atlas[keys[mine[0]] % genera], by_genus.take(mine)
-        values, noise = (
-            take_cells(each, some.values, genus.columns) for each in (pooled.values, samples.measured.noise)
-        )
+        by_analyte = pooled.values, samples.measured.noise, pooled.set_aside
+        values, noise, set_aside = (take_cells(each, some.values, genus.columns) for each in by_analyte)
         figures = (each[some.values] for each in (pooled.p_value, pooled.evidence, pooled.best_cell))
-        members = Members(values, noise, *figures, block.claims_on(genus.index, some.values))
+        members = Members(values, noise, set_aside, *figures, block.claims_on(genus.index, some.values))
         found[mine] = pooled_p_values(genus.panels, members, Ragged.in_turn(some.counts))
     return simes(Ragged.from_pairs(keys // genera, np.arange(len(keys)), len(shipments)), found)

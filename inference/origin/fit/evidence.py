@@ -36,8 +36,8 @@ class Evidence:
         self.anchors, self.weight = Field(self.likelihood, fit.anchors), anchor_weight
         # The published prior has no ground off the map.
         self.off_map_prior = 0 if math.isinf(fit.dof) else OFF_MAP_PRIOR
-        elsewhere = Surface(fit.off_centre[None], np.ones_like(fit.off_centre)[None], np.zeros(1, int))
-        self._off_map = Field(Likelihood(fit.off_shape[None], WIDE_DOF, columns, sharpness), elsewhere)
+        self._elsewhere = Surface(fit.off_centre[None], np.ones_like(fit.off_centre)[None], np.zeros(1, int))
+        self._off_map = Likelihood(fit.off_shape[None], WIDE_DOF, columns, sharpness)
 
     def baseline(self, values: np.ndarray, density: np.ndarray | None = None) -> Baseline:
         """`density` is `self.anchors(values)`, if the caller has it."""
@@ -55,7 +55,7 @@ class Evidence:
 
     def off_map_density(self, values: np.ndarray) -> np.ndarray:
         """The log density of wood from off the map, sharpened as the likelihood is."""
-        return self._off_map(values)[:, 0]
+        return self._off_map.paired(values, self._elsewhere)
 
     def off_map(self, off_map_evidence: np.ndarray) -> np.ndarray:
         """The probability that the wood comes from none of the mapped ground."""

@@ -76,6 +76,8 @@ class Likelihood:
 
     def weigh(self, residuals: np.ndarray, zone: np.ndarray) -> np.ndarray:
         """Each row times its zone's precision."""
+        if len(self.precision) == 1:
+            return residuals @ self.precision[0]
         if len(zone) <= _GATHER_UP_TO:
             return (self.precision[zone] @ residuals[..., None])[..., 0]
         weighed = np.empty_like(residuals)
@@ -85,15 +87,15 @@ class Likelihood:
         return weighed
 
     def paired(self, values: np.ndarray, surface: Surface) -> np.ndarray:
-        """Sample i at cell i, or one sample at every cell."""
-        sd, log_volume = self.own(surface.sd), self.log_volume(surface)
-        residuals = ((values - self.own(surface.mean)) / sd).astype(np.float32, copy=False)
-        missing = np.isnan(residuals)
+        """Sample i at cell i, one sample at every cell, or every sample at one cell."""
+        residuals = ((values - self.own(surface.mean)) / self.own(surface.sd)).astype(np.float32, copy=False)
+        sd, zone = np.broadcast_to(self.own(surface.sd), residuals.shape), np.broadcast_to(surface.zone, len(residuals))
+        missing, log_volume = np.isnan(residuals), self.log_volume(surface) + np.zeros(len(zone), np.float32)
         residuals[missing] = 0
-        weighed = self.weigh(residuals, surface.zone)
-        squared, size = np.einsum("ij,ij->i", residuals, weighed), np.full(len(surface), len(self.columns))
+        weighed = self.weigh(residuals, zone)
+        squared, size = np.einsum("ij,ij->i", residuals, weighed), np.full(len(zone), len(self.columns))
         for rows, blanks in by_blank_count(missing):
-            block = block_of(self.precision.transpose(1, 2, 0), blanks, surface.zone[rows])
+            block = block_of(self.precision.transpose(1, 2, 0), blanks, zone[rows])
             squares, volume = eliminate(block, weighed[rows, blanks])
             squared[rows] -= squares
             log_volume[rows] += volume / 2 - np.log(sd[rows, blanks]).sum(axis=0)

@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from timbercube.inference.origin.constants import MOST_SET_ASIDE
+
 
 @dataclass(frozen=True)
 class Measurements:
@@ -40,6 +42,16 @@ class Measurements:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def set_aside(self) -> np.ndarray:
+        """The `odd` values of samples that have few. Those are tested on the rest, and ranked as if they had all."""
+        return self.odd & ~self.too_odd[:, None]
+
+    @property
+    def too_odd(self) -> np.ndarray:
+        """The samples with so many implausible values that the others cannot be trusted to pass them."""
+        return np.count_nonzero(self.odd, axis=1) > MOST_SET_ASIDE
 
     def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> Self:
         """A copy of some samples, and with `columns` of only those analytes."""

@@ -113,10 +113,16 @@ class Panels:
         """A panel that is calibrated on just these analytes, and whose `columns` hold no others."""
         return self._panel(tuple(np.flatnonzero(measured).tolist()))
 
-    def split(self, values: np.ndarray, noise: np.ndarray | None = None) -> Iterator[tuple[Panel, np.ndarray]]:
-        """Each panel that the samples need, with its rows. `noise` has a row for each, as `with_noise` takes it."""
+    def split(
+        self, values: np.ndarray, noise: np.ndarray | None = None, set_aside: np.ndarray | bool = False
+    ) -> Iterator[tuple[Panel, np.ndarray]]:
+        """Each panel that the samples need, with its rows.
+
+        `noise` has a row for each, as `with_noise` takes it. Values that were `set_aside` count as measured.
+        """
+        measured = ~np.isnan(values) | set_aside
         for panels, rows in self.by_noise(np.zeros((len(values), 0)) if noise is None else noise):
-            for panel, members in panels._by_blanks(~np.isnan(values)[rows]):
+            for panel, members in panels._by_blanks(measured[rows]):
                 yield panel, rows[members]
 
     def by_noise(self, noise: np.ndarray) -> list[tuple["Panels", np.ndarray]]:
@@ -127,6 +133,9 @@ class Panels:
         return [(self.with_noise(each), rows) for each, rows in zip(distinct, groups(index), strict=True)]
 
     def _by_blanks(self, measured: np.ndarray) -> Iterator[tuple[Panel, np.ndarray]]:
+        if measured.all() and (panel := self.exact(measured[0])):
+            yield panel, np.arange(len(measured))
+            return
         order, starts = distinct_rows(measured)
         patterns, counts = measured[order[starts]], np.diff(starts, append=len(order))
         grade = self._grades(patterns)

@@ -9,7 +9,7 @@ import numpy as np
 
 from timbercube.cube.transform import Transform
 from timbercube.inference.origin.constants import COUNTS_AGAINST
-from timbercube.inference.origin.fit.measurements import Measurements
+from timbercube.inference.origin.fit.measurements import Measurements, put_cells
 from timbercube.inference.origin.fit.panel import Panels
 from timbercube.inference.origin.lab_values.gross_errors import dilution, set_aside
 from timbercube.inference.origin.testing.claims import Claims, Findings
@@ -31,19 +31,34 @@ class Cause(IntEnum):
 
 @dataclass(frozen=True)
 class Readings:
-    """Rows of `values`, over (reading, analyte) in the lab's units, each with the `sample` that it is a reading of."""
+    """Rows of `values`, over (reading, analyte) in the lab's units, each with the `sample` that it is a reading of.
+
+    Values that are `set_aside` as gross errors are NaN. The reading is still ranked as one that has their analytes.
+    """
 
     sample: np.ndarray
     cause: np.ndarray
     values: np.ndarray
+    set_aside: np.ndarray
 
     @classmethod
-    def of(cls, cause: Cause, sample: np.ndarray, values: np.ndarray) -> Self:
-        return cls(sample, np.full(len(sample), cause, np.int8), values)
+    def of(cls, cause: Cause, sample: np.ndarray, values: np.ndarray, errors: np.ndarray | None = None) -> Self:
+        errors = np.zeros(values.shape, bool) if errors is None else errors
+        return cls(sample, np.full(len(sample), cause, np.int8), np.where(errors, np.nan, values), errors)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def among(self, samples: np.ndarray, columns: np.ndarray, analytes: int) -> Self:
+        """The same readings in a larger table, where their samples and analytes stand at `samples` and `columns`."""
+        values, errors = (
+            np.full((len(self.cause), analytes), np.nan, np.float32),
+            np.zeros((len(self.cause), analytes), bool),
+        )
+        for wide, own in ((values, self.values), (errors, self.set_aside)):
+            put_cells(wide, np.arange(len(own)), columns, own)
+        return type(self)(samples[self.sample], self.cause, values, errors)
 
 
 def plain_readings(measured: Measurements, claims: Claims, transform: Transform) -> Readings:
@@ -62,49 +77,51 @@ def plain_readings(measured: Measurements, claims: Claims, transform: Transform)
                 ((side < 0) & (limits[:, column] < lowest)) | ((side > 0) & (limits[:, column] > highest))
             ]
             values[contradicted, column] = measured.written[contradicted, column]
-    return Readings.of(Cause.PLAIN, np.arange(len(values)), values)
+    return Readings.of(Cause.PLAIN, np.arange(len(values)), values, measured.set_aside)
 
 
 def other_readings(
-    panels: Panels, measured: Measurements, values: np.ndarray, claims: Claims, found: Findings, alpha: float
+    panels: Panels, measured: Measurements, plain: Readings, claims: Claims, found: Findings, alpha: float
 ) -> Readings:
-    """The readings that doubt adds to the plain `values`, for which the test has `found` its figures."""
-    errors, factor = _gross_errors(panels, measured, values, claims, found, alpha)
+    """The readings that doubt adds to the `plain` ones, for which the test has `found` its figures."""
+    (errors, factor), values = _gross_errors(panels, measured, plain, claims, found, alpha), plain.values
     readings = []
+
+    def add(cause: Cause, rows: np.ndarray, read: np.ndarray, more_errors: np.ndarray | bool = False) -> None:
+        readings.append(Readings.of(cause, rows, read, plain.set_aside[rows] | more_errors))
 
     rows = _rows_with(measured.censored)
     usual = measured.written[rows] / np.where(measured.censored[rows] < 0, np.float32(2), np.float32(1))
-    readings.append(Readings.of(Cause.LIMITS, rows, np.where(measured.censored[rows] != 0, usual, values[rows])))
+    add(Cause.LIMITS, rows, np.where(measured.censored[rows] != 0, usual, values[rows]))
 
     rows = _rows_with(errors)
-    readings.append(Readings.of(Cause.GROSS_ERROR, rows, np.where(errors[rows], np.nan, values[rows])))
+    add(Cause.GROSS_ERROR, rows, values[rows], errors[rows])
 
     rows = _rows_with(factor != 1)
-    readings.append(Readings.of(Cause.DILUTION, rows, values[rows] / factor[rows]))
+    add(Cause.DILUTION, rows, values[rows] / factor[rows])
 
     rows = _rows_with(measured.doubtful & ~np.isnan(values))
-    undoubted = np.where(measured.doubtful[rows] | errors[rows], np.nan, values[rows])
-    readings.append(Readings.of(Cause.WITHOUT_DOUBTS, rows, undoubted))
+    add(Cause.WITHOUT_DOUBTS, rows, np.where(measured.doubtful[rows], np.nan, values[rows]), errors[rows])
 
     rows = _rows_with(measured.uncertain)
     left_out = measured.uncertain[rows] & np.isnan(values[rows])
-    readings.append(Readings.of(Cause.FACE_VALUE, rows, np.where(left_out, measured.written[rows], values[rows])))
+    add(Cause.FACE_VALUE, rows, np.where(left_out, measured.written[rows], values[rows]))
     return Readings.joined(readings)
 
 
 def _gross_errors(
-    panels: Panels, measured: Measurements, values: np.ndarray, claims: Claims, found: Findings, alpha: float
+    panels: Panels, measured: Measurements, plain: Readings, claims: Claims, found: Findings, alpha: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values to set aside, and the factors of a wrong dilution. The published method has neither."""
-    errors, factor = np.zeros(values.shape, bool), np.ones(values.shape, np.float32)
+    errors, factor = np.zeros(plain.values.shape, bool), np.ones(plain.values.shape, np.float32)
     worst = claims.checks.reduce(np.fmin, found.plot_p_value, np.nan)
     searched = np.flatnonzero((worst <= max(alpha, COUNTS_AGAINST)) & (not panels.model.published))
-    for panel, mine in panels.split(values[searched], measured.noise[searched]):
+    for panel, mine in panels.split(plain.values[searched], measured.noise[searched], plain.set_aside[searched]):
         rows = searched[mine]
         # A value that is in doubt already has an explanation.
-        given, trusted = values[rows], ~measured.doubtful[rows]
+        values, trusted = plain.values[rows], ~measured.doubtful[rows]
         claimed = claims.cells.surface[np.searchsorted(claims.cells.id, found.best_cell[rows])]
-        errors[rows], factor[rows] = (find(panel, given, trusted, claimed) for find in (set_aside, dilution))
+        errors[rows], factor[rows] = (find(panel, values, trusted, claimed) for find in (set_aside, dilution))
     return errors, factor
 
 

@@ -23,11 +23,6 @@ def leave_out_odd(measured: Measurements, model: GenusModel) -> np.ndarray:
     return were
 
 
-def too_odd(odd: np.ndarray) -> np.ndarray:
-    """The samples with so many implausible values that the others cannot be trusted to pass them."""
-    return odd.sum(axis=1) > MOST_SET_ASIDE
-
-
 def allow_for_uncertainty(measured: Measurements, stated: np.ndarray, model: GenusModel) -> None:
     """`stated` is each value's standard deviation: in natural logs for an element, else in its own unit.
 

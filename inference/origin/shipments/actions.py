@@ -70,7 +70,7 @@ def judge_shipments(facts: ShipmentFacts, alpha: float) -> ShipmentOutcomes:
     shows_little = (verdict == NOT_REJECTED) & (facts.blind_spot > SHOWS_LITTLE)
     # Wood that looks watched is inspected sooner if it passed no test, and ranks by how watched it looks.
     watched = surely_watched | (np.isnan(p_value) & (facts.most_watched > PROBABLY))
-    by_looks = np.where(np.isnan(p_value), alpha * (1 - facts.most_watched) ** 2, alpha)
+    by_looks = np.where(np.isnan(p_value), alpha * (1 - facts.most_watched.astype(np.float64)) ** 2, alpha)
     priority = np.fmin(np.fmin(p_value, facts.other_p_value), np.where(watched, by_looks, 1))
 
     inspect = (priority <= alpha) | facts.forbidden

@@ -34,8 +34,8 @@ class Densities:
     values: np.ndarray
 
     @classmethod
-    def of(cls, panels: Panels, values: np.ndarray, noise: np.ndarray) -> Self:
-        needed, source = list(panels.split(values, noise)), np.zeros(len(values), int)
+    def of(cls, panels: Panels, values: np.ndarray, noise: np.ndarray, set_aside: np.ndarray | bool = False) -> Self:
+        needed, source = list(panels.split(values, noise, set_aside)), np.zeros(len(values), int)
         for index, (_, rows) in enumerate(needed):
             source[rows] = index
         return cls([panel for panel, _ in needed], source, values)

@@ -19,10 +19,11 @@ from timbercube.inference.origin.testing.width import false_alarms_kept
 
 @dataclass(frozen=True)
 class Members:
-    """Samples of one genus with their own results. `values` and `noise` are as `Measurements` has them."""
+    """Samples of one genus with their own results. The first three arrays are as `Panels.split` takes them."""
 
     values: np.ndarray
     noise: np.ndarray
+    set_aside: np.ndarray
     p_value: np.ndarray
     evidence: np.ndarray
     best_cell: np.ndarray
@@ -52,7 +53,7 @@ def pooled_p_values(panels: Panels, members: Members, shipments: Ragged) -> np.n
 
 def _of_lots(panels: Panels, members: Members, lots: Ragged) -> np.ndarray:
     """`lots` lists the members in turn."""
-    densities, claims = Densities.of(panels, members.values, members.noise), members.claims
+    densities, claims = Densities.of(panels, members.values, members.noise, members.set_aside), members.claims
     independent = independent_samples(panels, members.values, lots)
     # Samples that fit well on the whole are not tested together. That saves most of the work, and only raises p.
     together = np.full(len(lots), np.inf)
@@ -64,7 +65,11 @@ def _of_lots(panels: Panels, members: Members, lots: Ragged) -> np.ndarray:
     position = lots.reduce(np.maximum, claims.cells.position[np.searchsorted(claims.cells.id, members.best_cell)], 0)
 
     # The less a sample says, the less evidence honest wood has for its claim, so the poorest sample sets the scale.
-    poverty = np.isnan(members.values).sum(axis=1) + members.noise.sum(axis=1) + 1e-6 * densities.source
+    poverty = (
+        (np.isnan(members.values) & ~members.set_aside).sum(axis=1)
+        + members.noise.sum(axis=1)
+        + 1e-6 * densities.source
+    )
     poorest = densities.source[lots.argmax(poverty)]
     for mine in groups(poorest * (MOST_IN_A_LOT + 1) + lots.counts):
         panel, some = densities.panels[poorest[mine[0]]], lots.take(mine)

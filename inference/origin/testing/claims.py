@@ -1,6 +1,6 @@
 """Test samples against claims. A claim is a list of plots, and a plot a list of cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from timbercube.cube.ragged import Ragged, groups, positions_within
 from timbercube.inference.origin.fit.evidence import relative
 from timbercube.inference.origin.fit.likelihood import Field
-from timbercube.inference.origin.fit.panel import Cells, Panel, Panels
+from timbercube.inference.origin.fit.panel import Cells, Panel
 
 _ROWS_AT_ONCE = 512
 _PAIRS_AT_ONCE = 1 << 16
@@ -119,18 +119,17 @@ class Claims:
 
 
 def assess(
-    panels: Panels, values: np.ndarray, noise: np.ndarray, claims: Claims, alpha: float, watched: np.ndarray | None
+    by_panel: Iterable[tuple[Panel, np.ndarray]], values: np.ndarray, claims: Claims, alpha: float, watched: np.ndarray
 ) -> Findings:
     """The figures of samples against their claims. `decision.decide` turns them into verdicts.
 
-    `values` and `noise` are as `Measurements` has them. `watched` is prior mass over (anchor, region).
+    `by_panel` is as `Panels.split` gives it, and `values` are in the lab's units. `watched` is prior mass over (anchor,
+    region).
     """
-    if watched is None:
-        watched = np.zeros((len(panels.model.anchors.cell), 0), np.float32)
     out = Findings.blank(len(values), claims.checks.offsets[-1], watched.shape[1])
     standing = claims.footprints[0]
     size = standing.sum(claims.plot_cells.counts[standing.values])[claims.of_sample]
-    for panel, rows in panels.split(values, noise):
+    for panel, rows in by_panel:
         modelled = panel.modelled(values[rows])
         _survey(panel, modelled, rows, alpha, watched, out)
         _test(panel, modelled, rows, size[rows], claims, alpha, out)

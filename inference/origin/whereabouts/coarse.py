@@ -15,11 +15,11 @@ from timbercube.inference.origin.fit.panel import Panel
 from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, Located, MappedCells, locate
 
 # Blocks are doubled in width until there are no more than this many.
-MOST_BLOCKS = 6000
+MOST_BLOCKS = 1000
 # A posterior with more than this share in one block is too sharp for blocks of that size.
-MOST_IN_A_BLOCK = 0.03
+MOST_IN_A_BLOCK = 0.25
 # The search for the likeliest cell starts from the best blocks of this many parts of the map.
-_STARTS = 3
+_STARTS = 2
 _PARTS = 32
 _NEIGHBOURS = np.array([(down, right) for down in (0, -1, 1) for right in (0, -1, 1)]).T
 _PAIRS_AT_ONCE = 1 << 14

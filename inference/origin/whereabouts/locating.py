@@ -15,12 +15,12 @@ from timbercube.inference.origin.fit.likelihood import Field, Likelihood
 from timbercube.inference.origin.fit.panel import Cells, Panel
 
 REGION_LEVEL = 0.95
-_PATCHES = 64
+_PATCHES = 32
 # A field takes about a kilobyte a cell, so only small ones are kept from one block of samples to the next.
 _KEPT_UP_TO_CELLS = 15_000
 _MEDIAN_STEPS = 10
 _VALUES_IN_CACHE = 1 << 17
-_VALUES_AT_ONCE = 1 << 22
+_VALUES_AT_ONCE = 1 << 20
 
 
 class SpatialMedian:

@@ -139,10 +139,10 @@ class Trial:
         measured = Measurements.plain(given.reindex(columns=self.fit.reference.analytes).to_numpy())
         leave_out_odd(measured, self.fit.model)
         usable = np.zeros(len(rows), bool)
-        for _, members in self._panels.split(measured.values):
+        for _, members in self._panels.split(measured.values, set_aside=measured.set_aside):
             usable[members] = True
         measured = measured.take(np.flatnonzero(usable))
-        return _Batch(rows[usable], measured, list(self._panels.split(measured.values)))
+        return _Batch(rows[usable], measured, list(self._panels.split(measured.values, set_aside=measured.set_aside)))
 
     def _test(self, batch: _Batch, level: Level, grounds: Ragged, key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The p-value and verdict of each sample's grounds, as if each were a claim of its own.
