@@ -63,8 +63,8 @@ def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _side_power(values: np.ndarray, power: np.ndarray) -> np.ndarray:
-    power = np.where(values >= 0, power, 2 - power)
-    return np.where(np.abs(power) < 1e-9, 1e-9, power).astype(values.dtype, copy=False)
+    above, below = (np.where(np.abs(each) < 1e-9, 1e-9, each).astype(values.dtype) for each in (power, 2 - power))
+    return np.where(values >= 0, above, below)
 
 
 def _yeo_johnson(values: np.ndarray, power: np.ndarray) -> np.ndarray:

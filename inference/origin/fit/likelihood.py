@@ -107,12 +107,14 @@ class Likelihood:
         sd, missing, precision = self.own(surface.sd), np.isnan(values), self.precision
         residuals = np.where(missing, 0, (values - self.own(surface.mean)) / sd)
         weighed, diagonal = self.weigh(residuals, surface.zone), np.einsum("zii->zi", precision)[surface.zone]
-        # A sample with blanks needs the precision of just its own analytes.
-        gappy = np.flatnonzero(missing.any(axis=1))
-        scatter = self.scatter[:, self.columns[:, None], self.columns][surface.zone[gappy]]
-        blank = missing[gappy, :, None] | missing[gappy, None]
-        own = np.linalg.inv(np.where(blank, np.eye(len(self.columns)), scatter))
-        weighed[gappy], diagonal[gappy] = np.einsum("sij,sj->si", own, residuals[gappy]), np.einsum("sii->si", own)
+        # With blanks, a sample's precision is what remains after sweeping each of them out.
+        for rows, blanks in by_blank_count(missing):
+            own, each = precision[surface.zone[rows]], np.arange(len(rows))
+            for blank in blanks:
+                column = own[each, blank]
+                own -= column[:, :, None] * (column / column[each, blank, None])[:, None]
+            weighed[rows] = np.einsum("sij,sj->si", own, residuals[rows]) * ~missing[rows]
+            diagonal[rows] = np.where(missing[rows], 1, np.einsum("sii->si", own))
 
         squared, size = np.einsum("ij,ij->i", residuals, weighed)[:, None], (~missing).sum(axis=1, keepdims=True)
         others = self.log_density(squared - weighed**2 / diagonal, np.log(np.sqrt(diagonal) / sd), size - 1)
@@ -163,7 +165,8 @@ class Field:
         for rows, blanks in by_blank_count(missing, max(1, _VALUES_IN_CACHE // len(self.surface))):
             weighed = np.empty((*blanks.shape, len(self.surface)), np.float32)
             for analyte in np.unique(blanks):
-                weighed[blanks == analyte] = padded[rows[np.nonzero(blanks == analyte)[1]]] @ weighing[analyte]
+                blank, row = (blanks == analyte).nonzero()
+                weighed[blank, row] = padded[rows[row]] @ weighing[analyte]
             squares, volume = eliminate(block_of(precision, blanks), weighed)
             log_volume = self._log_volume + volume / 2 - missing[rows].astype(np.float32) @ log_sd
             found[rows] = likelihood.log_density(found[rows] - squares, log_volume, size - len(blanks))

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from timbercube.cube.transform import Transform
-from timbercube.inference.origin.constants import COUNTS_AGAINST
+from timbercube.inference.origin.constants import COUNTS_AGAINST, THINNED
 from timbercube.inference.origin.fit.measurements import Measurements, put_cells
 from timbercube.inference.origin.fit.panel import Panels
 from timbercube.inference.origin.lab_values.gross_errors import dilution, set_aside
@@ -33,7 +33,7 @@ class Cause(IntEnum):
 class Readings:
     """Rows of `values`, over (reading, analyte) in the lab's units, each with the `sample` that it is a reading of.
 
-    Values that are `set_aside` as gross errors are NaN. The reading is still ranked as one that has their analytes.
+    Values that are `set_aside`, such as gross errors, are NaN. The reading is ranked as if it still had them.
     """
 
     sample: np.ndarray
@@ -101,7 +101,15 @@ def other_readings(
     add(Cause.DILUTION, rows, values[rows] / factor[rows])
 
     rows = _rows_with(measured.doubtful & ~np.isnan(values))
-    add(Cause.WITHOUT_DOUBTS, rows, np.where(measured.doubtful[rows], np.nan, values[rows]), errors[rows])
+    doubted = measured.doubtful[rows] & ~np.isnan(values[rows])
+    # Without one value, such as a zero, a reading hardly differs, and a calibration of its own would only cost time.
+    is_minor = (doubted.sum(axis=1) == 1) & (panels.information_kept(~doubted) > 1 - THINNED)
+    add(
+        Cause.WITHOUT_DOUBTS,
+        rows,
+        np.where(doubted, np.nan, values[rows]),
+        errors[rows] | (doubted & is_minor[:, None]),
+    )
 
     rows = _rows_with(measured.uncertain)
     left_out = measured.uncertain[rows] & np.isnan(values[rows])
