@@ -75,7 +75,8 @@ class Decision:
     """Verdicts on samples and on each of their claimed plots, with the figures of the reading that each rests on.
 
     - `read_as` is that reading's sample and genus, as `Readings.sample` numbers them, and `cause` its `Cause`.
-    - `usable` is that reading, but with no guess at a limit. `firm` lacks the values in doubt too, and has the highest
+      `values` are its values, with no guess at a limit.
+    - `usable` is what the sample brings to its shipment. `firm` lacks the values in doubt too, and has the highest
       p-value of all readings. Only it may accuse, and only in a sample that `may_accuse`.
     - `doubtful` marks samples whose values are in doubt or say nothing of place.
     - `whole` marks those whose claim could be tested in full, and `held_back` is a `HeldBack`.
@@ -87,6 +88,7 @@ class Decision:
     plot_verdict: np.ndarray
     read_as: np.ndarray
     cause: np.ndarray
+    values: np.ndarray
     usable: Pooled
     firm: Pooled
     may_accuse: np.ndarray
@@ -140,25 +142,33 @@ def choose(tested: Tested, owner: np.ndarray, plots_claimed: np.ndarray, alpha: 
     whole, sound = (checks.sum(~tested.testable) == 0) & (checks.counts > 0), ~tested.faulty & ~tested.odd
     outcome = _outcomes(tested, slice(None), found.p_value, whole, alpha)
 
-    # A reading that passes speaks for the sample. Failing that, one that stands in the way of a rejection does. A fault
-    # of one genus's reading is no excuse for failing as another.
-    standing = np.where(cause < Cause.WITHOUT_DOUBTS, 4 * outcome + 2 * sound + np.nan_to_num(found.p_value), -1)
-    best = of_sample.values[of_sample.argmax(standing[of_sample.values])]
+    # A reading that passes speaks for the sample, and one that assumes no error comes first. Failing that, one that
+    # stands in the way of a rejection speaks. A fault of one genus's reading is no excuse for failing as another.
+    p_value, can_pass = np.nan_to_num(found.p_value), cause < Cause.WITHOUT_DOUBTS
+    standing = np.where(can_pass, 16 * outcome + 8 * sound + p_value, -1)
+    preference = 2 * (outcome == _PASSES) * np.select([cause == Cause.LIMITS, cause == Cause.PLAIN], [2, 1])
+    best = of_sample.values[of_sample.argmax((standing + preference)[of_sample.values])]
     verdict, chosen = _verdicts(sample, outcome, sound[best]), found.take(best, checks.take(best).values)
 
     plot, reading = Ragged.in_turn(plots_claimed).take(sample).values, checks.owners
     plot_outcome = _outcomes(tested, reading, found.plot_p_value, tested.testable, alpha)
-    others = (standing[reading] >= 0) & (reading != best[sample[reading]])
-    np.fmax.at(chosen.plot_p_value, plot[others], found.plot_p_value[others])
+    # Another genus always counts for a plot, and another reading where the chosen one fails. None exceeds the claim.
+    own_best = best[sample[reading]]
+    others = can_pass[reading] & (reading != own_best)
+    others &= (readings.sample[reading] != readings.sample[own_best]) | ~(chosen.plot_p_value[plot] > alpha)
+    capped = np.fmin(found.plot_p_value[others], found.p_value[own_best[others]])
+    np.fmax.at(chosen.plot_p_value, plot[others], np.where(np.isnan(found.plot_p_value[others]), np.nan, capped))
 
     # Over (sample as a genus, cause), the reading or -1.
     by_cause = np.full((len(owner), len(Cause)), -1)
     by_cause[readings.sample, cause] = np.arange(len(cause))
-    own, fails = (
-        by_cause[readings.sample[best]],
-        np.append(_fails(tested, slice(None), found.p_value, whole, alpha), False),
-    )
-    usable = np.where(cause[best] == Cause.LIMITS, own[:, Cause.PLAIN], best)
+    own = by_cause[readings.sample[best]]
+    fails = np.append(_fails(tested, slice(None), found.p_value, whole, alpha), False)
+    # A value that is set aside has still been examined.
+    chosen.analytes_used[:] = found.analytes_used[np.where(cause[best] == Cause.GROSS_ERROR, own[:, Cause.PLAIN], best)]
+    # In its shipment's test, a sample counts by its most favourable reading that guesses at no limit.
+    unguessed = own[:, [Cause.PLAIN, Cause.GROSS_ERROR, Cause.DILUTION]]
+    usable = unguessed[np.arange(size), np.where(unguessed >= 0, p_value[unguessed], -1).argmax(axis=1)]
     firm = np.where(own[:, Cause.WITHOUT_DOUBTS] >= 0, own[:, Cause.WITHOUT_DOUBTS], usable)
     # A reading that can say nothing cannot be said to fail.
     says = tested.telling & ~np.isnan(found.p_value)
@@ -176,6 +186,7 @@ def choose(tested: Tested, owner: np.ndarray, plots_claimed: np.ndarray, alpha: 
         plot_verdict=_verdicts(plot, plot_outcome, np.repeat(sound[best], plots_claimed)),
         read_as=readings.sample[best],
         cause=cause[best],
+        values=readings.values[np.where(cause[best] == Cause.LIMITS, own[:, Cause.PLAIN], best)],
         usable=pooled(usable, found.evidence, chosen.p_value),
         firm=pooled(firm, np.where(says, found.evidence, np.nan), highest),
         may_accuse=~np.isnan(chosen.p_value) & whole[best] & sound[best],

@@ -140,7 +140,7 @@ class TestMaterials:
         cellulose = as_cellulose(trees)
         found = screen(wood_cube, cellulose.assign(material="α-cellulose"), plots=plots)
         assert share(found, "not_rejected") >= 0.93
-        assert found["analytes_used"].max() == len(ELEMENTS)
+        assert set(found["analytes_used"]) == {len(ELEMENTS)}
         assert found["flags"].str.len().all()
         in_header = trees.assign(d18O=cellulose["d18O"]).rename(columns={"d18O": "d18O cellulose"})
         found = screen(wood_cube, in_header, plots=plots, comparable_labs=True)

@@ -39,7 +39,7 @@ def months(study, cube, tmp_path_factory):
 
 def test_a_small_repeated_liar_leads_a_large_honest_supplier_with_more_rejections(months):
     liar, large = months[1].loc["LIAR"], months[1].loc["Large"]
-    assert liar["p_value"] < 0.05 < large["p_value"]
+    assert liar["q_value"] < 0.05 < large["p_value"]
     assert liar[["shipments", "earlier_shipments", "tested_shipments"]].tolist() == [4, 4, 8]
     assert liar["rejected"] + liar["earlier_rejected"] < large["rejected"] + large["earlier_rejected"]
     assert (liar["reason"][:32], large["reason"]) == ("Its 8 tested shipments fit worse", "")
@@ -87,7 +87,7 @@ def test_a_habitual_liar_with_many_stands_leads_and_one_freak_sample_accuses_no_
     run = timbercube.screen(cube, pd.concat([trader, freak]), plots=plots)
     assert run.samples["extrapolated"].iloc[-1]
     assert run.suppliers["supplier"].tolist() == ["Trader", "Freak"]
-    assert run.suppliers["p_value"][0] < 0.05 < run.suppliers["p_value"][1]
+    assert run.suppliers["q_value"][0] < 0.05 < run.suppliers["p_value"][1]
 
 
 def test_a_run_of_format_1_serves_as_history(tmp_path):

@@ -110,11 +110,11 @@ def held_back(
 def gross_errors(analytes: Sequence[str], decision: Decision, given_values: np.ndarray) -> pa.Array:
     """For each sample, the error that its chosen reading assumes. `given_values` are those before that reading."""
     remarks, rows = Remarks(), np.flatnonzero(decision.cause == Cause.GROSS_ERROR)
-    row, column = np.nonzero(decision.usable.set_aside[rows] & ~np.isnan(given_values[rows]))
+    row, column = np.nonzero(np.isnan(decision.values[rows]) & ~np.isnan(given_values[rows]))
     value = named(list(map(label, analytes)), column), " is ", rounded(given_values[rows[row], column], 6)
     remarks.add(rows[row], phrase(*value, ", far from what its other analytes suggest, so it is set aside."))
     rows = np.flatnonzero(decision.cause == Cause.DILUTION)
-    given_values, undone = given_values[rows], decision.usable.values[rows]
+    given_values, undone = given_values[rows], decision.values[rows]
     differs = np.abs(given_values - undone) > 0
     first = np.arange(len(rows)), differs.argmax(axis=1)
     factor, names = given_values[first] / undone[first], listed(list(map(label, analytes)), differs)

@@ -98,7 +98,8 @@ def _for_the_supplier(
     is_pooled = pc.not_equal(shipments["verdict"], "not_assessed").to_numpy() & (
         sampled.sum(~is_theirs[sampled.values]) == 0
     )
-    least = np.minimum(accusing.reduce(np.fmin, own, np.nan) * accusing.counts, 1)
+    printed = np.fmax(own, samples["p_value"].to_numpy()[accusing.values])
+    least = np.minimum(accusing.reduce(np.fmin, printed, np.nan) * accusing.counts, 1)
     surprise = accusing.sum(-np.log(np.maximum(own, LEAST_P_VALUE))) / np.maximum(accusing.counts, 1)
     last = np.append(0, accusing.values)[accusing.offsets[1:]]
     analytes = [name for name in samples.column_names if name.startswith("value:")]

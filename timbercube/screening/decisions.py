@@ -47,7 +47,7 @@ class Decisions:
     def __init__(self, block: Block, drifts: Drifts) -> None:
         self.block, self.atlas, self.alpha = block, block.test.atlas, block.test.alpha
         given, decision = block.decide(drifts.put_in_doubt(block.samples))
-        self.samples = replace(given, measured=replace(given.measured, values=decision.usable.values))
+        self.samples = replace(given, measured=replace(given.measured, values=decision.values))
         self.decision, self.found, self._given = decision, decision.found, given
         self._claims, self._claim = block.distinct_claims
         self._of_claims = ClaimReasons(block.grounds.table, self._claims, self._claim)
@@ -93,8 +93,10 @@ class Decisions:
         of_species = [name for name in species.COLUMNS if name in rows.column_names]
         table = {name: rows[name] for name in _OF_THE_ROWS + of_species}
         table |= {name: getattr(found, name) for name in _OF_THE_FINDINGS}
-        for name, p_value in (("p_value", found.p_value), ("firm_p_value", decision.firm.p_value)):
-            table[name] = shown(p_value, found.least_p_value, self.alpha)
+        table |= {
+            "p_value": shown(found.p_value, found.least_p_value, self.alpha),
+            "firm_p_value": decision.firm.p_value,
+        }
         table |= {"verdict": named(VERDICTS, decision.verdict), "verdict_code": decision.verdict}
         table |= {name: getattr(decision, name) for name in ("doubtful", "whole", "may_accuse")}
         table |= {"extrapolated": found.p_value < found.least_p_value, "genus_index": self.samples.genus}

@@ -4,7 +4,7 @@ import numpy as np
 
 from timbercube.cube.ragged import Ragged, positions_within
 from timbercube.cube.sphere import distance_km
-from timbercube.inference.origin.constants import LEAST_CORRELATION, LEAST_P_VALUE, STAND_KM
+from timbercube.inference.origin.constants import LEAST_ALONE, LEAST_CORRELATION, STAND_KM
 from timbercube.inference.origin.fit.independence import effective_count
 from timbercube.inference.origin.testing.simes import simes
 
@@ -43,8 +43,10 @@ def supplier_p_values(
     """
     from scipy.special import gammaincc
 
-    alone = simes(shipments, np.maximum(p_value, LEAST_P_VALUE))
+    alone = simes(shipments, np.maximum(p_value, LEAST_ALONE))
     independent = effective_count(shipments.counts, correlation)
     on_the_whole = gammaincc(independent, independent * shipments.sum(surprise[shipments.values]) / shipments.counts)
+    # No more is claimed than that each independent shipment is as rare as the worst one is shown to be.
+    on_the_whole = np.maximum(on_the_whole, shipments.reduce(np.minimum, p_value[shipments.values], 1) ** independent)
     either = np.minimum(2 * np.minimum(on_the_whole, alone), np.maximum(on_the_whole, alone))
     return np.where(shipments.counts > 1, either, alone)
