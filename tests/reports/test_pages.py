@@ -54,7 +54,7 @@ def test_the_batch_report_stands_alone_and_shows_markup_as_text(hostile, page):
 def test_the_evidence_page_prints_legibly_on_two_sheets_and_shows_markup_as_text(hostile, page, cube, cli):
     cli("report", hostile / "run", MARKUP, "--out", hostile / "evidence.html")
     shown, record = opened(page, hostile / "evidence.html"), timbercube.Run(hostile / "run").record
-    for words in (f"Shipment {MARKUP}:", "<u>S</u>", "<b>P</b>", " km", "extrapolated", cube.id, cube.title):
+    for words in (f"Shipment {MARKUP}:", "<u>S</u>", "<b>P</b>", " km", "worse than any honest", cube.id, cube.title):
         assert words in shown
     assert record.inputs["samples"][0]["sha256"] in shown
     assert page.locator("#analytes tr").count() == 1 + 8
