@@ -82,10 +82,12 @@ def _found(review: Review, wanted: QueueFilter) -> tuple[str, dict[str, Any]]:
     Each has its best `hit`, which is the row of a sample, or -1 where the shipment itself matches.
     """
     if wanted.search:
+        genera = f"SELECT genus, {closeness('genus')} AS closeness FROM (SELECT DISTINCT genus FROM samples)"
         plots = f"SELECT ground, {closeness('plot_id', 'reference', 'file')} AS closeness FROM grounds"
         hits = f"""SELECT shipment_key, {closeness("shipment_id", "supplier", "reference")} AS closeness, -1 AS hit
                 FROM shipments
-            UNION ALL SELECT shipment_key, {closeness("sample_id", "supplier", "genus")}, sample_row FROM samples
+            UNION ALL SELECT shipment_key, {closeness("sample_id")}, sample_row FROM samples
+            UNION ALL SELECT shipment_key, closeness, sample_row FROM ({genera}) JOIN samples USING (genus)
             UNION ALL SELECT shipment_key, closeness, sample_row
                 FROM ({plots}) JOIN checks USING (ground) JOIN samples USING (sample_row)"""
         parameters: dict[str, Any] = {"search": wanted.search}
