@@ -3,6 +3,7 @@
 import base64
 import json
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -102,6 +103,13 @@ def test_a_history_is_asked_for_the_shipments_on_the_batchs_ground(year):
     found = shipments(year(manifest(["again", "b"], "June", supplier="Birk"), history=ByGround()))
     assert 'Ash, in shipment May0 of the earlier run "week-1"' in found["flags"][0]
     assert found["action"].tolist() == [PAPERWORK, NOT_SAMPLED]
+
+
+def test_ground_that_is_claimed_week_after_week_is_read_from_one_run(year):
+    weeks = [year(manifest(["a"], f"week {week}", volume=2000)) for week in range(2)]
+    for part in Path(weeks[0].url).rglob("grounds-*"):
+        part.unlink()
+    assert "one of 3 shipments" in year(manifest(["a"], "last", volume=2000)).shipments["flags"][0]
 
 
 def test_a_correction_that_lifts_a_finding_needs_a_decision(year):

@@ -16,6 +16,8 @@ LINKED_ROWS = 20
 OTHER_ROWS = 10
 # Points closer than this share of the map's width fall on one pixel.
 _PIXEL = 1 / 1000
+# The actions that ask nothing of a reviewer.
+_IDLE = ("none", "not sampled")
 
 
 def overview(run: Run) -> dict[str, Any]:
@@ -87,7 +89,7 @@ def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
     if unsampled:
         query = "SELECT count(*) AS shipments_checked, count(*) FILTER (has_finding) AS with_findings FROM shipments"
         counts["paperwork"] = run.query(query).to_pylist()[0]
-    ranks = run.query(f"SELECT rank FROM shipments WHERE action <> 'none' ORDER BY rank LIMIT {QUEUE_ROWS}")
+    ranks = run.query(f"SELECT rank FROM shipments WHERE action NOT IN {_IDLE} ORDER BY rank LIMIT {QUEUE_ROWS}")
     queue = run.stored.rows("shipments", ranks[0].to_numpy()).to_pylist()
     _draw_plots(run, drawn)
     _draw_best_fits(run, drawn, [row["worst_row"] for row in queue if row["verdict"] == "rejected"][:LINKED_ROWS])
@@ -99,7 +101,7 @@ def _screened(run: Run, drawn: OutlineMap) -> dict[str, Any]:
         "actions": actions,
         "expected_false_alarms": run.alpha * (counts["shipments"]["rejected"] + counts["shipments"]["not_rejected"]),
         "discoveries": sum(row["discoveries"] for row in actions),
-        "to_review": sum(row["shipments"] for row in actions if row["action"] != "none"),
+        "to_review": sum(row["shipments"] for row in actions if row["action"] not in _IDLE),
         "queue": queue,
         "suppliers": next(run.parts("suppliers"))[:OTHER_ROWS].to_pylist(),
         "watch_notes": run.query(notes)[0].to_pylist() if run.record.options["watch"] else [],

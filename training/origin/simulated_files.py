@@ -113,5 +113,5 @@ def late_files(world: World, trade: Trade, caught: list[str], rng: np.random.Gen
     board = board.assign(**measured(world, board.assign(lon=declared.x, lat=declared.y), rng))
     lon, lat, country = truth.loc[refiled, ["lon", "lat", "country"]]
     properties = {"plot_id": again["claim"].iloc[0], "ProducerCountry": country}
-    moved = {"type": "Feature", "properties": properties, "geometry": squares(lon, lat).__geo_interface__}
+    moved = {"type": "Feature", "properties": properties, "geometry": shapely.geometry.mapping(squares(lon, lat))}
     return Trade(pd.concat([board, again]), {"type": "FeatureCollection", "features": [moved]}, trade.truth)

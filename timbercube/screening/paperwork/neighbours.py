@@ -23,13 +23,24 @@ _AT_ONCE = 2**16
 _OF_A_STANDING = ["record_id", "absorbed", "shipment_key", "shipment_id", "supplier", "volume", "claims"]
 _OF_A_STANDING += ["claim_numbers", "run_key", "run", *BOUNDS]
 
+# A neighbour matters only if its volume could add to the batch's, or if it could be another supplier's. Those that make
+# the same claims with the same bounds claim the same ground, so only the latest one's run is opened for it.
 # Earlier shipments get negative keys and claim numbers, to keep them apart from the batch's.
 _LATEST = """
+CREATE TABLE ours AS
+SELECT bool_or(has_volume) AS has_volume, min(key) AS first_supplier, max(key) AS last_supplier FROM (
+    SELECT nullif(name_key(supplier), '') AS key, count(volume) > 0 AS has_volume FROM traded GROUP BY supplier
+);
 CREATE TABLE neighbours AS
-SELECT -1 - position AS group_key, * FROM near
+SELECT -1 - position AS group_key, shipment_id, supplier, volume, run, first(run_key) OVER alike AS run_key,
+    first(run_number) OVER alike AS run_number, first(claim_numbers) OVER alike AS claim_numbers
+FROM near, ours
 WHERE position IN (SELECT max(position) FROM listed SEMI JOIN near USING (record_id) GROUP BY record_id)
     AND record_id NOT IN (SELECT record_id FROM records WHERE record_id IS NOT NULL)
     AND record_id NOT IN (SELECT unnest(absorbed) FROM listed)
+    AND ((has_volume AND volume > 0)
+        OR (supplier <> '' AND (name_key(supplier) <> first_supplier OR first_supplier <> last_supplier)))
+WINDOW alike AS (PARTITION BY claims, west, south, east, north ORDER BY position DESC)
 """
 _ADD_CLAIMS = """
 INSERT INTO traded_claims
