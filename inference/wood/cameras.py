@@ -1,16 +1,19 @@
 """Whether a run's photographs came through a camera that the model knows.
 
-A few photographs through an unseen camera pass as familiar by chance, and nearly always as the wrong wood. The camera's
-name gives them away, or else the other photographs of their shoot.
+A few photographs through an unseen camera pass as familiar by chance, and nearly always as the wrong wood. So a wood is
+named only if the camera is confirmed: by its name, or by many recognised photographs of the same shoot. A shoot is the
+images of one camera name that share a folder, or a size in pixels.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from timbercube.inference.wood.classifier import Judged, TrainingCollection, camera_key
 from timbercube.inference.wood.votes import vote
+from timbercube.inputs.images.photos import Photo
 
 # Through a known camera, nine photographs of learned woods in ten are familiar. Through another, hardly any are.
 MIN_SHARE = 0.5
@@ -29,48 +32,44 @@ class CameraSigns:
 
     names: np.ndarray  # "" where nothing names it
     known: np.ndarray  # false where it has a name that no training image had
-    shoot_familiar: np.ndarray
+    shoot_familiar: np.ndarray  # most of its shoot is familiar
     confirmed: np.ndarray  # its name or its shoot shows that the model is calibrated for it
-    trusted: np.ndarray  # a wood may be named through it
+
+    @property
+    def trusted(self) -> np.ndarray:
+        """Where a wood may be named."""
+        return self.known & self.shoot_familiar & self.confirmed
 
 
-def camera_signs(
-    judged: Judged,
-    collections: Sequence[TrainingCollection],
-    names: Sequence[str],
-    specimens: Sequence[str],
-    folders: Sequence[str],
-    sizes: Sequence[str],
-) -> CameraSigns:
-    """From each image's camera name, specimen, folder and size in pixels."""
-    keys, owners = [camera_key(name) for name in names], _numbered(specimens)
-    # A name can hide a change of lens, or be missing. Folders and sizes may then still tell shoots apart.
-    by_folder, by_size = (_numbered(zip(keys, marks, strict=True)) for marks in (folders, sizes))
-    shoots = [_numbered(keys), by_folder, by_size]
-    familiar, confident = (most_of_each_shoot(sign, owners, shoots) for sign in (judged.familiar, judged.confident))
+def camera_signs(judged: Judged, collections: Sequence[TrainingCollection], photos: Sequence[Photo]) -> CameraSigns:
+    """`photos` are the readable ones, which `judged` has a row for."""
+    names = np.array([photo.camera for photo in photos], object)
     known = np.array([any(each.calibration_for(name) for each in collections) for name in names], bool)
-    # Where an image and the collection that it is most like both name their cameras, `judge` has matched the names.
-    has_names = np.array([bool(each.cameras) for each in collections])[judged.collection]
-    confirmed = known & has_names & np.array(keys, bool) | in_confirming_shoots(judged, owners, by_size)
-    # Where training named no camera, no name can confirm one. A shoot that is mostly recognised must do.
-    trusted = known & familiar & (confirmed | ~has_names & confident)
-    return CameraSigns(np.array(names, object), known, familiar, confirmed, trusted)
+    by_name = [collections[number].has_camera(name) for number, name in zip(judged.collection, names, strict=True)]
+
+    specimens = _numbered([photo.group for photo in photos])
+    by_camera = _numbered([camera_key(name) for name in names])
+    # A name can hide a change of lens, or be missing. Folders and sizes may then still tell shoots apart.
+    by_folder = _numbered([(camera_key(photo.camera), photo.folder) for photo in photos])
+    by_size = _numbered([(camera_key(photo.camera), photo.pixels) for photo in photos])
+    familiar = most_of_each_shoot(judged.familiar, specimens, [by_camera, by_folder, by_size])
+    confirmed = np.array(by_name, bool) | in_confirming_shoots(judged, specimens, by_size)
+    return CameraSigns(names, known, familiar, confirmed)
 
 
-def _numbered(keys: Iterable) -> np.ndarray:
-    numbers: dict = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+def _numbered(keys: list) -> np.ndarray:
+    return pd.Series(keys, dtype=object).factorize()[0]
 
 
-def most_of_each_shoot(sign: np.ndarray, specimens: np.ndarray, shoots: Sequence[np.ndarray]) -> np.ndarray:
-    """For each image, whether most of every shoot that it may belong to shows a sign, such as being familiar.
+def most_of_each_shoot(familiar: np.ndarray, specimens: np.ndarray, shoots: Sequence[np.ndarray]) -> np.ndarray:
+    """For each image, whether most of every shoot that it belongs to is familiar.
 
     `specimens` numbers the images' specimens, which count alike however many images they have. Each of `shoots`
-    numbers the images by one mark of a common camera.
+    numbers the images by one way of grouping them.
     """
-    weights, passed = 1 / np.bincount(specimens)[specimens], np.ones(len(sign), bool)
+    weights, passed = 1 / np.bincount(specimens)[specimens], np.ones(len(familiar), bool)
     for shoot in shoots:
-        shares = np.bincount(shoot, weights * sign)[shoot] / np.bincount(shoot, weights)[shoot]
+        shares = np.bincount(shoot, weights * familiar)[shoot] / np.bincount(shoot, weights)[shoot]
         passed &= shares.round(6) >= MIN_SHARE
     return passed
 
@@ -80,14 +79,8 @@ def in_confirming_shoots(judged: Judged, specimens: np.ndarray, shoots: np.ndarr
 
     `specimens` and `shoots` number the images. A model of two woods can show only two.
     """
-    if not len(shoots):
-        return np.empty(0, bool)
-    votes = vote(judged, specimens, specimens.max() + 1)
-    identified = judged.confident & votes.identified[specimens]
-
-    def distinct(values: np.ndarray) -> np.ndarray:
-        pairs = np.unique(np.stack([shoots, values])[:, identified], axis=1)
-        return np.bincount(pairs[0], minlength=shoots.max() + 1)[shoots]
-
+    votes = vote(judged, specimens, specimens.max(initial=-1) + 1)
+    images = pd.DataFrame({"shoot": shoots, "specimen": specimens, "wood": votes.ranking[specimens, 0]})
+    counts = images[judged.confident & votes.identified[specimens]].groupby("shoot").nunique()
     woods = min(CONFIRMING_WOODS, judged.log_probabilities.shape[1])
-    return (distinct(specimens) >= CONFIRMING_SPECIMENS) & (distinct(votes.ranking[specimens, 0]) >= woods)
+    return np.isin(shoots, counts.index[(counts["specimen"] >= CONFIRMING_SPECIMENS) & (counts["wood"] >= woods)])

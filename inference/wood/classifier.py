@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from timbercube.inference.wood.heads import ColourHead, Head, Observed, unit
 
 MIN_PROBABILITY = 0.8
+# Where no training image named its camera, this name stands for the camera that took them.
+TRAINING_CAMERA = "training"
 
 
 @dataclass(frozen=True)
@@ -100,11 +103,18 @@ class TrainingCollection:
     cameras: Mapping[str, Calibration] | None
     colour_head: ColourHead | None = None
 
+    def has_camera(self, camera: str) -> bool:
+        return camera_key(camera) in self._by_camera
+
     def calibration_for(self, camera: str) -> Calibration | None:
-        """None if this camera took none of the images. Without a name on either side, it may have taken any."""
+        """None if this camera took none of the images. That cannot be told without a name, or in format 1."""
         if not camera or self.cameras is None:
             return self.calibration
-        return next((own for name, own in self.cameras.items() if camera_key(name) == camera_key(camera)), None)
+        return self._by_camera.get(camera_key(camera))
+
+    @cached_property
+    def _by_camera(self) -> dict[str, Calibration]:
+        return {camera_key(name): own for name, own in (self.cameras or {TRAINING_CAMERA: self.calibration}).items()}
 
 
 def camera_key(name: str) -> str:

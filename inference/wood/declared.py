@@ -16,7 +16,7 @@ from timbercube.inference.wood.names import DeclaredWood
 MIN_SPECIMENS = 2  # of a class, before its spread between specimens is known at all
 
 
-class Ground(Enum):
+class WoodReason(Enum):
     """Why a declared wood has its verdict. All but the first two leave it not assessed."""
 
     PLAUSIBLE = auto()
@@ -34,8 +34,8 @@ class Ground(Enum):
 
 
 @dataclass(frozen=True)
-class Finding:
-    ground: Ground
+class WoodVerdict:
+    reason: WoodReason
     p_value: float = np.nan
     level: str = ""  # what the p-value tests: "species" or "genus"
     genus_contradicted: bool = False
@@ -43,7 +43,9 @@ class Finding:
 
     @property
     def verdict(self) -> str:
-        return {Ground.PLAUSIBLE: "not_rejected", Ground.CONTRADICTED: "rejected"}.get(self.ground, "not_assessed")
+        return {WoodReason.PLAUSIBLE: "not_rejected", WoodReason.CONTRADICTED: "rejected"}.get(
+            self.reason, "not_assessed"
+        )
 
 
 def most_favourable_first(verdicts: ArrayLike, genus_contradicted: ArrayLike, p_values: ArrayLike) -> np.ndarray:
@@ -95,39 +97,41 @@ class DeclaredEvidence:
                 lowest_p[rows] = 1 / (1 + calibration.weights.sum())
         return cls(p, testable, lowest_p, judged.familiar, cameras)
 
-    def assess_any(self, meanings: Sequence[DeclaredWood], rows: np.ndarray, alpha: float) -> Finding:
+    def assess_any(self, meanings: Sequence[DeclaredWood], rows: np.ndarray, alpha: float) -> WoodVerdict:
         """The verdict on a specimen that may be any of these woods. It is rejected only if all of them are."""
         findings = [self.assess(meaning, rows, alpha) for meaning in meanings]
         columns = zip(*((each.verdict, each.genus_contradicted, each.p_value) for each in findings), strict=True)
         return findings[most_favourable_first(*columns)[0]]
 
-    def assess(self, meaning: DeclaredWood, rows: np.ndarray, alpha: float) -> Finding:
+    def assess(self, meaning: DeclaredWood, rows: np.ndarray, alpha: float) -> WoodVerdict:
         """The verdict on the specimen with these images. A wood is rejected only if every image rejects it."""
         if not len(rows):
-            return Finding(Ground.NO_IMAGE)
+            return WoodVerdict(WoodReason.NO_IMAGE)
         if not meaning.genus_classes:
-            return Finding(Ground.WOOD_NOT_LEARNED)
+            return WoodVerdict(WoodReason.WOOD_NOT_LEARNED)
         if not self.cameras.known[rows].all():
-            return Finding(Ground.UNKNOWN_CAMERA)
+            return WoodVerdict(WoodReason.UNKNOWN_CAMERA)
         if self.familiar[rows].mean() <= 0.5:
-            return Finding(Ground.UNFAMILIAR_IMAGES)
+            return WoodVerdict(WoodReason.UNFAMILIAR_IMAGES)
         if (self.familiar[rows] & self.cameras.shoot_familiar[rows]).mean() <= 0.5:
-            return Finding(Ground.UNFAMILIAR_SHOOT)
+            return WoodVerdict(WoodReason.UNFAMILIAR_SHOOT)
         p, testable = self.p[rows].max(axis=0), self.testable[rows].min(axis=0)
         classes, genus = list(meaning.classes), list(meaning.genus_classes)
         p_value = p[classes or genus].max()
         plausible = tuple(np.flatnonzero(p > alpha).tolist())
-        finding = partial(Finding, p_value=p_value, level=meaning.level, plausible=plausible)
+        finding = partial(WoodVerdict, p_value=p_value, level=meaning.level, plausible=plausible)
         if not classes:
-            return finding(Ground.SPECIES_NOT_LEARNED)
+            return finding(WoodReason.SPECIES_NOT_LEARNED)
         # Where no rejection was possible, passing is no evidence either, unless the declared wood is the best fit.
         best_fit = p_value > 1 - 1e-9 and self.lowest_p[rows].max() < 1
         if self.lowest_p[rows].max() > alpha and not best_fit:
-            return finding(Ground.SMALL_CALIBRATION)
-        if not self.cameras.confirmed[rows].all() and not best_fit:
-            return finding(Ground.UNCONFIRMED_CAMERA)
+            return finding(WoodReason.SMALL_CALIBRATION)
+        if not self.cameras.confirmed[rows].all():
+            return finding(WoodReason.UNCONFIRMED_CAMERA)
         if p_value > alpha:
-            return finding(Ground.PLAUSIBLE)
+            return finding(WoodReason.PLAUSIBLE)
         if not testable[classes].all():
-            return finding(Ground.FEW_OF_THE_WOOD)
-        return finding(Ground.CONTRADICTED, genus_contradicted=bool(p[genus].max() <= alpha and testable[genus].all()))
+            return finding(WoodReason.FEW_OF_THE_WOOD)
+        return finding(
+            WoodReason.CONTRADICTED, genus_contradicted=bool(p[genus].max() <= alpha and testable[genus].all())
+        )

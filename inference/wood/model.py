@@ -11,8 +11,7 @@ import torch
 from PIL import Image
 
 from timbercube.inference.wood.classifier import Calibration, Classifier, Metric, References, TrainingCollection
-from timbercube.inference.wood.device import Device
-from timbercube.inference.wood.engine import Engine
+from timbercube.inference.wood.engine import Device, Engine
 from timbercube.inference.wood.heads import ColourHead, LinearHead, NeighbourHead, Observed
 from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing, look

@@ -34,12 +34,13 @@ def test_a_stored_model_gives_the_answers_that_it_gave(archives, version, photos
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / table)[then.columns], then, atol=0.011)
 
 
-def test_a_name_cannot_confirm_a_camera_to_a_model_that_recorded_none(archives, tmp_path):
+@pytest.mark.parametrize("camera", ["Any", "training"])
+def test_a_model_that_recorded_no_camera_trusts_only_the_name_training(archives, camera, tmp_path):
     stored = archives[1]
-    options = {"declared": stored / "declared.csv", "specimen_folders": True, "camera": "Any"}
+    options = {"declared": stored / "declared.csv", "specimen_folders": True, "camera": camera}
     now = wood.identify(stored / "model", stored / "photos", tmp_path, **options).declared
-    then = pd.read_csv(stored / "identified/declared.csv")
-    assert list(now["verdict"]) == list(then["verdict"].replace("rejected", "not_assessed"))
+    then = pd.read_csv(stored / "identified/declared.csv")["verdict"]
+    assert list(now["verdict"]) == (list(then) if camera == "training" else ["not_assessed"] * len(then))
 
 
 @pytest.mark.parametrize(("version", "folder"), [(1, "photos"), (2, ".")])

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from timbercube import wood
-from timbercube.inference.wood.cameras import camera_signs, in_confirming_shoots, most_of_each_shoot
-from timbercube.inference.wood.classifier import Calibration, Judged, TrainingCollection
+from timbercube.inference.wood.cameras import in_confirming_shoots, most_of_each_shoot
+from timbercube.inference.wood.classifier import Calibration, Judged
 from timbercube.training.wood.wanted import more_specimens
 
 SPECIMENS = ["30", "31", "32"]  # of Simulia porosa
@@ -40,13 +40,17 @@ def test_a_false_declaration_is_rejected_through_a_calibrated_camera(named, phot
     assert "rejected" in set(checked(named, photos, camera="bench  1").declared["verdict"])
 
 
-@pytest.mark.parametrize(("trained", "names_woods"), [("named", False), ("model", True)])
-def test_a_few_familiar_photographs_of_an_unnamed_camera_reject_nothing(request, trained, names_woods, photos):
-    run = checked(request.getfixturevalue(trained), photos)
-    assert ("identified" in set(run.specimens["verdict"])) == names_woods
-    assert ("nothing confirms their camera" in run.notes[0]) != names_woods
-    assert set(run.declared["verdict"]) == {"not_assessed"}
+@pytest.mark.parametrize(("trained", "name"), [("named", "Bench 1"), ("model", "training")])
+def test_a_few_familiar_photographs_count_only_once_their_camera_is_named(request, trained, name, photos):
+    model, options = request.getfixturevalue(trained), {"specimen_folders": True, "overwrite": True}
+    declared = pd.concat([FALSE, FALSE.assign(species="Simulia porosa")])
+    run = wood.identify(model, photos, photos.parent / "run", declared=declared, **options)
+    assert (set(run.images["verdict"]), set(run.declared["verdict"])) == ({"unsure"}, {"not_assessed"})
     assert run.declared["reason"].str.startswith("Nothing confirms").any()
+    assert any(f"--camera: {name}" in note for note in run.notes)
+    run = wood.identify(model, photos, photos.parent / "run", declared=declared, camera=name, **options)
+    assert "identified" in set(run.specimens["verdict"])
+    assert {"rejected", "not_rejected"} <= set(run.declared["verdict"])
 
 
 @pytest.mark.parametrize(
@@ -120,14 +124,6 @@ def test_an_unfamiliar_folder_cannot_hide_in_a_familiar_batch_nor_a_specimen_out
     familiar, folders = np.arange(30) <= 20, (np.arange(30) >= 20).astype(int)
     assert np.array_equal(most_of_each_shoot(familiar, np.arange(30), [folders * 0, folders]), folders == 0)
     assert not most_of_each_shoot(familiar, np.arange(30).clip(20) - 20, [folders * 0]).any()
-
-
-@pytest.mark.parametrize(("confident", "trusted"), [(3, False), (4, True)])
-def test_where_no_camera_has_a_name_most_of_a_shoot_must_be_recognised(confident, trusted):
-    best = np.where(np.arange(8) < confident, 0.95, 0.6)
-    judged = Judged(np.log(np.c_[best, 1 - best]), np.zeros(8), np.zeros(8, int))
-    nameless, blank = TrainingCollection(None, Calibration(*[np.empty(0)] * 8), {}), [""] * 8
-    assert camera_signs(judged, [nameless], blank, list("abcdefgh"), blank, blank).trusted.tolist() == [trusted] * 8
 
 
 def test_a_camera_is_asked_for_the_woods_that_it_lacks_or_mistakes():

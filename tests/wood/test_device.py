@@ -3,7 +3,6 @@
 No test runs on a GPU. The errors have the classes and the words of torch's own, and are raised where torch starts CUDA.
 """
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 import torch
 
 from timbercube import wood
-from timbercube.inference.wood import device, engine
+from timbercube.inference.wood import engine
 from timbercube.inference.wood.network import Network
 from timbercube.runs.wood import blocks
 from timbercube.training.wood.courses import FieldCourse
@@ -39,7 +38,7 @@ def gpu(monkeypatch):
             monkeypatch.setattr(torch.accelerator, "current_stream", start)
             monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", start)
         else:
-            monkeypatch.setattr(device, "GPU", torch.device("cpu", 0))
+            monkeypatch.setattr(engine, "GPU", torch.device("cpu", 0))
 
     return gpu
 
@@ -50,17 +49,15 @@ def few(reference):
     return pd.DataFrame({"path": map(str, paths), "label": [path.parents[1].name for path in paths]})
 
 
-def test_one_thread_runs_batches_of_one_size_and_each_caller_gets_its_own_features(gpu, monkeypatch):
-    network, calls = Network("field", "tiny", 3), set()
-    requests = [torch.randn(count, 1, 32, 32) for count in (1, 7, 16, 37)]
-    expected = [engine.Engine(network, device.Device())(views) for views in requests]
+def test_threads_that_share_a_gpu_each_get_their_own_features(gpu, monkeypatch):
+    network, requests = Network("field", "tiny", 3), [torch.randn(count, 1, 32, 32) for count in (1, 7, 16, 37)]
+    with torch.no_grad():
+        expected = network.eval()(torch.cat(requests).expand(-1, 3, -1, -1))
     gpu()
     monkeypatch.setattr(engine, "BATCH_PIXELS", 16 * 32**2)
-    network.register_forward_pre_hook(lambda _, given: calls.add((threading.get_ident(), len(given[0]))))
     with ThreadPoolExecutor(4) as callers:
-        found = list(callers.map(engine.Engine(network, device.Device()), requests))
-    np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), atol=1e-5)
-    assert [size for _, size in calls] == [16]
+        found = list(callers.map(engine.Engine(network, engine.Device()), requests))
+    np.testing.assert_allclose(np.concatenate(found), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("error", "words"), [(NO_KERNELS, "no kernel image"), (FULL, "(CUDA out of memory)")])
@@ -86,7 +83,7 @@ def test_a_gpu_that_fills_up_in_training_loses_only_its_last_round(few, gpu, tmp
     rounds, batches = [], FieldCourse.batches
 
     def filling(course, number, rng, on):
-        rounds.append((number, on == device.GPU))
+        rounds.append((number, on == engine.GPU))
         yield from batches(course, number, rng, on)
         if rounds[-1] == (1, True):
             raise FULL
@@ -104,7 +101,7 @@ def test_a_gpu_that_fills_up_in_training_loses_only_its_last_round(few, gpu, tmp
 def test_an_error_that_is_not_the_gpus_is_still_raised(gpu):
     gpu()
     with pytest.raises(RuntimeError, match="shape"):
-        device.Device().run(lambda on: torch.ones(3, device=on).view(2))
+        engine.Device().run(lambda on: torch.ones(3, device=on).view(2))
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ from torch import nn
 from torchvision import models
 
 from timbercube.errors import InputError
-from timbercube.inference.wood.device import CPU, Device
-from timbercube.inference.wood.engine import Engine
+from timbercube.inference.wood.engine import CPU, Device, Engine
 from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing
 from timbercube.inputs.images.photos import Photo

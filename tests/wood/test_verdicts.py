@@ -19,7 +19,7 @@ def judged(probabilities, strangeness=0.0):
 
 def evidence_of(judged, calibration):
     count, collections = len(judged.strangeness), [TrainingCollection(None, calibration, {})]
-    return DeclaredEvidence.of(judged, collections, CameraSigns(np.full(count, ""), *np.ones((4, count), bool)))
+    return DeclaredEvidence.of(judged, collections, CameraSigns(np.full(count, ""), *np.ones((3, count), bool)))
 
 
 def simulate(rng, specimens, images, signal=(2, 2, 2, 0.7)):

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from threadpoolctl import threadpool_limits
+
+from timbercube.execution.workers import ONE_BLAS_THREAD
 
 
 @contextmanager
@@ -13,7 +14,7 @@ def one_torch_thread() -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with threadpool_limits(1, "blas"):
+        with ONE_BLAS_THREAD:
             yield
     finally:
         torch.set_num_threads(before)

@@ -79,7 +79,7 @@ class Workers:
     def results(self, label: str, steps: Sequence[Step]) -> list[Any]:
         """Run the steps and all that they need, and return their results."""
         graph, keys = graph_of(steps), [step.node.key for step in steps]
-        with progress(None, label, len(graph)) as bar, ThreadPoolExecutor(self._threads) as pool, _ONE_BLAS_THREAD:
+        with progress(None, label, len(graph)) as bar, ThreadPoolExecutor(self._threads) as pool, ONE_BLAS_THREAD:
             after_each_task = (None, None, None, lambda *_: bar.update(), None)
             with scratch_errors():
                 return list(dask.threaded.get(graph, keys, pool=pool, callbacks=[after_each_task]))
@@ -114,7 +114,7 @@ class _OneBlasThread:
                 self._limit.restore_original_limits()
 
 
-_ONE_BLAS_THREAD = _OneBlasThread()
+ONE_BLAS_THREAD = _OneBlasThread()
 
 
 @lru_cache(1)
@@ -124,7 +124,7 @@ def _libraries(_modules: int) -> ThreadpoolController:
 
 
 def on_one_core(call: Callable[..., T], *arguments: Any) -> T:
-    with _ONE_BLAS_THREAD, scratch_errors():
+    with ONE_BLAS_THREAD, scratch_errors():
         return call(*arguments)
 
 

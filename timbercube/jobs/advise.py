@@ -72,7 +72,7 @@ def _advise(maps: list[GenusMap], count: int, watch: list[str], gazetteer: Gazet
     # Torch and matplotlib take seconds to import, which a repeated command is spared.
     from timbercube.execution.torch_threads import one_torch_thread
     from timbercube.reports import figures_maps
-    from timbercube.training.origin.advice import Doubt, plan
+    from timbercube.training.origin.advice import MapVariance, plan
     from timbercube.training.origin.kernels import Places
 
     cube, grid, notes = maps[0].cube, maps[0].cube.grid, list[str]()
@@ -93,7 +93,7 @@ def _advise(maps: list[GenusMap], count: int, watch: list[str], gazetteer: Gazet
     places, grows = places.iloc[usable], grows[:, usable]
     where = Places.at(*grid.centres(targets), 0), Places.at(places.lon.to_numpy(), places.lat.to_numpy(), 0)
     jobs = [
-        partial(Doubt, genus.model.reference, analyte, settings, *where, weight, open_to)
+        partial(MapVariance, genus.model.reference, analyte, settings, *where, weight, open_to)
         for genus, weight, open_to in zip(maps, weights, grows, strict=True)
         for analyte, settings in enumerate(_settings(genus))
     ]

@@ -7,54 +7,55 @@ import numpy as np
 import pandas as pd
 
 from timbercube.inference.wood import cameras
-from timbercube.inference.wood.classifier import MIN_PROBABILITY, Judged, TrainingCollection
-from timbercube.inference.wood.declared import MIN_SPECIMENS, Finding, Ground
+from timbercube.inference.wood.classifier import MIN_PROBABILITY, TRAINING_CAMERA, Judged, TrainingCollection
+from timbercube.inference.wood.declared import MIN_SPECIMENS, WoodReason, WoodVerdict
 
 LISTED = 8  # names in one sentence
 DIVIDED = f"No class reaches a probability of {MIN_PROBABILITY:.0%}."
 _ADAPT = "Adapt the model with `wood train --from`."
 _REASONS = {
-    Ground.PLAUSIBLE: "The declared wood is plausible.{scope}",
-    Ground.CONTRADICTED: "No image fits the declared wood.{scope}",
-    Ground.INCOMPLETE_ROW: "The row lacks a sample id or a declared wood. Fill it in.",
-    Ground.NO_IMAGE: "No readable image has this sample id.",
-    Ground.WOOD_NOT_LEARNED: "The model never learned this wood.",
-    Ground.SPECIES_NOT_LEARNED: "The model never learned this species. The p-value is for its relatives.",
-    Ground.UNKNOWN_CAMERA: f"The model is not calibrated for the camera {{camera}}. {_ADAPT}",
-    Ground.UNFAMILIAR_IMAGES: "Unlike the training images: another camera, a wood never learned, or not end grain.",
-    Ground.UNFAMILIAR_SHOOT: (
+    WoodReason.PLAUSIBLE: "The declared wood is plausible.{scope}",
+    WoodReason.CONTRADICTED: "No image fits the declared wood.{scope}",
+    WoodReason.INCOMPLETE_ROW: "The row lacks a sample id or a declared wood. Fill it in.",
+    WoodReason.NO_IMAGE: "No readable image has this sample id.",
+    WoodReason.WOOD_NOT_LEARNED: "The model never learned this wood.",
+    WoodReason.SPECIES_NOT_LEARNED: "The model never learned this species. The p-value is for its relatives.",
+    WoodReason.UNKNOWN_CAMERA: f"The model is not calibrated for the camera {{camera}}. {_ADAPT}",
+    WoodReason.UNFAMILIAR_IMAGES: "Unlike the training images: another camera, a wood never learned, or not end grain.",
+    WoodReason.UNFAMILIAR_SHOOT: (
         f"Most images of the same shoot are unfamiliar, so the camera may be one that the model has not seen. {_ADAPT}"
     ),
-    Ground.SMALL_CALIBRATION: "The model was calibrated on too few specimens of this camera to reject at {alpha:g}.",
-    Ground.UNCONFIRMED_CAMERA: (
-        "Nothing confirms that the model knows this camera. Give the same --camera name when training and identifying, "
-        f"or add its photographs of learned woods until {cameras.CONFIRMING_SPECIMENS} specimens of "
-        f"{cameras.CONFIRMING_WOODS} woods are recognised."
+    WoodReason.SMALL_CALIBRATION: "The model was calibrated on too few specimens of this camera to reject at {alpha:g}.",
+    WoodReason.UNCONFIRMED_CAMERA: (
+        "Nothing confirms that the model knows this camera. Name it with --camera, or add its photographs of learned "
+        f"woods until {cameras.CONFIRMING_SPECIMENS} specimens of {cameras.CONFIRMING_WOODS} woods are recognised."
     ),
-    Ground.FEW_OF_THE_WOOD: "The model has too few specimens of this wood from a camera like this.",
+    WoodReason.FEW_OF_THE_WOOD: "The model has too few specimens of this wood from a camera like this.",
 }
 
 
-def declared_reason(finding: Finding, camera: str, alpha: float) -> str:
+def declared_reason(finding: WoodVerdict, camera: str, alpha: float) -> str:
     scope = " Only the genus was tested." if finding.level == "genus" else ""
-    return _REASONS[finding.ground].format(scope=scope, camera=camera, alpha=alpha)
+    return _REASONS[finding.reason].format(scope=scope, camera=camera, alpha=alpha)
 
 
 def image_reasons(judged: Judged, signs: cameras.CameraSigns) -> np.ndarray:
     """Why each image is unsure, or "" if it is identified. A later doubt replaces an earlier one."""
     reasons = np.full(len(signs.names), "", object)
     reasons[~judged.confident] = DIVIDED
-    reasons[~signs.trusted] = _REASONS[Ground.UNCONFIRMED_CAMERA]
-    reasons[~signs.shoot_familiar] = _REASONS[Ground.UNFAMILIAR_SHOOT]
-    reasons[~judged.familiar] = _REASONS[Ground.UNFAMILIAR_IMAGES]
-    reasons[~signs.known] = [_REASONS[Ground.UNKNOWN_CAMERA].format(camera=name) for name in signs.names[~signs.known]]
+    reasons[~signs.trusted] = _REASONS[WoodReason.UNCONFIRMED_CAMERA]
+    reasons[~signs.shoot_familiar] = _REASONS[WoodReason.UNFAMILIAR_SHOOT]
+    reasons[~judged.familiar] = _REASONS[WoodReason.UNFAMILIAR_IMAGES]
+    reasons[~signs.known] = [
+        _REASONS[WoodReason.UNKNOWN_CAMERA].format(camera=name) for name in signs.names[~signs.known]
+    ]
     return reasons
 
 
 def camera_notes(signs: cameras.CameraSigns, collections: Sequence[TrainingCollection]) -> list[str]:
     """Why images have no wood named, where their camera is the cause, and the remedy."""
-    known = _listed(sorted({name for each in collections for name in each.cameras or ()}))
-    by_name = f"The model knows {known}, which --camera can name" if known else "The model's training named no camera"
+    known = _listed(sorted({name for each in collections for name in each.cameras or [TRAINING_CAMERA]}))
+    by_name = f"If the camera is one that took the model's training images, give its name with --camera: {known}"
     unknown, notes = _listed(sorted(set(signs.names[~signs.known]))), []
     for doubted, cause in (
         (~signs.known, f"the model is not calibrated for {unknown}. {by_name}"),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from timbercube.inference.wood.cameras import CameraSigns
 from timbercube.inference.wood.classifier import Judged, TrainingCollection
-from timbercube.inference.wood.declared import DeclaredEvidence, Finding, Ground
+from timbercube.inference.wood.declared import DeclaredEvidence, WoodReason, WoodVerdict
 from timbercube.inference.wood.names import Names, words
 from timbercube.inference.wood.votes import top_three, vote
 from timbercube.inputs.images.photos import Photo
@@ -78,7 +78,7 @@ class ImageFindings:
         by_file_name, rows = self._by_file_name(), []
         for sample_id, declared, fault in manifest.itertuples(index=False):
             specimen = sample_id if sample_id in top_of else by_file_name.get(sample_id, "")
-            images, finding = images_of.get(specimen, np.empty(0, int)), Finding(Ground.INCOMPLETE_ROW)
+            images, finding = images_of.get(specimen, np.empty(0, int)), WoodVerdict(WoodReason.INCOMPLETE_ROW)
             if sample_id and words(declared) and not fault:
                 finding = evidence.assess_any(meanings_of(declared), images, alpha)
             camera = next((self.cameras.names[image] for image in images if not self.cameras.known[image]), "")

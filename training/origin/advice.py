@@ -25,7 +25,7 @@ class Plan:
     removed: np.ndarray
 
 
-class Doubt:
+class MapVariance:
     """What one analyte's process does not know, in units of its variance.
 
     `covariance` is between the targets, then the candidates, and the candidates. `weight` is each target's part in
@@ -79,7 +79,7 @@ class Doubt:
         return self.variance / (self.variance + self._tree_noise)
 
 
-def plan(doubts: Sequence[Doubt], count: int) -> Plan:
+def plan(doubts: Sequence[MapVariance], count: int) -> Plan:
     """Analytes count by how much of a new sample's variance is the map's, so pure noise draws no site."""
     parts = [doubt.share_of_a_sample * (doubt.weight > 0) for doubt in doubts]
     before, chosen, removed = [doubt.variance.copy() for doubt in doubts], list[int](), []

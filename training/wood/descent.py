@@ -9,6 +9,7 @@ import torch
 from torch.nn import functional
 
 from timbercube.execution.workers import progress
+from timbercube.inference.wood.engine import as_input
 from timbercube.inference.wood.network import Network
 from timbercube.training.wood.courses import Course
 
@@ -31,7 +32,7 @@ def descend(network: Network, course: Course, device: torch.device, checkpoint: 
         torch.manual_seed(int(rng.integers(2**31)))
         for rows, views in course.batches(number, rng, device):
             with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-                scores = network.scores(views.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last))
+                scores = network.scores(as_input(views))
                 truth = torch.from_numpy(course.classes[rows]).to(device)
                 loss = functional.cross_entropy(scores, truth, label_smoothing=course.label_smoothing)
             cycle.optimizer.zero_grad()

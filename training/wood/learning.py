@@ -12,7 +12,7 @@ from PIL import Image
 
 from timbercube.errors import InputError, StoreError
 from timbercube.execution.workers import progress
-from timbercube.inference.wood.device import Device
+from timbercube.inference.wood.engine import Device
 from timbercube.inference.wood.heads import LinearHead, Observed
 from timbercube.inference.wood.model import Eyes, Model
 from timbercube.inference.wood.network import Network

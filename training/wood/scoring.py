@@ -34,7 +34,7 @@ def cross_validate(learner: Learner) -> tuple[ImageFindings, list[bytes]]:
     specimens = specimen_counts(labels.classes, labels.specimens, len(labels.names))
     if alone := ", ".join(labels.names[wood] for wood in np.flatnonzero(specimens == 1)):
         notes.append(f"These have one specimen each, so they are always wrong when it is held out: {alone}.")
-    cameras = CameraSigns(labels.cameras, *np.ones((4, len(folds)), bool))
+    cameras = CameraSigns(labels.cameras, *np.ones((3, len(folds)), bool))
     findings = ImageFindings(labels.names, learner.photos, judged, cameras, (), notes)
     findings.images["fold"] = pd.Series(folds + 1, findings.readable, "Int64")
     return findings, learner.examples(observed)

@@ -31,9 +31,7 @@ def judge_photos(
     parts = blocks.apply(partial(_judge, stored, run.url), "images", scheduler, needs=[stored.url])
     nothing = vars(Judged(np.empty((0, len(stored.classes))), np.empty(0), np.empty(0, int)))
     judged, photos = Judged(**nothing | parts.joined(*nothing)), parts.photos(photos)
-    readable = [photo for photo in photos if not photo.fault]
-    signs = ([getattr(photo, sign) for photo in readable] for sign in ("camera", "group", "folder", "pixels"))
-    cameras = camera_signs(judged, collections, *signs)
+    cameras = camera_signs(judged, collections, [photo for photo in photos if not photo.fault])
     notes = stored.cautions(photos) + wood_sentences.camera_notes(cameras, collections)
     notes += wood_sentences.gpu_notes(parts.joined("gpu_fault").get("gpu_fault", ()))
     return ImageFindings(stored.classes, photos, judged, cameras, collections, notes), parts
