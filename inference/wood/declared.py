@@ -43,9 +43,8 @@ class WoodVerdict:
 
     @property
     def verdict(self) -> str:
-        return {WoodReason.PLAUSIBLE: "not_rejected", WoodReason.CONTRADICTED: "rejected"}.get(
-            self.reason, "not_assessed"
-        )
+        assessed = {WoodReason.PLAUSIBLE: "not_rejected", WoodReason.CONTRADICTED: "rejected"}
+        return assessed.get(self.reason, "not_assessed")
 
 
 def most_favourable_first(verdicts: ArrayLike, genus_contradicted: ArrayLike, p_values: ArrayLike) -> np.ndarray:
@@ -132,6 +131,5 @@ class DeclaredEvidence:
             return finding(WoodReason.PLAUSIBLE)
         if not testable[classes].all():
             return finding(WoodReason.FEW_OF_THE_WOOD)
-        return finding(
-            WoodReason.CONTRADICTED, genus_contradicted=bool(p[genus].max() <= alpha and testable[genus].all())
-        )
+        whole_genus = bool(p[genus].max() <= alpha and testable[genus].all())
+        return finding(WoodReason.CONTRADICTED, genus_contradicted=whole_genus)

@@ -130,13 +130,13 @@ def test_adapting_teaches_a_new_camera_and_class_and_keeps_the_old(model, shipme
                 Image.fromarray(blurred[..., ::-1]).save(path)
     before = wood.identify(model, tmp_path / "rest", tmp_path / "before").images
     assert set(before["verdict"]) == {"unsure"}
-    adapted = wood.train(tmp_path / "few", tmp_path / "adapted", from_model=model, specimen_folders=True)
+    adapted = wood.train(tmp_path / "few", tmp_path / "adapted", from_model=model, specimen_folders=True, camera="port")
     assert adapted.classes == [*model.classes, "Lineodendron radiatum"]
     wanted = adapted.wanted.set_index("wood")
     assert wanted["specimens"].tolist() == [0, 0, 0, 4, 4]
     assert (wanted["specimens"] + wanted["more"] >= 5).all()
     assert "never rejected through it: Fictia fasciata" in adapted.notes[-1]
-    after = wood.evaluate(tmp_path / "rest", tmp_path / "after", model=adapted).metrics["by_image"]
+    after = wood.evaluate(tmp_path / "rest", tmp_path / "after", model=adapted, camera="port").metrics["by_image"]
     assert after["top1"]["value"] == 1
     assert after["identified"]["value"] >= 0.5
     old = wood.identify(adapted, shipment, tmp_path / "old").images

@@ -25,7 +25,7 @@ _REASONS = {
     WoodReason.UNFAMILIAR_SHOOT: (
         f"Most images of the same shoot are unfamiliar, so the camera may be one that the model has not seen. {_ADAPT}"
     ),
-    WoodReason.SMALL_CALIBRATION: "The model was calibrated on too few specimens of this camera to reject at {alpha:g}.",
+    WoodReason.SMALL_CALIBRATION: "The model has too few specimens from this camera to reject at {alpha:g}.",
     WoodReason.UNCONFIRMED_CAMERA: (
         "Nothing confirms that the model knows this camera. Name it with --camera, or add its photographs of learned "
         f"woods until {cameras.CONFIRMING_SPECIMENS} specimens of {cameras.CONFIRMING_WOODS} woods are recognised."
@@ -46,9 +46,8 @@ def image_reasons(judged: Judged, signs: cameras.CameraSigns) -> np.ndarray:
     reasons[~signs.trusted] = _REASONS[WoodReason.UNCONFIRMED_CAMERA]
     reasons[~signs.shoot_familiar] = _REASONS[WoodReason.UNFAMILIAR_SHOOT]
     reasons[~judged.familiar] = _REASONS[WoodReason.UNFAMILIAR_IMAGES]
-    reasons[~signs.known] = [
-        _REASONS[WoodReason.UNKNOWN_CAMERA].format(camera=name) for name in signs.names[~signs.known]
-    ]
+    unknown = ~signs.known
+    reasons[unknown] = [_REASONS[WoodReason.UNKNOWN_CAMERA].format(camera=name) for name in signs.names[unknown]]
     return reasons
 
 
