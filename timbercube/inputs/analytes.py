@@ -112,7 +112,9 @@ def guess(header: str) -> Heading | None:
     is_compound = any("/" in word or (word not in ("in", "as") and recognise(word)) for word in others)
     # A number among the words may be a factor, as in "ppm x 1000".
     has_factor = heading.unit and any(word.lstrip("x×")[:2] == "10" for word in others)
-    if is_compound or has_factor or phrases("not_the_value").found_in(" ".join(others)):
+    # Among other words, DD is decimal degrees or a day.
+    is_no_delta = heading.name == "d2H" and others and not re.search("dD|[δ2²]|(?i:del)", header)
+    if is_compound or has_factor or is_no_delta or phrases("not_the_value").found_in(" ".join(others)):
         return None
     return replace(heading, name=_LIGHT_RATIOS.get(heading.name, heading.name))
 

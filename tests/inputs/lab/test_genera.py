@@ -52,7 +52,7 @@ def test_a_reference_tree_has_one_genus(reference):
 
 
 @pytest.mark.parametrize(
-    "cell", ["African padauk", "African blackwood", "African walnut", "Santos mahogany", "Pau ferro", "Black limba"]
+    "cell", ["African padauk", "African walnut", "Santos mahogany", "Black limba", "Sucupira preta", "Garapa roxa"]
 )
 def test_an_unknown_name_of_several_words_stays_whole(cell):
     assert read_genera(cell).genera == (cell,)

@@ -174,3 +174,29 @@ def test_a_word_deep_in_a_large_table_of_plain_numbers_is_still_read(samples, mo
         rows = samples("id,Sr\n" + "".join(f"00{n},{cell if n == 150 else n + 1}\n" for n in range(200))).rows
         assert (rows.sample_id[149], note in rows.note[150], fault in rows.fault[150]) == ("00149", True, True)
         assert (rows.note + rows.fault != "").sum() == 1
+
+
+def offered_table(refusal):
+    return pd.read_csv(io.StringIO("\n".join(str(refusal.value).splitlines()[2:])), index_col="header", dtype=str)
+
+
+def test_the_offered_table_ignores_nothing_that_is_understood(samples):
+    sheet = "Board,Analyte,Value,Unit,SD\na,Sr,5000,ppb,1000\nb,Sr,6000,ppb,1000\n"
+    with pytest.raises(InputError) as refusal:
+        samples(sheet)
+    offered = offered_table(refusal)
+    offered.loc["Board", "means"] = "sample_id"
+    table = samples(sheet, columns=offered)
+    assert_allclose([table.values[:, 1], table.uncertainty[:, 1]], [[5, 6], [1, 1]])
+
+
+def test_decimal_degrees_are_not_offered_as_deuterium(samples):
+    with pytest.raises(InputError) as refusal:
+        samples("id,Latitude_DD,host_dD\na,-22.7,-80\n", analytes=["d2H"])
+    assert offered_table(refusal).means.dropna().to_dict() == {"host_dD": "d2H"}
+
+
+@pytest.mark.parametrize(("headers", "is_noted"), [("Al,P,Sr", False), ("Al,Sr,P", True), ("Sr_88,In_115,x", True)])
+def test_only_a_doubtful_column_with_no_unit_gets_a_note(samples, headers, is_noted):
+    notes = samples(f"id,{headers}\na,5,600,7\n", analytes=["Al", "P", "Sr"]).notes
+    assert any("read as concentrations" in note for note in notes) == is_noted

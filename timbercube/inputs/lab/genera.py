@@ -139,6 +139,8 @@ def _is_scientific(words: list[str]) -> bool:
     plain = [word.lower() for word in words]
     if plain[0] in _MODIFIERS or _candidates(plain[:1]) or _candidates(plain[1:2]):
         return False
+    if any(word in phrases("vernacular", "woods") for word in plain[:2]):
+        return False
     is_author = words[1][0].isupper() and "." in words[1]
     return is_author or bool(_SCIENTIFIC_NAME.match(" ".join(plain)))
 

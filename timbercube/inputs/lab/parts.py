@@ -94,8 +94,8 @@ class Reader:
         for table in tables:
             if table.completes_others:
                 self._account_for(table.sheet, table.layout)
-                found |= all(other.completes_others or other.problem(self.wanted) for other in tables)
-            elif table.problem(self.wanted):
+                found |= all(other.completes_others or other.problem for other in tables)
+            elif table.problem:
                 unread.append(table)
             else:
                 for part in self._parts_of(table):
@@ -103,14 +103,14 @@ class Reader:
                     yield part
         if not found and (candidates := [table for table in unread if not table.sheet.passed_over] or unread):
             best = max(candidates, key=lambda table: len(table.layout.read_as) + len(table.layout.doubts))
-            raise best.refusal(best.problem(self.wanted))
+            raise best.refusal(best.problem)
         if not found:
             name = tables[0].sheet.name
             raise InputError(
                 f"{name} has a header but no rows, apart from any standards. Check that it was saved whole."
             )
         for table in unread:
-            message = str(table.refusal(table.problem(self.wanted))).splitlines()[0]
+            message = str(table.refusal(table.problem)).splitlines()[0]
             self.notes.append(message if table.sheet.passed_over else f"A worksheet was not read. {message}")
             if table.layout.problem and table.layout.measured:
                 yield unreadable_part(table.sheet.name, message)

@@ -48,8 +48,8 @@ def preview_tables(file: InputFile, analytes: Sequence[str], columns: ColumnMap 
     for table in Reader(wanted).tables(file):
         if table.sheet.passed_over:
             why = f"It was not read, because {table.sheet.passed_over}."
-        elif not table.completes_others and (problem := table.problem(wanted)):
-            why = f"It cannot be used: {problem}."
+        elif not table.completes_others and table.problem:
+            why = f"It cannot be used: {table.problem}."
         else:
             why = "It has a column for each sample." if table.read_as == COLUMNS else ""
         previews.append(TablePreview(table.sheet.name, table.key, table.read_as, why, _columns(table)))

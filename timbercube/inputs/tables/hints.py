@@ -9,6 +9,7 @@ from timbercube.inputs import cells
 from timbercube.inputs.analytes import guess, is_capital_delta, kind, label
 from timbercube.inputs.tables.layout import Doubt, Layout
 from timbercube.inputs.tables.orientation import analyte_evidence
+from timbercube.inputs.tables.places import axis_columns
 from timbercube.inputs.tables.rows import looks_merged
 from timbercube.inputs.tables.sheet import FIRST_CELLS, Sheet
 from timbercube.inputs.tables.wanted import IGNORE, Wanted
@@ -69,7 +70,8 @@ def _doubt(sheet: Sheet, index: int, layout: Layout, wanted: Wanted) -> Doubt | 
         if (has("dilution") or (unitless and has("scale_hint"))) and not wanted.companion(header):
             sentence = f"The column {header[:60]!r} was not used, but may give the unit or the scale of the numbers. "
             return Doubt(sentence + "If so, apply it to them. If not, have --columns ignore it.")
-        if has("limit_hint") and not (wanted.companion(header) or "__")[1].strip("_"):
+        _, qualified_analyte = wanted.companion(header) or ("", "")
+        if layout.measured and has("limit_hint") and not qualified_analyte:
             return Doubt(may_give("", "the numbers that are only limits").sentence)
     for role in VOCABULARY["hints"]:
         # R and pandas write the ids first, under no header.
@@ -102,15 +104,22 @@ def _may_be_ids(sheet: Sheet, index: int) -> bool:
     return (len(set(written)) > 1 or len(written) == 1) and 2 * fractions.sum() < len(written)
 
 
-def refusal(sheet: Sheet, own_headers: list[str], layout: Layout, cause: str) -> str:
+def refusal(sheet: Sheet, own_headers: list[str], layout: Layout, wanted: Wanted, cause: str) -> str:
     """The cause, the likeliest remedies and the file's own headers. Further lines are a --columns table to fill in."""
     hints = [doubt.sentence for doubt in layout.doubts.values()][:2]
     first = " ".join(filter(None, [f"{sheet.name}: {cause}.", *hints, sheet.encoding_note]))
     shown = ", ".join(header[:40] for header in own_headers[:_HEADERS_SHOWN] if header)
-    table, guessed = io.StringIO(), set()
+    table, guessed = io.StringIO(), set[str]()
     writer = csv.writer(table, lineterminator="\n")
     writer.writerow(["header", "means", "unit"])
     unused = [at for at in range(len(sheet.headers)) if at not in layout.read_as and sheet.first_cells(at)]
+    # An empty meaning has a column ignored, so the table must not list one that is understood and may yet be needed.
+    axes = axis_columns(sheet, wanted) if "lon" in wanted.roles else {}
+    understood = set(axes) if len(axes) <= 2 else set()
+    for at, header in enumerate(sheet.headers):
+        if wanted.companion(header) or wanted.role(header) not in ("", *layout.roles):
+            understood.add(at)
+    unused = [at for at in unused if at in layout.doubts or at not in understood]
     for index in sorted(unused, key=lambda at: at not in layout.doubts)[:_HEADERS_SHOWN]:
         doubt = layout.doubts.get(index, Doubt(""))
         # Two columns with one meaning would be refused in their turn.

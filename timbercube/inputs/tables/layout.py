@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from timbercube.inputs import cells
 from timbercube.inputs.analytes import kind, label
 from timbercube.inputs.materials import EXTRACTS, WHOLE_WOOD, canonical_material
-from timbercube.inputs.tables.lookalikes import OTHER_MEANINGS, other_meaning
+from timbercube.inputs.tables.lookalikes import may_be_no_element, other_meaning
 from timbercube.inputs.tables.measured import MOST_WORDS, AnalyteColumn, find_headings, with_companions
 from timbercube.inputs.tables.places import axis_columns, coordinate_pairs
 from timbercube.inputs.tables.sheet import Sheet
@@ -177,12 +177,12 @@ def _find_measured(sheet: Sheet, wanted: Wanted, layout: Layout, taken: set[int]
             layout.doubts[index] = Doubt(f"{sentence}If it is {name}, say so with --columns{by_unit}.", heading.name)
     columns = with_companions(sheet, kept, wanted, taken)
     layout.measured = [each for each in columns if wanted.analytes is None or each.heading.name in wanted.analytes]
-    letters = [sheet.headers[each.index] for each in layout.measured if not each.heading.unit and each.unit_at is None]
-    letters = [header for header in letters if len(header) == 1 and header.upper() in OTHER_MEANINGS]
-    if letters := [header for header in letters if not (is_named or wanted.is_said(header))]:
+    unitless = [each.index for each in layout.measured if not each.heading.unit and each.unit_at is None]
+    unclear = [sheet.headers[at] for at in unitless if may_be_no_element(sheet, at, headings)]
+    if unclear := [header for header in unclear if not (is_named or wanted.is_said(header))]:
         layout.choices.append(
-            f"these columns have no unit, and were read as elements: {', '.join(letters)}. "
-            "If one is something else, have --columns ignore it."
+            f"these columns have no unit, and were read as concentrations: {', '.join(unclear)}. "
+            "If one is a count or another quantity, have --columns ignore it."
         )
 
 

@@ -8,6 +8,7 @@ from timbercube.inputs.tables.sheet import FIRST_CELLS, Sheet
 from timbercube.inputs.vocabulary import VOCABULARY, key_of, phrases, words_of
 
 OTHER_MEANINGS = VOCABULARY["other_meanings"]
+_INTERNAL_STANDARDS = VOCABULARY["substances"]["internal_standards"].split()
 # Humidity, moisture and errors are given in per cent too, but these elements never are.
 _NEVER_PER_CENT = ("Rh", "Se", "Sm", "U", "W")
 # 87Sr/86Sr lies here in nearly all plants. No concentration keeps to so narrow a range.
@@ -28,7 +29,7 @@ def other_meaning(sheet: Sheet, index: int, headings: dict[int, Heading], is_exp
         if heading.name == STRONTIUM_RATIO and "87" not in header and not _are_strontium_ratios(sheet, index):
             return "another quantity, going by its values"
         return "a capital delta, which is another quantity" if header.startswith("D") and has_small_delta else ""
-    is_added = heading.name in VOCABULARY["substances"]["internal_standards"].split() and not is_expected
+    is_added = heading.name in _INTERNAL_STANDARDS and not is_expected
     if is_added and heading.by_channel and heading.unit in ("", "%"):
         return "the lab's internal standard"
     if heading.unit and not (heading.unit == "%" and heading.name in _NEVER_PER_CENT):
@@ -52,6 +53,19 @@ def other_meaning(sheet: Sheet, index: int, headings: dict[int, Heading], is_exp
         return ""
     is_analyte = not stands_out and _is_in_company(symbol, elements, is_expected)
     return "" if is_analyte and not (heading.name == "N" and "E" in sheet.headers) else OTHER_MEANINGS[heading.name]
+
+
+def may_be_no_element(sheet: Sheet, index: int, headings: dict[int, Heading]) -> bool:
+    """Whether a column with no unit that is read as an element deserves a note.
+
+    A mass such as Pb208 does if the table has internal standards, as an export of raw counts has. A letter such as P
+    does unless there are elements on both sides of it.
+    """
+    elements = {at: each for at, each in headings.items() if kind(each.name) == "element"}
+    if headings[index].by_channel:
+        return any(each.by_channel and each.name in _INTERNAL_STANDARDS for each in elements.values())
+    is_letter = len(sheet.headers[index]) == 1 and sheet.headers[index].upper() in OTHER_MEANINGS
+    return is_letter and not min(elements, default=index) < index < max(elements, default=index)
 
 
 def _is_clear(symbol: str, heading: Heading) -> bool:

@@ -35,6 +35,7 @@ class Table:
     """One table of a file, with a row for each record."""
 
     sheet: Sheet  # its first batch
+    wanted: Wanted
     own_headers: list[str]  # as the file has them
     read_as: str = IGNORE  # one of `TABLE_MEANINGS`
     layout: Layout = field(default_factory=Layout)
@@ -55,10 +56,12 @@ class Table:
         """The table with all its rows in `sheet`."""
         return replace(self, sheet=stacked(self.batches()))
 
-    def problem(self, wanted: Wanted) -> str:
+    @property
+    def problem(self) -> str:
         """Why the table cannot be used, or ""."""
         if self.sheet.passed_over:
             return self.sheet.passed_over
+        wanted = self.wanted
         lacks = [" or ".join(group) for group in wanted.required if not self.layout.roles.keys() & set(group)]
         if wanted.measures and not self.layout.measured:
             lacks.append(f"any analyte (such as {', '.join((wanted.analytes or ('d18O', 'Sr', 'CaO'))[:8])})")
@@ -71,7 +74,7 @@ class Table:
             return InputError(self.sheet.notes[0])
         if self.read_as == COLUMNS:
             cause = f"{cause}. The table {_how_turned(self.sheet)}"
-        return InputError(refusal(self.sheet, self.own_headers, self.layout, cause))
+        return InputError(refusal(self.sheet, self.own_headers, self.layout, self.wanted, cause))
 
 
 def read_tables(source: InputFile | pd.DataFrame, wanted: Wanted) -> Iterator[Table]:
@@ -103,8 +106,8 @@ def read_records(
         source = files[0]
     wanted = Wanted(tuple(roles), tuple((role,) for role in required))
     tables = [table.whole() for table in read_tables(source, wanted)]
-    best = max(tables, key=lambda table: (not table.problem(wanted), len(table.layout.roles)))
-    if problem := best.problem(wanted):
+    best = max(tables, key=lambda table: (not table.problem, len(table.layout.roles)))
+    if problem := best.problem:
         # --columns has no say over these tables.
         problem = problem.replace(", or say what the headers mean with --columns", "").partition(", or have")[0]
         shown = "" if secret else f" Its headers are: {', '.join(best.own_headers[:30])}."
@@ -130,7 +133,7 @@ def _table(batches: Iterator[Sheet], wanted: Wanted) -> Table:
         reason = first.passed_over or SAID_TO_IGNORE
         remedy = "" if reason == SAID_TO_IGNORE else f" To read it, have --columns call {_key(first)!r} {ROWS}."
         note = f"{first.name} was not read, because {reason}.{remedy}"
-        return Table(replace(first, passed_over=reason, notes=[note]), first.headers)
+        return Table(replace(first, passed_over=reason, notes=[note]), wanted, first.headers)
 
     table = _oriented(first, batches, wanted, said)
     first = _by_place(table.sheet, wanted)
@@ -156,16 +159,17 @@ def _oriented(first: Sheet, rest: Iterator[Sheet], wanted: Wanted, said: str) ->
     long = long_columns(_by_place(first, wanted), wanted) if wanted.measures and said != COLUMNS else None
     if long and not long.is_keyed:
         problem = "it has a row for each measurement, but no column gives sample_id. Say which with --columns"
-        return Table(first, first.headers, ROWS, Layout(problem=problem))
+        return Table(first, wanted, first.headers, ROWS, Layout(problem=problem))
     if long:
         sheet = _by_place(stacked([first, *rest]), wanted)
         sheet = spread(Rows(sheet.headers, wanted).without_dittos(sheet), long, wanted)
-        return Table(sheet, first.headers, ROWS, is_reshaped=True)
+        return Table(sheet, wanted, first.headers, ROWS, is_reshaped=True)
     labels = None if said == ROWS else label_column(first, wanted)
     if labels is None and said != COLUMNS:
-        return Table(first, first.headers, ROWS)
+        return Table(first, wanted, first.headers, ROWS)
     sheet = turned(stacked([first, *rest]), labels or 0, wanted)
-    return Table(sheet.noting(f"{first.name} {_how_turned(first)}."), first.headers, COLUMNS, is_reshaped=True)
+    sheet = sheet.noting(f"{first.name} {_how_turned(first)}.")
+    return Table(sheet, wanted, first.headers, COLUMNS, is_reshaped=True)
 
 
 def _key(sheet: Sheet) -> str:
