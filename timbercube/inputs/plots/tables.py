@@ -55,9 +55,7 @@ def read_table(source: "InputFile | pd.DataFrame", attributes: Attributes) -> It
             found = True
             yield _read_sheet(sheet.noting(*unread), sheets, layout, attributes)
     for table in without:
-        fault = table.refusal(
-            wanted, "it has no geometry. Give it WKT, or longitude and latitude, or name them with --columns"
-        )
+        fault = table.refusal("it has no geometry. Give it WKT, or longitude and latitude, or name them with --columns")
         if not found:
             raise fault
         columns = list(map(cells.text, table.sheet.columns))
