@@ -54,6 +54,8 @@ def test_it_migrates_by_itself_once_and_no_file_changes(tmp_path):
     check_nothing_is_lost(ann, *others)
     assert ann.get("/log") == log
     assert files == {path: path.read_bytes() for path in files}
+    assert others[1].client.post("/screen-again").json()["changed"] == 0
+    assert ann.entry("LOT-1")["decision"] == "release"
     march = ann.get("/runs")[2]["name"]
     assert json.loads(ann.get(f"/runs/{march}")["fields"]["meanings"]) == {"Kiste": "shipment_id"}
     replaced = ann.client.post(f"/screen?replaces={march}", data={"alpha": "0.01"}).json()

@@ -216,6 +216,18 @@ def test_files_added_to_a_shipment_join_its_timeline_and_supersede_the_older_bat
     expect(page.get_by_role("button", name="release")).to_be_visible()
 
 
+def test_a_plot_file_alone_is_added_to_its_shipment(page, visit, api, study):
+    board = study.trees(25, 57, claim="home", seed=9, shipment_id='=BOX "5"', supplier="Ostholz")
+    api.post("/screen", files={"samples": sheet("march.csv", board)}).raise_for_status()
+    visit(search="BOX", pick="first")
+    expect(page.locator(".headline .verdict")).to_have_text("not assessed")
+    page.get_by_role("link", name="Add files").click()
+    choose_files(page, "plots", HOME)
+    page.get_by_role("button", name="Screen").click()
+    expect(page.locator(".headline .verdict")).to_have_text("not rejected")
+    expect(page.locator("#timeline li")).to_contain_text([HOME[0], "march.csv"])
+
+
 def test_paperwork_alone_is_checked_and_its_plots_forest_is_shown_with_a_caveat(page, listening, cube, tmp_path):
     transform = rasterio.transform.from_origin(24.99, 57.01, 0.001, 0.001)
     for name, code in (("forest", 1), ("loss", 0)):

@@ -121,6 +121,23 @@ def test_a_decision_follows_its_shipment_and_new_evidence_ends_a_release(ann):
         assert (answer.status_code, ann.entry("RELEASED")["decision"]) == (200, stands)
 
 
+@pytest.mark.parametrize(("times", "plot", "stands"), [(1, HOME, "release"), (1.02, HOME, None), (1, (25.1, 57), None)])
+def test_a_release_outlasts_a_replacement_only_if_the_values_and_the_ground_are_the_same(ann, times, plot, stands):
+    boards = ann.boards("LOT-1")
+    run = ann.upload(boards)
+    ann.decide("LOT-1", "release")
+    ann.upload(boards.assign(Sr=boards.Sr * times), plots=plots_at(home=plot), params={"replaces": run})
+    assert (ann.entry("LOT-1")["verdict"], ann.entry("LOT-1")["decision"]) == ("not_rejected", stands)
+
+
+def test_the_list_still_shows_a_lifted_rejection_after_further_files(ann):
+    ann.upload(ann.boards("LOT-1", FAR, 2))
+    for volume in (10, 20):
+        ann.upload(manifest=f"shipment_id,volume,date\nLOT-1,{volume},2026-13-45\n", plots=plots_at(home=FAR))
+    (row,) = pd.read_csv(io.BytesIO(ann.client.get("/shipments.csv").content)).itertuples()
+    assert (row.verdict != "rejected", row.earlier_verdict, row.date != "2026-13-45") == (True, "rejected", True)
+
+
 def test_of_two_decisions_on_one_view_the_second_is_refused_with_what_changed(ann, al):
     ann.upload(ann.boards("LOT-1"))
     version = ann.entry("LOT-1")["version"]
@@ -202,7 +219,9 @@ def test_a_replacement_keeps_the_files_meanings_and_decisions_that_it_does_not_c
 def test_a_case_file_holds_nothing_of_other_shipments(ann):
     theirs = ann.boards("OTHER-1", supplier="Rival Oy", claim="rivals-plot")
     sheet = pd.concat([own := ann.boards("LOT-1", FAR), theirs])
-    ann.upload(sheet, plots=plots_at(home=HOME, **{"rivals-plot": (24, 56)}))
+    plots = {"home.geojson": plots_at(home=HOME), "Rival.geojson": plots_at(**{"rivals-plot": (24, 56)})}
+    sent = [("plots", (name, json.dumps(content))) for name, content in plots.items()]
+    ann.client.post("/screen", files=[("samples", ("lab-0.csv", sheet.to_csv(index=False))), *sent])
     ann.decide("LOT-1", "refuse", note="Told the supplier")
     archive = zipfile.ZipFile(io.BytesIO(ann.client.get(f"/shipments/{ann.entry('LOT-1')['id']}/case.zip").content))
     files = {name: archive.read(name) for name in archive.namelist()}

@@ -10,7 +10,7 @@ from markupsafe import escape
 from scipy import stats
 
 from timbercube.web import answers
-from timbercube.web.page import _outlines
+from timbercube.web.routes.page import _outlines
 
 ODD = "/runs/" + quote("odd run é")
 

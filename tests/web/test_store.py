@@ -120,7 +120,7 @@ def test_on_a_new_cube_the_operator_screens_again_and_users_see_what_changed(
     answer = ann.client.post("/screen-again", headers={"Authorization": "Bearer secret"})
     assert (answer.json(), ann.listed(changed=True)) == ({"shipments": 2, "changed": 1}, ["OAK"])
     changed = ann.entry("OAK")
-    assert (changed["earlier_verdict"], changed["verdict"], changed["fresh_look"]) == ("not_assessed", "rejected", True)
+    assert (changed["verdict_before"], changed["verdict"], changed["fresh_look"]) == ("not_assessed", "rejected", True)
     assert ann.entry("BIRCH")["decision"] == "release"
 
 

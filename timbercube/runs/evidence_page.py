@@ -32,6 +32,8 @@ MOST_PLOTS_DRAWN = 20_000
 MOST_FILES = 6
 # The inputs that are a user's own files, and not a cube or another run.
 OWN_INPUTS = ("samples", "manifest", "plots", "regions", "columns", "bridge")
+# Those that bear on every shipment of their run.
+SHARED_INPUTS = ("columns", "bridge")
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,12 @@ class Subject:
         stem, suffix = posixpath.splitext(name)
         return not self.files.isdisjoint([f"{stem}.shp", f"{stem}.SHP"] if suffix.lower() in SIDE_CARS else [name])
 
+    def inputs(self, run: Run) -> list[tuple[str, dict[str, str]]]:
+        """The `input_files` that bear on it. The mere names of the others may tell who the other suppliers are."""
+        # A run does not record which of several manifests listed a shipment that has samples.
+        shared = [*SHARED_INPUTS, *["manifest"] * (len(run.record.inputs.get("manifest", ())) == 1)]
+        return [(option, file) for option, file in input_files(run) if option in shared or self.uses(file["name"])]
+
 
 @dataclass(frozen=True)
 class Custody:
@@ -125,7 +133,7 @@ def evidence_page(
 ) -> str:
     """Without its cube a run has no map and no expected values, and only the caller knows if it was `simulated`."""
     custody = custody or Custody()
-    files = sorted((file for _, file in input_files(run)), key=lambda file: not subject.uses(file["name"]))
+    files = [file for _, file in subject.inputs(run)]
     sample = subject.samples[0] if subject.shipment["samples"] else None
     return render(
         "evidence.html",

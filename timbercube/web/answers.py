@@ -13,13 +13,13 @@ _DAMAGED = "What is wrong with the stored files, or empty."
 _P_TEXT = "The p-value as pages print it, or empty."
 
 
-class ResultRow(BaseModel):
+class OpenRow(BaseModel):
     """A row of a result table. It has all the columns of its CSV file, of which the main ones are named here."""
 
     model_config = ConfigDict(extra="allow")
 
 
-class SampleRow(ResultRow):
+class ScreenedSample(OpenRow):
     sample_id: str
     shipment_id: str
     supplier: str
@@ -28,7 +28,7 @@ class SampleRow(ResultRow):
     reason: str
 
 
-class PlotRow(ResultRow):
+class CheckedPlot(OpenRow):
     sample_id: str
     file: str
     plot_id: str
@@ -36,7 +36,7 @@ class PlotRow(ResultRow):
     p_value: float | None
 
 
-class ShipmentRow(ResultRow):
+class ScreenedShipment(OpenRow):
     shipment_id: str
     supplier: str
     verdict: Verdict
@@ -46,7 +46,7 @@ class ShipmentRow(ResultRow):
     samples: int
 
 
-class SupplierRow(ResultRow):
+class TestedSupplier(OpenRow):
     supplier: str
     shipments: int
     rejected: int
@@ -55,7 +55,7 @@ class SupplierRow(ResultRow):
     q_value: float | None = None
 
 
-class LocationRow(ResultRow):
+class LocatedSample(OpenRow):
     lon: float | None
     lat: float | None
     region_km2: float | None
@@ -64,17 +64,17 @@ class LocationRow(ResultRow):
     reason: str
 
 
-class OriginRow(ResultRow):
+class LikelyOrigin(OpenRow):
     region: str
     kind: str
     probability: float
 
 
-class ComparisonRow(ResultRow):
+class ComparedSample(OpenRow):
     log10_ratio: float | None = Field(description="Positive for origin A.")
 
 
-class PlanRow(ResultRow):
+class PlannedShipment(OpenRow):
     shipment_id: str
     chosen: bool
     blind_spot: float | None
@@ -92,24 +92,24 @@ class JobAnswer(BaseModel):
 
 
 class ScreenAnswer(JobAnswer):
-    samples: list[SampleRow] = []
-    plots: list[PlotRow] = []
-    shipments: list[ShipmentRow] = []
-    suppliers: list[SupplierRow] = []
+    samples: list[ScreenedSample] = []
+    plots: list[CheckedPlot] = []
+    shipments: list[ScreenedShipment] = []
+    suppliers: list[TestedSupplier] = []
 
 
 class LocateAnswer(JobAnswer):
-    locations: list[LocationRow] = []
-    origins: list[OriginRow] = []
+    locations: list[LocatedSample] = []
+    origins: list[LikelyOrigin] = []
 
 
 class CompareAnswer(JobAnswer):
-    samples: list[ComparisonRow] = []
-    shipments: list[ComparisonRow] = []
+    samples: list[ComparedSample] = []
+    shipments: list[ComparedSample] = []
 
 
 class PlanAnswer(JobAnswer):
-    plan: list[PlanRow] = []
+    plan: list[PlannedShipment] = []
 
 
 class Withdrawal(BaseModel):
@@ -180,7 +180,8 @@ class RegisterEntry(BaseModel):
     samples: int
     reason: str
     flags: str
-    earlier_verdict: str = Field(description="Its verdict before the current result, or empty.")
+    verdict_before: str = Field(description="The verdict that the register showed before this result, or empty.")
+    earlier_verdict: str = Field(description="Its verdict in earlier batches, or rejected if it ever was.")
     lifted: bool = Field(description="Whether a later file lifted a rejection or a finding.")
     decision: Choice | None
     fresh_look: bool = Field(description="Whether a release has lapsed, because the evidence changed.")
@@ -197,7 +198,7 @@ class RegisterPage(Entries[RegisterEntry]):
     actions: list[str] = Field(description="All that can be advised.")
 
 
-class Event(ResultRow):
+class Event(OpenRow):
     """An entry of the log. In a timeline, a result also has its action, p_text, samples, row, files and changes."""
 
     version: int
@@ -237,7 +238,7 @@ class ScreenedAgain(BaseModel):
     changed: int = Field(description="How many verdicts changed.")
 
 
-class QueueEntry(ShipmentRow):
+class QueueEntry(ScreenedShipment):
     rank: int = Field(description="Its place in the whole queue, from 1.")
     row: int = Field(description="The sample to show: the one that was searched for, or else the worst.")
     sample_id: str
@@ -245,7 +246,7 @@ class QueueEntry(ShipmentRow):
     p_text: str = Field(description=_P_TEXT)
 
 
-class ShownSample(ResultRow):
+class ShownSample(OpenRow):
     sample_id: str
     row: int = Field(description="Its row in the run's table, from 1.")
     reason: str
@@ -254,7 +255,7 @@ class ShownSample(ResultRow):
     watched: str = Field(description="What it says of the watched origins, in plain words.")
 
 
-class ShownShipment(ShipmentRow):
+class ShownShipment(ScreenedShipment):
     rank: int
     p_text: str = Field(description=_P_TEXT)
     finding: str = Field(description="The verdict in plain words.")
@@ -279,7 +280,7 @@ class ShownFindings(BaseModel):
     namesakes: int = Field(description="How many other rows have the ids that were asked for.")
 
 
-class ShownSupplier(SupplierRow):
+class ShownSupplier(TestedSupplier):
     verdict: Verdict = Field(description="Of the test that pools its shipments, by its q-value.")
     q_text: str = Field(description="The q-value as pages print it, or empty.")
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from timbercube.reports.tables import csv_bytes
 from timbercube.runs import lookups
-from timbercube.runs.evidence_page import Subject, input_files
+from timbercube.runs.evidence_page import SHARED_INPUTS, Subject, input_files
 from timbercube.runs.lookups import TableRow
 from timbercube.runs.result import Run
 from timbercube.web.geojson import features
@@ -64,11 +64,7 @@ def _originals(workspace: Workspace, review: Review, id: str, subject: Subject) 
                 files = {f"{option}/{file['name']}": file["sha256"] for option, file in input_files(review.run)}
             for path, sha256 in files.items():
                 input, _, name = path.rpartition("/")
-                if (
-                    input not in ("samples", "manifest", "plots")
-                    or name in result.details["files"]
-                    or subject.uses(name)
-                ):
+                if input in ("", *SHARED_INPUTS) or name in result.details["files"] or subject.uses(name):
                     yield {"run": batch.name, "input": input, "name": name, "sha256": sha256}
 
 
@@ -76,9 +72,8 @@ def _how_it_was_run(run: Run, subject: Subject) -> dict[str, Any]:
     """The part of run.json that says nothing of other shipments."""
     record = run.record
     inputs: dict[str, Any] = {"cube": {name: value for name, value in record.inputs["cube"].items() if name != "url"}}
-    for option, file in input_files(run):
-        if subject.uses(file["name"]):
-            inputs.setdefault(option, []).append({"name": file["name"], "sha256": file["sha256"]})
+    for option, file in subject.inputs(run):
+        inputs.setdefault(option, []).append({"name": file["name"], "sha256": file["sha256"]})
     about = {name: getattr(record, name) for name in ("format_version", "key", "version", "job", "finished")}
     options = {
         name: value for name, value in record.options.items() if name in ("alpha", "watch", "comparable_labs", "lab")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import delete, select
@@ -36,22 +35,6 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Job:
-    """A request to run the job `name`. The upload's files lie in `scratch`, and `fields` are its form's others."""
-
-    name: str
-    upload: Upload
-    scratch: Path
-    fields: dict[str, str]
-    replaces: BatchRow | None
-
-    @property
-    def title(self) -> str:
-        tables = self.upload.files.get("samples") or self.upload.files.get("manifest")
-        return " ".join(self.upload.options["name"].split()) or (tables[0].stem if tables else self.name)
-
-
-@dataclass(frozen=True)
 class Intake:
     """What `user` does to an organisation's batches."""
 
@@ -73,30 +56,33 @@ class Intake:
                 self._look_again(batch)
             yield
 
-    def add(self, job: Job) -> tuple[Run, list[str]]:
+    def writing(self) -> AbstractContextManager[Writer]:
+        return writing(self.catalogue.database, self.organisation, self.user)
+
+    def add(self, upload: Upload, replaces: BatchRow | None) -> tuple[Run, list[str]]:
         """Run a job and keep it as a batch. Also returns a warning for each damaged batch that it did without."""
-        store = self.catalogue.store
+        store, title = self.catalogue.store, upload.title
         with self.turn(), self._pending("upload") as batch:
-            replaced = job.replaces and self.replaceable(job.replaces.name, job.name)
+            # Another server may have replaced it while this one waited.
+            replaced = replaces and self.replaceable(replaces.name, upload.job)
             folder = store.folder(self.organisation, batch.name)
             history = RegisterHistory(self.catalogue, self.register, replaced)
             # The run's report is headed by its folder's name, which must not look like a file's.
-            batch.run_folder = f"run/{file_name(job.title[:_MAX_FOLDER_CHARACTERS]).replace('.', '_') or job.name}"
-            batch.inputs, batch.fields = store.keep_inputs(self.organisation, batch.name, job.scratch), job.fields
-            run = self._run(job, f"{folder}/inputs", f"{folder}/{batch.run_folder}", history)
-            self._describe(batch, run, job.title)
-            with self._writing() as writer:
+            batch.run_folder = f"run/{file_name(title[:_MAX_FOLDER_CHARACTERS]).replace('.', '_') or upload.job}"
+            batch.inputs, batch.fields = store.keep_inputs(self.organisation, batch.name, upload.scratch), upload.posted
+            run = self._run(upload, history, f"{folder}/inputs", f"{folder}/{batch.run_folder}")
+            self._describe(batch, run, title)
+            with self.writing() as writer:
                 if replaced:
                     replaced.replaced_by = batch.name
-                    writer.withdraw(replaced, f"Replaced by “{job.title}”.")
-                writer.enter(batch, run, is_pooled=not job.upload.options.get("without_history"))
-            self.catch_up(f"Screened again after “{job.title}”.")
+                    writer.withdraw(replaced, f"Replaced by “{title}”.")
+                writer.enter(batch, run, is_pooled=not upload.options.get("without_history"))
+            self.catch_up(f"Screened again after “{title}”.")
         return run, history.warnings
 
-    def trial(self, job: Job) -> Run:
+    def trial(self, upload: Upload, replaces: BatchRow | None) -> Run:
         """Run a job just as `add` would, and keep nothing."""
-        history = RegisterHistory(self.catalogue, self.register, job.replaces)
-        return self._run(job, job.scratch.as_posix(), None, history)
+        return self._run(upload, RegisterHistory(self.catalogue, self.register, replaces))
 
     def replaceable(self, name: str, job: str) -> BatchRow:
         batch = self.register.batch(name)
@@ -114,7 +100,7 @@ class Intake:
                 raise InputError(f"{name} only screened other batches' shipments again. Withdraw one of those.")
             if batch.kind == "given" and batch.name in self.catalogue.given:
                 raise InputError(f"{name} is given with --run. Ask the operator to start the server without it.")
-            with self._writing() as writer:
+            with self.writing() as writer:
                 writer.withdraw(batch, reason)
                 purged = writer.purge(batch) if purge else []
             for each in purged:
@@ -133,7 +119,7 @@ class Intake:
         if keys := [key for key, shown in register.suppliers().items() if shown is None]:
             [standings] = RegisterHistory(self.catalogue, register).standings(Wanted(suppliers=keys))
             tests = supplier_rows(standings, atlas, _SUPPLIERS_ALPHA)
-            with self._writing() as writer:
+            with self.writing() as writer:
                 writer.show_suppliers(register.simulated, tests, _SUPPLIERS_ALPHA)
 
     def _screen_again(self, record_ids: list[str], options: dict[str, Any], why: str) -> None:
@@ -143,7 +129,7 @@ class Intake:
             options = options | self.catalogue.forest_maps | {"history": RegisterHistory(self.catalogue, self.register)}
             run = timbercube.screen(self.catalogue.atlas.cube, None, out, again=record_ids, **options)
             self._describe(batch, run, _AGAIN)
-            with self._writing() as writer:
+            with self.writing() as writer:
                 writer.enter(batch, run, why, is_pooled=True)
 
     def _look_again(self, batch: BatchRow) -> None:
@@ -151,17 +137,16 @@ class Intake:
         with suppress(DamagedBatchError):
             run = self.catalogue.review(batch).run
             if not batch.run_key:
-                with self._writing() as writer:
+                with self.writing() as writer:
                     writer.enter_restored(batch, run)
 
-    def _run(self, job: Job, inputs: str, out: str | None, history: RegisterHistory) -> Run:
-        options: dict[str, Any] = {name: value for name, value in job.upload.options.items() if value is not None}
-        del options["name"]
+    def _run(self, upload: Upload, history: RegisterHistory, inputs: str = "", out: str | None = None) -> Run:
+        options = {name: value for name, value in upload.options.items() if value is not None and name != "name"}
         if not options.pop("without_history", True):
             options["history"] = history
-        if job.name == "screen":
+        if upload.job == "screen":
             options |= {"samples": None, "max_checks": MAX_CHECKS, **self.catalogue.forest_maps}
-        return getattr(timbercube, job.name)(self.catalogue.atlas.cube, out=out, **options | job.upload.inputs(inputs))
+        return getattr(timbercube, upload.job)(self.catalogue.atlas.cube, out=out, **options | upload.inputs(inputs))
 
     def _describe(self, batch: BatchRow, run: Run, title: str) -> None:
         run.name, batch.run_key = batch.name, run.record.key
@@ -172,7 +157,7 @@ class Intake:
         """A new batch, unseen until it is entered. It is on record first, so that a kill leaves no orphan."""
         name, created = new_batch_name(), datetime.now(UTC)
         batch = BatchRow(organisation=self.organisation, name=name, kind=kind, state="pending", created=created)
-        with self._writing() as writer:
+        with self.writing() as writer:
             writer.session.add(batch)
         try:
             yield batch
@@ -184,11 +169,8 @@ class Intake:
 
     def _erase(self, batch: BatchRow) -> None:
         self.catalogue.store.remove(self.organisation, batch.name)
-        with self._writing() as writer:
+        with self.writing() as writer:
             writer.session.execute(delete(BatchRow).filter_by(id=batch.id))
-
-    def _writing(self) -> AbstractContextManager[Writer]:
-        return writing(self.catalogue.database, self.organisation, self.user)
 
 
 def operator_intakes(catalogue: Catalogue) -> list[Intake]:
@@ -209,7 +191,7 @@ def screen_all_again(catalogue: Catalogue) -> ScreenedAgain:
     answer = ScreenedAgain(shipments=0, changed=0)
     for intake in operator_intakes(catalogue):
         with intake.turn():
-            with writing(catalogue.database, intake.organisation, intake.user) as writer:
+            with intake.writing() as writer:
                 writer.mark_stale(intake.register.listed)
             intake.catch_up(f"Screened again on {catalogue.atlas.cube.title}.")
             answer.shipments += intake.register.page(ShipmentFilter(limit=1))["total"]

@@ -1,26 +1,21 @@
 """A page of a run's queue, searched and filtered by DuckDB."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from timbercube.errors import NotFoundError
 from timbercube.runs import lookups
-from timbercube.web.answers import Verdict
-from timbercube.web.register.filters import Paging, Search
+from timbercube.web.register.filters import OutcomeFilter, Paging
 from timbercube.web.review import Review
 from timbercube.web.store import Choice
 
 _OF_SHIPMENTS = ["shipment_id", "supplier", "verdict", "p_value", "q_value", "action", "samples"]
 
 
-class QueueFilter(Search):
-    verdict: Verdict | None = None
-    action: str | None = None
-    decision: Choice | Literal["none"] | None = Field(None, description="The latest decision, or none.")
-    supplier: str | None = None
+class QueueFilter(OutcomeFilter):
     plot: int | None = Field(None, ge=0, lt=2**31, description="The id of a feature of plots.geojson that is claimed.")
 
 

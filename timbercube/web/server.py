@@ -2,7 +2,6 @@
 
 import logging
 import mimetypes
-import re
 import socket
 import webbrowser
 from collections.abc import Sequence
@@ -24,16 +23,18 @@ from timbercube.errors import InputError, LimitError, NotFoundError, StoreError
 from timbercube.locations import Location
 from timbercube.screening.paperwork.forests import ForestMaps
 from timbercube.storage import scratch_folder
-from timbercube.web import downloads, job_routes, layer_routes, page, register_routes, run_routes, sign_in
+from timbercube.web import sign_in
 from timbercube.web.catalogue import Catalogue
-from timbercube.web.dependencies import Json
 from timbercube.web.guard import Guard, is_loopback
 from timbercube.web.metrics import Metrics
+from timbercube.web.routes import downloads, jobs, layers, page, register
+from timbercube.web.routes import runs as run_routes
+from timbercube.web.routes.dependencies import Json
 from timbercube.web.start_up import start_register
 from timbercube.web.store import DamagedBatchError
 from timbercube.web.turns import Turns
 from timbercube.web.users import HOST, Users
-from timbercube.web.wording import in_form_words
+from timbercube.web.wording import in_form_words, without_folders
 from timbercube.web.workspace import OutdatedError
 
 STATUS = {
@@ -101,7 +102,7 @@ def create_app(
             raise HTTPException(403, "The metrics count every organisation's requests, so only the operator sees them.")
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    for module in (layer_routes, run_routes, downloads, register_routes, job_routes, sign_in, page):
+    for module in (layers, run_routes, downloads, register, jobs, sign_in, page):
         app.include_router(module.router)
     for suffix, media_type in _MEDIA_TYPES.items():
         mimetypes.add_type(media_type, suffix)
@@ -110,15 +111,13 @@ def create_app(
     for error, status in STATUS.items():
         app.add_exception_handler(error, partial(_refuse, status))
     app.add_exception_handler(OutdatedError, lambda _, error: Json(error.args[0], 409))
-    app.add_middleware(Guard, users=known, map_routes=layer_routes.router.routes)
+    app.add_middleware(Guard, users=known, map_routes=layers.router.routes)
     app.add_middleware(Metrics, registry=registry)
     return app
 
 
 async def _refuse(status: int, request: Request, error: Exception) -> Response:
-    # Users know their files by name. Where the server keeps them is the operator's business.
-    batch_folder = rf"{re.escape(request.app.state.catalogue.store.url)}(/[\w-]+/batches/[\w-]+(/inputs/\w+/|/run/)?)?"
-    detail = in_form_words(re.sub(batch_folder, "", str(error)))
+    detail = in_form_words(without_folders(str(error), request.app.state.catalogue.store.url))
     if isinstance(error, RequestValidationError):
         detail = " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
     elif isinstance(error, StoreError):

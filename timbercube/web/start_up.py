@@ -18,7 +18,6 @@ from timbercube.web.catalogue import Catalogue
 from timbercube.web.intake import Intake, operator_intakes
 from timbercube.web.register.database import SQLITE_FILE, Database, database_url
 from timbercube.web.register.schema import BatchRow, StoreRow
-from timbercube.web.register.writing import writing
 from timbercube.web.review import Review, summarise
 from timbercube.web.store import folder_name
 from timbercube.web.users import HOST, OPERATOR
@@ -83,7 +82,7 @@ def _enter_given(intake: Intake, run: Run) -> BatchRow:
     summary = summarise(run, run.name, run.name, finished := datetime.fromisoformat(run.record.finished))
     with intake.turn():
         known = next(iter(intake.register.batches_where(BatchRow.name == run.name)), None)
-        with writing(intake.catalogue.database, intake.organisation, intake.user) as writer:
+        with intake.writing() as writer:
             if known and known.run_key == run.record.key and known.state == "live":
                 known.run_folder = run.url
                 return writer.session.merge(known)

@@ -4,9 +4,8 @@ import re
 import shutil
 import sys
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import pandas as pd
@@ -17,22 +16,18 @@ from timbercube.inputs.columns import ColumnMap, read_columns
 from timbercube.inputs.sources import gather_manifest, gather_table
 from timbercube.inputs.tables import count_rows
 from timbercube.locations import without_devices
-from timbercube.storage import InputFile
+from timbercube.web.forms import FORMS, SHAPES, TABLES, JsonRows
 from timbercube.web.store import JSON_INPUT
 
 MAX_SAMPLES = 50_000
 MAX_COLUMNS = 200
 _MAX_NAME_BYTES = 200
-_TABLES = ("samples", "manifest", "bridge")
-_SHAPES = ("plots", "regions")
-_Rows = list[dict[str, str | int | float | bool | None]]
-_Meanings = dict[str, str | None]
 # msgspec names Python's types, which mean nothing to someone who filled in a form.
 _EXPECTED = {"int": "a whole number", "float": "a number", "str": "text", "bool": "true or false"}
 _EXPECTED |= {"array": "a list", "object": "an object with named entries"}
 
 
-class Correction(msgspec.Struct, forbid_unknown_fields=True):
+class HeaderMeaning(msgspec.Struct, forbid_unknown_fields=True):
     """What a header means, as in a row of a `columns` table."""
 
     means: str
@@ -40,70 +35,47 @@ class Correction(msgspec.Struct, forbid_unknown_fields=True):
     material: str = ""
 
 
-class JobFields(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    name: Annotated[str, msgspec.Meta(max_length=100, description="What to call the batch.")] = ""
-
-
-@dataclass(frozen=True)
-class JobForm:
-    """What a job's route takes: its options, and `inputs` as files or as JSON."""
-
-    options: type[JobFields]
-    inputs: tuple[str, ...]
-
-    @cached_property
-    def json(self) -> Any:
-        """Tables are lists of rows, plots and regions are GeoJSON, and `columns` maps headers to their meanings."""
-        types: dict[str, Any] = dict.fromkeys(_TABLES, _Rows) | dict.fromkeys(_SHAPES, dict[str, Any])
-        fields: list[Any] = [(name, types.get(name, _Meanings) | None, None) for name in self.inputs]
-        return msgspec.defstruct("Batch", fields, bases=(self.options,), kw_only=True)
-
-    @property
-    def openapi(self) -> dict[str, Any]:
-        options, json = msgspec.json.schema_components([self.options, self.json])[1].values()
-        file = {"type": "string", "format": "binary"}
-        files = {name: {"type": "array", "items": file} for name in self.inputs}
-        form = {"type": "object", "required": options["required"], "properties": files | options["properties"]}
-        content = {"multipart/form-data": {"schema": form}, "application/json": {"schema": json}}
-        return {"requestBody": {"required": True, "content": content}}
-
-
 @dataclass
 class Upload:
-    """`files` lie in the scratch folder, below a folder named after their input. `values` were given as JSON."""
+    """A request to run a `job`, with its `options`. `posted` are a form's text fields as they were sent.
 
+    `files` lie in `scratch`, below a folder named after their input. `values` are the inputs that were given as JSON.
+    """
+
+    job: str
+    scratch: Path
     options: dict[str, Any]
+    posted: dict[str, str] = field(default_factory=dict)
     files: dict[str, list[Path]] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
 
-    def inputs(self, folder: str) -> dict[str, Any]:
-        """The job's inputs, where the files lie below `folder`. A job takes several tables as their folder."""
-        inputs: dict[str, Any] = {}
+    @property
+    def title(self) -> str:
+        tables = self.files.get("samples") or self.files.get("manifest")
+        return " ".join(self.options["name"].split()) or (tables[0].stem if tables else self.job)
+
+    def inputs(self, folder: str = "") -> dict[str, Any]:
+        """The job's inputs, from `scratch` or from its copy in `folder`. A job takes several tables as their folder."""
+        folder, inputs = folder or self.scratch.as_posix(), dict[str, Any]()
         for name, files in self.files.items():
             urls = [f"{folder}/{name}/{file.name}" for file in files]
-            inputs[name] = urls[0] if len(urls) == 1 else urls if name in _SHAPES else f"{folder}/{name}"
+            inputs[name] = urls[0] if len(urls) == 1 else urls if name in SHAPES else f"{folder}/{name}"
         return inputs | self.values
 
 
-def read_upload(job: JobForm, body: FormData | bytes, scratch: Path) -> Upload:
+def read_upload(job: str, body: FormData | bytes, scratch: Path) -> Upload:
     try:
-        return _from_json(job, body, scratch) if isinstance(body, bytes) else _from_form(job, body, scratch)
+        upload = _from_json(job, body, scratch) if isinstance(body, bytes) else _from_form(job, body, scratch)
     except msgspec.ValidationError as error:
         raise InputError(_in_plain_words(str(error))) from None
     except msgspec.DecodeError as error:
         raise InputError(f"The request cannot be used: {error}. /docs describes it.") from None
     except (RecursionError, UnicodeError):
         raise InputError("The JSON is nested too deeply, or is not UTF-8. Send plain rows and GeoJSON.") from None
-
-
-def check_rows(upload: Upload, analytes: list[str]) -> None:
-    """A compressed sheet can hold millions of rows within the limit on bytes."""
-    for name in _TABLES:
-        rows = 0
-        for file in (file for path in upload.files.get(name, ()) for file in _gather(name, path)):
-            # The job says what is wrong with a file that cannot be read, and knows whether it can go on without it.
-            if (rows := rows + count_rows(file, MAX_SAMPLES)) > MAX_SAMPLES:
-                raise LimitError(f"{file.name} is past the limit of {MAX_SAMPLES:,} rows. Use the command line.")
+    if upload.inputs().keys().isdisjoint(needs := FORMS[job].needs):
+        remedy = f"Attach the table as a file called {needs[0]}."
+        raise InputError(f"No {' or '.join(needs)} came with the request. {remedy}")
+    return upload
 
 
 def file_name(text: str) -> str:
@@ -132,14 +104,16 @@ def _in_plain_words(complaint: str) -> str:
     return f"{where} has a value that cannot be used. /docs lists those that can."
 
 
-def _from_json(job: JobForm, body: bytes, scratch: Path) -> Upload:
-    options = msgspec.structs.asdict(msgspec.json.decode(body, type=job.json))
-    given = {name: value for name in job.inputs if (value := options.pop(name)) is not None}
+def _from_json(job: str, body: bytes, scratch: Path) -> Upload:
+    upload = Upload(job, scratch, msgspec.structs.asdict(msgspec.json.decode(body, type=FORMS[job].json)))
+    for name in FORMS[job].inputs:
+        if (given := upload.options.pop(name)) is not None:
+            upload.values[name] = _frame(name, given) if name in TABLES else given
     (scratch / JSON_INPUT).write_bytes(body)
-    return Upload(options, values=given | {name: _frame(name, given[name]) for name in _TABLES if name in given})
+    return upload
 
 
-def _frame(name: str, rows: _Rows) -> pd.DataFrame:
+def _frame(name: str, rows: JsonRows) -> pd.DataFrame:
     if not rows:
         raise InputError(f"{name} has no rows. Give a list of objects, each with a row's columns.")
     # Rows with different keys would make a table far larger than the request.
@@ -148,41 +122,46 @@ def _frame(name: str, rows: _Rows) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object)
 
 
-def _from_form(job: JobForm, form: FormData, scratch: Path) -> Upload:
-    fields = {name: value for name, value in form.items() if name not in job.inputs and value != ""}
-    corrections = fields.pop("meanings", None)
-    upload = Upload(msgspec.structs.asdict(msgspec.convert(fields, job.options, strict=False)))
-    for name in job.inputs:
+def _from_form(job: str, form: FormData, scratch: Path) -> Upload:
+    inputs = FORMS[job].inputs
+    fields = {name: value for name, value in form.items() if name not in inputs and value != ""}
+    posted = {name: value for name, value in fields.items() if isinstance(value, str)}
+    fields.pop("meanings", None)
+    options = msgspec.structs.asdict(msgspec.convert(fields, FORMS[job].fields, strict=False))
+    upload = Upload(job, scratch, options, posted)
+    for name in inputs:
         # A form sends an empty part for a file that was not chosen.
         parts = [part for part in form.getlist(name) if (part if isinstance(part, str) else part.filename or part.size)]
         if parts:
             upload.files[name] = [_save(name, part, scratch / name) for part in parts]
-        if len(parts) > 1 and name not in _SHAPES:
-            _check_all_are_read(name, upload.files[name])
-    if isinstance(corrections, str):
-        upload.values["columns"] = _corrected(upload, corrections, scratch)
+        if parts and name not in SHAPES:
+            _check_tables(name, upload.files[name])
+    if "meanings" in posted:
+        upload.values["columns"] = _corrected(upload.inputs().get("columns"), posted["meanings"])
     return upload
 
 
-def _check_all_are_read(name: str, files: list[Path]) -> None:
-    """In a folder, a job passes over what does not look like a table. No file that was sent may vanish so."""
-    read = {file.name for file in _gather(name, files[0].parent)}
-    if passed_over := [file.name for file in files if file.name not in read]:
-        raise InputError(f"{passed_over[0]} cannot be read as {name}. Remove it, or save it as CSV or XLSX.")
+def _check_tables(name: str, files: list[Path]) -> None:
+    gather = gather_manifest if name == "manifest" else gather_table
+    read = gather(files[0] if len(files) == 1 else files[0].parent).source
+    # In a folder, a job passes over what does not look like a table. No file that was sent may vanish so.
+    if len(files) > 1 and (passed_over := {file.name for file in files} - {file.name for file in read}):
+        raise InputError(f"{min(passed_over)} cannot be read as {name}. Remove it, or save it as CSV or XLSX.")
+    # A compressed sheet can hold millions of rows within the limit on bytes.
+    rows = 0
+    for file in read:
+        if (rows := rows + count_rows(file, MAX_SAMPLES)) > MAX_SAMPLES:
+            raise LimitError(f"{file.name} is past the limit of {MAX_SAMPLES:,} rows. Use the command line.")
 
 
-def _gather(name: str, path: Path) -> list[InputFile]:
-    return (gather_manifest if name == "manifest" else gather_table)(path).source
-
-
-def _corrected(upload: Upload, corrections: str, scratch: Path) -> ColumnMap:
-    """The page's corrections, laid over those of a `columns` file. Each is a meaning alone, or one with its unit."""
-    given = msgspec.json.decode(corrections, type=dict[str, Correction | str | None])
-    whole = {header: each if isinstance(each, Correction) else Correction(each or "") for header, each in given.items()}
-    rows = [(header, each.means, each.unit, each.material) for header, each in whole.items()]
+def _corrected(columns: str | None, meanings: str) -> ColumnMap:
+    """The form's `meanings`, laid over those of its `columns` file. Each is a meaning alone, or one with its unit."""
+    given = msgspec.json.decode(meanings, type=dict[str, HeaderMeaning | str | None])
+    whole = (each if isinstance(each, HeaderMeaning) else HeaderMeaning(each or "") for each in given.values())
+    rows = [(header, each.means, each.unit, each.material) for header, each in zip(given, whole, strict=True)]
     corrected = read_columns(pd.DataFrame(rows, columns=["header", "means", "unit", "material"]) if rows else None)
-    saved = read_columns(upload.inputs(str(scratch)).get("columns")).meanings
-    return ColumnMap((*(each for each in saved if not corrected.meaning(each.header)), *corrected.meanings))
+    saved = [each for each in read_columns(columns).meanings if not corrected.meaning(each.header)]
+    return ColumnMap((*saved, *corrected.meanings))
 
 
 def _save(field: str, part: UploadFile | str, folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Messages name the command line's options. The server's users have the fields of a form instead."""
+"""Messages name options and paths. The server's users know the fields of a form, and their files' names."""
 
 import re
 from typing import Any
@@ -32,6 +32,15 @@ def in_form_words(message: str) -> str:
         return f"{verb}“{FIELD_LABELS[match['option']]}”"
 
     return _OPTION.sub(field, message)
+
+
+def without_folders(message: str, root: str) -> str:
+    """Leave only the names of files that lie below `root`, which is the store or an upload's scratch folder.
+
+    >>> without_folders("/store/acme-1/batches/7/inputs/plots/a.kml is empty.", "/store")
+    'a.kml is empty.'
+    """
+    return re.sub(rf"{re.escape(root)}(/[\w-]+/batches/[\w-]+(/inputs)?)?(/\w+/|/)?", "", message)
 
 
 def reworded(content: Any, key: str = "") -> Any:

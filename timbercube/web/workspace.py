@@ -15,7 +15,6 @@ from timbercube.web.catalogue import Catalogue
 from timbercube.web.intake import Intake
 from timbercube.web.register.reading import Register
 from timbercube.web.register.schema import BatchRow, ResultRow
-from timbercube.web.register.writing import writing
 from timbercube.web.review import Review
 from timbercube.web.store import Choice, folder_name
 from timbercube.web.users import HOST, User
@@ -74,7 +73,7 @@ class Workspace:
         """The register's row for a run's shipment. Its `shipment` is the register's id."""
         if result := self.register.result(review.batch, rank):
             return result
-        with writing(self.catalogue.database, self.organisation, self.user.name) as writer:
+        with self.intake.writing() as writer:
             return writer.result(review.batch, review.run, rank)
 
     def current(self, id: str) -> tuple[Review, TableRow]:
@@ -93,13 +92,9 @@ class Workspace:
             withdrawn=entry["withdrawn"] or self.register.batch(review.name).state != "live",
         )
 
-    def standing_decisions(self, review: Review) -> dict[int, Choice]:
-        """The decision that stands on each decided shipment of a run, by its rank from 1."""
-        return self.register.standing_decisions(review.batch)
-
     def decide(self, batch: BatchRow, result: ResultRow, new: NewDecision) -> ReviewDecision:
         """Decide on a shipment, having seen its `result` in this batch."""
-        with writing(self.catalogue.database, self.organisation, self.user.name) as writer:
+        with self.intake.writing() as writer:
             entry = self.register.entry(result.shipment)
             if new.version not in (None, entry["version"]):
                 changes = [each for each in self.register.timeline(entry["id"]) if each["version"] > (new.version or 0)]

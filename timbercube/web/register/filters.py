@@ -33,10 +33,13 @@ class Period(Filter):
     last: date | None = Field(default=None, alias="to", description="The last day.")
 
 
-class ShipmentFilter(Search, Period):
+class OutcomeFilter(Search):
     verdict: Verdict | None = None
-    action: str | None = Field(default=None, description="An advised action, or `any` for all that need action.")
-    decision: Choice | Literal["none"] | None = None
+    action: str | None = Field(default=None, description="An advised action. In the register, `any` is also one.")
+    decision: Choice | Literal["none"] | None = Field(default=None, description="The one that stands, or `none`.")
     supplier: str | None = None
+
+
+class ShipmentFilter(OutcomeFilter, Period):
     changed: bool = Field(default=False, description="Only those whose latest result changed their verdict.")
     sort: str = Field(default="urgency", pattern="^-?(urgency|date|shipment_id|supplier|p_value)$")

@@ -1,8 +1,8 @@
 """What the register keeps of a screening: a row for each shipment."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Iterator
+from datetime import date
 from typing import Any
 
 import msgspec
@@ -17,6 +17,8 @@ from timbercube.runs.standings import BOUNDS
 _SHIPMENTS_AT_ONCE = 10_000
 # PostgreSQL cannot index much longer text.
 _MOST_KEY_CHARACTERS = 400
+# About a kilometre, so that a plot which is saved again with other rounding is the same ground.
+_GROUND_DECIMALS = 2
 _SHIPMENTS = """
 WITH chosen AS (SELECT * FROM shipments WHERE rank >= $first AND rank < $last),
 theirs AS (SELECT * FROM samples SEMI JOIN chosen USING (shipment_key)),
@@ -78,11 +80,7 @@ def _finding(run: Run, title: str, shipment: TableRow, files: list[str]) -> dict
     standing, changes = shipment["standing"], shipment["changed"] or []
     names = [standing[name] for name in ("shipment_id", "supplier", "reference")]
     names += shipment["sample_names"] + (shipment["plot_names"] or [])
-    # The p-value is left out, so that a new cube does not undo a release unless it changes the verdict or the advice.
-    evidence = [shipment["verdict"], shipment["action"], key_of(shipment["supplier"]), standing["volume"]]
-    evidence += [shipment["tested"], len(changes)]
-    date = re.match(r"\d{4}-\d\d-\d\d", standing["date"])
-    shown = {name: shipment[name] for name in ("reason", "flags", "lifted")}
+    shown = {name: shipment[name] for name in ("reason", "flags", "lifted", "earlier_verdict")}
     shown |= {"reference": standing["reference"], "run_title": title, "row": shipment["worst_row"] + 1}
     of_the_run = {"run_key": run.record.key, "run": run.url.rpartition("/")[2], "run_date": run.record.finished[:10]}
     return {name: shipment[name] for name in _AS_STORED} | {
@@ -90,9 +88,9 @@ def _finding(run: Run, title: str, shipment: TableRow, files: list[str]) -> dict
         "id_key": key_of(shipment["shipment_id"]),
         "supplier_key": key_of(shipment["supplier"]),
         "priority": shipment["priority"],
-        "date": date[0] if date else "",
+        "date": _day(standing["date"]),
         "search": "\n".join(name_key(name) for name in dict.fromkeys(names) if name),
-        "evidence": hashlib.sha256(ascii(evidence).encode()).hexdigest()[:16],
+        "evidence": _evidence(shipment),
         "shown": shown | {"p_text": plain_words.probability(shipment["p_value"], run.alpha)},
         "details": {
             "files": files,
@@ -102,3 +100,21 @@ def _finding(run: Run, title: str, shipment: TableRow, files: list[str]) -> dict
         **{name: standing[name] for name in ("is_lone", "has_finding", *BOUNDS)},
         "marks": marks_of([shipment["shipment_id"]], standing["fingerprints"]),
     }
+
+
+def _evidence(shipment: TableRow) -> str:
+    """A hash of all that a release rests on. The p-value is left out, since every new cube changes it a little."""
+    standing = shipment["standing"]
+    outcome = shipment["verdict"], shipment["action"], standing["has_finding"], len(shipment["changed"] or ())
+    values = sorted({each for each in standing["fingerprints"] if each})
+    ground = [standing[name] and round(standing[name], _GROUND_DECIMALS) for name in BOUNDS]
+    facts = outcome, shipment["tested"], values, ground, key_of(shipment["supplier"]), standing["volume"]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+
+def _day(text: str) -> str:
+    """A manifest's date as the reader left it, or "" if that is no day of the calendar."""
+    try:
+        return str(date.fromisoformat(text[:10]))
+    except ValueError:
+        return ""

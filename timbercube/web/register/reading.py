@@ -20,7 +20,7 @@ Entry = dict[str, Any]
 AWAITS_SCREENING = "This result is out of date. The shipment will be screened again with the next upload."
 _ENTRY = select(*(column for column in ShipmentRow.__table__.columns if column.name != "search"))
 _AS_STORED = (
-    *("id", "shipment_id", "supplier", "date", "verdict", "p_value", "action", "earlier_verdict", "decision"),
+    *("id", "shipment_id", "supplier", "date", "verdict", "p_value", "action", "verdict_before", "decision"),
     *("samples", "withdrawn", "version", "run"),
 )
 _ORDERS: dict[str, list[Any]] = {
@@ -211,7 +211,7 @@ def _conditions(wanted: ShipmentFilter) -> list[ColumnElement[bool]]:
     if wanted.first or wanted.last:
         conditions.append(ShipmentRow.date.between(str(wanted.first or date.min), str(wanted.last or date.max)))
     if wanted.changed:
-        conditions += [ShipmentRow.earlier_verdict != "", ShipmentRow.earlier_verdict != ShipmentRow.verdict]
+        conditions += [ShipmentRow.verdict_before != "", ShipmentRow.verdict_before != ShipmentRow.verdict]
     return conditions
 
 

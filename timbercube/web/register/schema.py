@@ -76,7 +76,7 @@ class BatchRow(Base):
     damaged: Mapped[str] = mapped_column(default="")
 
 
-class Finding:
+class ResultColumns:
     """What a run found on a shipment. A shipment has a copy of its latest, so that lists need no join."""
 
     run: Mapped[str]
@@ -95,7 +95,7 @@ class Finding:
     shown: Mapped[dict[str, Any]]  # the rest of its entry
 
 
-class ShipmentRow(Finding, Base):
+class ShipmentRow(ResultColumns, Base):
     """A shipment as it stands now. `id` is the register's own, and outlasts a batch that is replaced."""
 
     __tablename__ = "shipments"
@@ -111,7 +111,7 @@ class ShipmentRow(Finding, Base):
     simulated: Mapped[bool]
     record_id: Mapped[str]
     version: Mapped[int] = mapped_column(default=0)  # the id of the last event that touched it
-    earlier_verdict: Mapped[str] = mapped_column(default="")
+    verdict_before: Mapped[str] = mapped_column(default="")  # the one that it showed before its latest result
     last_decision: Mapped[str | None]
     decided_on: Mapped[str | None]  # the `evidence` that the last decision saw
     decision: Mapped[str | None]  # the last decision, unless it is a release and the evidence has changed
@@ -121,7 +121,7 @@ class ShipmentRow(Finding, Base):
     damaged: Mapped[str] = mapped_column(default="")
 
 
-class ResultRow(Finding, Base):
+class ResultRow(ResultColumns, Base):
     """A shipment in one run. `rank` is its place in that run's queue, from 0."""
 
     __tablename__ = "results"

@@ -16,12 +16,20 @@ from timbercube.runs.result import Run
 from timbercube.web.answers import ReviewDecision
 from timbercube.web.register.database import Database
 from timbercube.web.register.findings import findings_of, key_of, options_of
-from timbercube.web.register.schema import BatchRow, EventRow, Finding, MarkRow, ResultRow, ShipmentRow, SupplierRow
+from timbercube.web.register.schema import (
+    BatchRow,
+    EventRow,
+    MarkRow,
+    ResultColumns,
+    ResultRow,
+    ShipmentRow,
+    SupplierRow,
+)
 
 # Entering this many takes half a minute and 400 MB of the database.
 MOST_GIVEN_SHIPMENTS = 100_000
 Chosen = ColumnElement[bool]
-_FINDING = list(Finding.__annotations__)
+_RESULT_COLUMNS = list(ResultColumns.__annotations__)
 _COUNTS = (
     ShipmentRow.supplier_key,
     func.max(ShipmentRow.supplier).label("supplier"),
@@ -265,10 +273,10 @@ class Writer:
         live = select(own.batch).join(BatchRow).where(own.shipment == ShipmentRow.id, BatchRow.state == "live")
         live = live.correlate(ShipmentRow)
         latest = live.order_by(own.batch.desc()).limit(1).scalar_subquery()
-        values = {name: getattr(ResultRow, name) for name in _FINDING}
+        values = {name: getattr(ResultRow, name) for name in _RESULT_COLUMNS}
         values["date"] = func.coalesce(func.nullif(ResultRow.date, ""), ShipmentRow.date)
         current = (ResultRow.shipment == ShipmentRow.id) & (ResultRow.batch == latest)
-        self._update(chosen & current, earlier_verdict=ShipmentRow.verdict, **values)
+        self._update(chosen & current, verdict_before=ShipmentRow.verdict, **values)
         self._update(chosen, version=version, withdrawn=~live.where(BatchRow.kind != "again").exists())
         self._settle(chosen)
 

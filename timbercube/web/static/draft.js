@@ -15,6 +15,8 @@ export class Draft {
   corrections = new Map();
   /** Corrections that were made for other files. They count again only if the user says so. */
   setAside = new Map();
+  /** A manifest that only names one shipment. It is sent if there is no table, so that plot files alone can add to that shipment. */
+  standIn = null;
   changedOnDisk = new Set();
   /** `{ data }` or `{ error }`, or null while there is nothing to read. It is `stale` while a newer one is awaited. */
   preview = null;
@@ -43,7 +45,8 @@ export class Draft {
 
   /** The lists of the form's `needs` that no field meets yet. */
   get lacking() {
-    return this.form.needs.filter((names) => !names.some(this.isGiven));
+    const needs = this.standIn ? [["samples", "plots", "manifest"]] : this.form.needs;
+    return needs.filter((names) => !names.some(this.isGiven));
   }
 
   set(name, value) {
@@ -123,6 +126,7 @@ export class Draft {
     if (changed.length) {
       throw new Error(`${changed.map((file) => file.name).join(", ")} has changed on disk since you chose it, and the browser may not read it again. Choose it again.`);
     }
+    if (this.standIn && !this.isGiven("samples") && !this.isGiven("manifest")) body.append("manifest", this.standIn);
     if (this.replaces && !body.has("keep")) body.append("keep", "");
     const meanings = [...this.corrections].map(([header, { means, unit, material }]) => [header, { means, unit, material }]);
     body.append("meanings", meanings.length ? JSON.stringify(Object.fromEntries(meanings)) : "");

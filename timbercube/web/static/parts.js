@@ -29,6 +29,12 @@ export const forestCover = ({ forest_ha, loss_ha }) =>
     .map(([term, area]) => `${term}: ${figure(Number(area.toFixed(2)))} ha.`)
     .join(" ");
 
+/** Rows of text as a file that Excel opens. A leading space keeps it from running a cell as a formula, and the server drops that. */
+export function csv(rows) {
+  const cell = (text) => `"${text.replace(/^[=+@-]/, " $&").replaceAll('"', '""')}"`;
+  return `\ufeff${rows.map((row) => `${row.map(cell).join(",")}\r\n`).join("")}`;
+}
+
 /** The server words p-values, so that every page prints them alike. */
 export const pValue = (text, name = "p") => (text ? `${name} ${text.startsWith("under") ? "" : "= "}${text}` : "");
 
@@ -36,6 +42,8 @@ export const pValue = (text, name = "p") => (text ? `${name} ${text.startsWith("
 export const shownP = ({ verdict, p_text }) => html`<span class="quiet">${verdict === "not_assessed" ? "" : pValue(p_text)}</span>`;
 
 export const verdict = (name) => html`<span class="verdict ${name}">${spaced(name)}</span>`;
+/** The verdict that a shipment of the register once had, if that was another. */
+export const formerVerdict = (shipment) => [shipment.verdict_before, shipment.earlier_verdict].find((name) => name && name !== shipment.verdict);
 export const decided = (choice) => (choice ? html`<span class="badge ${choice}">${DECIDED[choice]}</span>` : null);
 export const paragraph = (kind, text) => (text ? html`<p class=${kind}>${text}</p>` : null);
 /** A refusal's further lines are a table of guesses for the command line. The preview has the same guesses. */

@@ -3,7 +3,7 @@
 import { serverIsDown } from "./api.js";
 import { FIELDS } from "./fields.js";
 import { html } from "./lit-html.js";
-import { choice, count, failure, paragraph, tally, when } from "./parts.js";
+import { choice, count, csv, failure, paragraph, tally, when } from "./parts.js";
 
 const PLOT_MEANINGS = ["plot_id", "shipment_id", "country", "area", "lon", "lat", "outline", "ignore"];
 const TABLE_MEANINGS = { rows: "one on each row", columns: "one in each column", ignore: "not read" };
@@ -107,9 +107,5 @@ function plotColumns(draft) {
 }
 
 /** `corrections` are all that the server applied, those of a loaded file included. */
-function saved(corrections) {
-  // A leading space keeps a spreadsheet from running a header as a formula, and the reader drops it.
-  const cell = (text) => `"${text.replace(/^[=+@-]/, " $&").replaceAll('"', '""')}"`;
-  const lines = [["header", "means", "unit", "material"], ...corrections].map((row) => row.map(cell).join(","));
-  return `data:text/csv;charset=utf-8,${encodeURIComponent(`\ufeff${lines.join("\r\n")}\r\n`)}`;
-}
+const saved = (corrections) =>
+  `data:text/csv;charset=utf-8,${encodeURIComponent(csv([["header", "means", "unit", "material"], ...corrections]))}`;

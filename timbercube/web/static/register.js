@@ -5,7 +5,7 @@ import { decisionForm } from "./decisions.js";
 import { findingsPanel } from "./findings.js";
 import { filter, loadList, pagedList, relist, searchBox, shipmentFilters, sorter } from "./list.js";
 import { html } from "./lit-html.js";
-import { day, decided, failure, verdict, when } from "./parts.js";
+import { day, decided, failure, formerVerdict, verdict, when } from "./parts.js";
 import { chosenMap } from "./scenes.js";
 import { go, linkAfresh, NOTHING_OPEN } from "./state.js";
 import { standingNotices, timeline } from "./timeline.js";
@@ -74,7 +74,7 @@ const invitation = () => html`<p id="invitation">The register is empty. It will 
 
 const cells = (each) => [
   html`<b>${each.shipment_id}</b>`,
-  html`${verdict(each.verdict)} ${each.earlier_verdict && each.earlier_verdict !== each.verdict ? html`<span class="quiet was">was ${verdict(each.earlier_verdict)}</span>` : null}`,
+  html`${verdict(each.verdict)} ${formerVerdict(each) ? html`<span class="quiet was">was ${verdict(formerVerdict(each))}</span>` : null}`,
   html`<span class="quiet">${each.supplier}</span>`,
   html`<span class="quiet">${day(each.date)}</span>`,
   each.action === "none" ? null : html`<span class="action">${each.action}</span>`,

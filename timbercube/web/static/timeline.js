@@ -1,16 +1,16 @@
 // What has happened to a shipment, and what a reviewer must know of how it stands. A `record` answers /shipments/{id}.
 
 import { html } from "./lit-html.js";
-import { count, decided, moment, paragraph, shownP, spaced, verdict } from "./parts.js";
+import { count, decided, formerVerdict, moment, paragraph, shownP, spaced, verdict } from "./parts.js";
 import { linkAfresh } from "./state.js";
 
 export function standingNotices({ shipment }) {
-  const { earlier_verdict: before, verdict: now } = shipment;
+  const before = formerVerdict(shipment);
   return [
     shipment.damaged,
     shipment.withdrawn && "Every batch that held this shipment is withdrawn, so it has no verdict.",
     shipment.fresh_look && "New evidence came after this shipment was released. It needs a fresh look, and a new decision.",
-    before && before !== now && !shipment.withdrawn && `Its verdict was "${spaced(before)}" before this result.`,
+    before && !shipment.withdrawn && `Its verdict was "${spaced(before)}" earlier.`,
   ].map((text) => paragraph("notice", text));
 }
 

@@ -1,10 +1,10 @@
 // The form for a new batch, for more results of a shipment, and for correcting a batch.
 
-import { load, path, refresh } from "./api.js";
+import { load, path, refresh, withQuery } from "./api.js";
 import { Draft } from "./draft.js";
 import { FIELDS, FORMS } from "./fields.js";
 import { html } from "./lit-html.js";
-import { choice, problem, when } from "./parts.js";
+import { choice, csv, problem, when } from "./parts.js";
 import { describePreview, linkToPreview } from "./preview.js";
 import { go, link, linkAfresh, redraw, state } from "./state.js";
 
@@ -41,13 +41,23 @@ const replacementForm = (run) => html`
 
 /** The shipment is tested again as it was last time, if that batch can still be read. */
 function additionForm(shipment) {
-  const { data: run, error } = load(path`runs/${shipment.run}`);
-  if (!run && !error) return when({});
-  const asBefore = (draft) => Object.assign(draft.values, { watch: run?.fields.watch, alpha: run?.fields.alpha });
+  const base = path`runs/${shipment.run}`;
+  const run = load(base), found = load(withQuery(`${base}/findings`, { row: shipment.row }));
+  if ([run, found].some(({ data, error }) => !data && !error)) return when({});
+  function asBefore(draft) {
+    Object.assign(draft.values, { watch: run.data?.fields.watch, alpha: run.data?.fields.alpha });
+    // A sample with no shipment id is known only by its values, so no manifest can name it.
+    if (found.data?.sample.shipment_id) draft.standIn = manifestOf(found.data.shipment);
+  }
   return html`
     <h2>Add to shipment ${shipment.shipment_id}</h2>
     <p>Give more results, or a corrected sheet, plot or manifest. They join what is on record, and the shipment is tested again on all of it.</p>
     ${form(draftFor("screen", null, asBefore), shipment.shipment_id)}`;
+}
+
+function manifestOf(shipment) {
+  const headers = ["shipment_id", "supplier", "reference", "date"].filter((name) => shipment[name]);
+  return new File([csv([headers, headers.map((name) => shipment[name])])], "added plots.csv");
 }
 
 /** `expected` is the id of a shipment that the files should name. */

@@ -10,7 +10,7 @@ from timbercube.tiles.layers import Layer
 from timbercube.tiles.sample_layers import KINDS
 from timbercube.tiles.wmts import TMS, WmtsLayer, WmtsOptions, capabilities
 from timbercube.web.answers import LayerEntry
-from timbercube.web.dependencies import Offered, Own, Reviewed, Row, TieBreak
+from timbercube.web.routes.dependencies import Offered, Own, Reviewed, Row, TieBreak
 
 Kind = Literal["posterior", "region"]
 GroupKind = Literal["posterior", "joint"]

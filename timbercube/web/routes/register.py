@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query
 
 from timbercube.inference.origin.shipments.actions import ACTIONS
 from timbercube.web import answers
-from timbercube.web.dependencies import Json, Own
 from timbercube.web.register.filters import Paging, Search, ShipmentFilter
+from timbercube.web.routes.dependencies import Json, Own
 from timbercube.web.suppliers import current_suppliers, supplier_page
 from timbercube.web.workspace import NewDecision
 

@@ -16,9 +16,9 @@ from timbercube.inputs.tables import TABLE_SUFFIXES
 from timbercube.reports.outline_map import label_spot
 from timbercube.reports.plain_words import FOREST_CAVEAT
 from timbercube.tiles.factory import carried_query
-from timbercube.web.dependencies import Offered
 from timbercube.web.geojson import geometry
 from timbercube.web.guard import CONTENT_POLICY
+from timbercube.web.routes.dependencies import Offered
 from timbercube.web.sign_in import remember
 from timbercube.web.templating import templates
 from timbercube.web.users import OPERATOR, map_key

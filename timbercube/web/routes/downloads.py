@@ -26,9 +26,9 @@ from timbercube.storage import filesystem, scratch_folder, store_errors
 from timbercube.tiles.factory import disposition
 from timbercube.web.answers import ReviewDecision
 from timbercube.web.case_file import write_case_file
-from timbercube.web.dependencies import NamedShipment, Offered, Own, Reviewed
 from timbercube.web.register.filters import Period, ShipmentFilter
 from timbercube.web.review import Review
+from timbercube.web.routes.dependencies import NamedShipment, Offered, Own, Reviewed
 from timbercube.web.store import DamagedBatchError
 from timbercube.web.wording import reworded
 

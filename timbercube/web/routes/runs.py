@@ -13,15 +13,15 @@ from timbercube.errors import NotFoundError
 from timbercube.reports.plain_words import cube_title
 from timbercube.web import answers
 from timbercube.web.answers import ReviewDecision
-from timbercube.web.dependencies import Json, NamedShipment, Own, Reviewed, Row, TieBreak
-from timbercube.web.downloads import offered_files
 from timbercube.web.geojson import geometry, plot_collection
-from timbercube.web.layer_routes import row_layer
 from timbercube.web.queue import QueueFilter, queue_page
 from timbercube.web.register.filters import Search
 from timbercube.web.register.reading import summary_of
 from timbercube.web.result_tables import TableFilter, table_page
 from timbercube.web.review import Review
+from timbercube.web.routes.dependencies import Json, NamedShipment, Own, Reviewed, Row, TieBreak
+from timbercube.web.routes.downloads import offered_files
+from timbercube.web.routes.layers import row_layer
 from timbercube.web.suppliers import run_suppliers, supplier_page
 from timbercube.web.workspace import NewDecision, Workspace
 
@@ -66,7 +66,7 @@ def run_detail(review: Reviewed, workspace: Own) -> answers.RunDetail:
 @router.get("/{run}/queue", response_model=answers.Entries[answers.QueueEntry | answers.ShownSample])
 def queue(review: Reviewed, workspace: Own, wanted: Annotated[QueueFilter, Query()]) -> Json:
     """A screen run's shipments, most suspect first, or a locate run's samples."""
-    return Json(queue_page(review, wanted, workspace.standing_decisions(review)))
+    return Json(queue_page(review, wanted, workspace.register.standing_decisions(review.batch)))
 
 
 @router.get("/{run}/findings", response_model=answers.ShownFindings)
