@@ -7,12 +7,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import geopandas
 import numpy as np
 import pandas as pd
 
 from benchmarks import inputs, timing
-from timbercube.training.origin.simulated_files import squares
 from timbercube.training.origin.simulation import ANALYTES
 
 BLANK = 0.15
@@ -36,14 +34,9 @@ def blanks(cube: Path, folder: Path, out: Path, scale: float) -> None:
 
 
 def plots(cube: Path, folder: Path, out: Path, scale: float) -> None:
-    """A cooperative's smallholdings, over about a degree, which every sample claims."""
-    rng, count = np.random.default_rng(0), round(PLOTS_A_CLAIM * scale)
-    shapes = squares(rng.uniform(25, 26, count), rng.uniform(56, 57, count))
-    listed = out / "cooperative.gpkg"
-    geopandas.GeoDataFrame({"plot_id": [f"P{n}" for n in range(count)]}, geometry=shapes, crs=4326).to_file(listed)
-    trees, took = inputs.trees(CLAIMING).drop(columns=["lon", "lat"]), []
+    count, took = round(PLOTS_A_CLAIM * scale), []
     for claim in ("P0", "cooperative"):
-        inputs.write_csv(trees.assign(claim=claim), sheet := out / f"{claim}.csv")
+        sheet, listed = inputs.cooperative(out, CLAIMING, count, claim)
         took.append(timing.timbercube("screen", cube, sheet, "--plots", listed, "--out", out / claim))
     print(f"screen, {CLAIMING:,} samples: {took[1]} claiming {count:,} plots each, {took[0]} claiming one")
 

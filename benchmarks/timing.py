@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 # A child's peak memory starts at its parent's, so a small process stands between.
 _MEASURE = """
@@ -24,10 +25,10 @@ class Timing:
         return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} s of CPU, {self.peak_gib:.2f} GiB)"
 
 
-def python(*arguments: object) -> Timing:
-    """Run a Python process to its end."""
+def python(*arguments: object, folder: Path | None = None) -> Timing:
+    """Run a Python process to its end, in `folder` if one is given."""
     command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
-    return Timing(*map(float, subprocess.check_output(command).split()))
+    return Timing(*map(float, subprocess.check_output(command, cwd=folder).split()))
 
 
 def timbercube(*arguments: object) -> Timing:

@@ -22,6 +22,7 @@ TINY = {
     "paperwork": ("--plots 20 --pixels 256", {"PATTERN": 64}, "in one heap"),
     "paths": ("--samples 6 --only info|report", {}, "Python `locate`"),
     "plans": ("--years 1", {"MONTHS": 4, "MONTHLY": 40}, "by quarter"),
+    "release": (". --scale 0.001", {"REPEATS": 1, "cube_of": lambda _, folder: inputs.study(folder)}, "plots: "),
     "scale": ("200 --no-cluster", {}, "first peak"),
     "shipments": ("--shipments 200", {"SUPPLIERS": 5, "LIES_EACH": (5,), "SIZES": (3,)}, "| simulated |"),
     "speed": ("screen locate --scale 0.0001", {"matrix_product_rate": lambda: 1e9}, "locate, 10 samples"),
@@ -32,7 +33,7 @@ TINY = {
 def miniature(cube, published_cube, tmp_path, cli, monkeypatch):
     """The tests' own cubes stand for the demo's, and what would be a process runs in this one."""
 
-    def in_this_process(flag, program, *arguments):
+    def in_this_process(flag, program, *arguments, folder=None):
         if program == "timbercube":
             cli(*arguments)
         else:
