@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import threading
@@ -51,6 +52,8 @@ def main() -> None:
     # Importing the libraries makes many objects and no garbage, and looking for some would take a tenth of a small run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Arrow's own allocator hands memory back and has it cleared again so often that it takes a tenth of a large run.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Not every terminal or redirect can encode δ and ‰.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -1,7 +1,7 @@
 """A run's parts: Parquet tables, one for each fixed block of rows.
 
-DuckDB does not check Parquet's page checksums, and those leave out the footer. So a part also has a CRC-32 of all its
-other bytes. That stands just before the footer, where no Parquet reader looks.
+DuckDB does not check Parquet's page checksums, and those leave out the footer. So a part has a CRC-32 of all its
+other bytes instead. That stands just before the footer, where no Parquet reader looks.
 """
 
 import zipfile
@@ -38,8 +38,11 @@ class DamagedError(StoreError):
 
 
 def block_rows(rows: int) -> int:
-    """Depends on the input alone, so that a run resumes on any machine."""
-    return int(np.clip(-(-rows // 16), FEWEST_ROWS_A_BLOCK, MOST_ROWS_A_BLOCK))
+    """Depends on the input alone, so that a run resumes on any machine.
+
+    A block costs as much as several thousand more samples would, so a small batch has only three.
+    """
+    return int(np.clip(-(-rows // 3), FEWEST_ROWS_A_BLOCK, MOST_ROWS_A_BLOCK))
 
 
 def part_name(table: str, block: int = 0) -> str:
@@ -49,9 +52,11 @@ def part_name(table: str, block: int = 0) -> str:
 def write_part(url: str, table: pa.Table) -> None:
     # Their least and greatest values let a query skip the parts that lack a row.
     numbers = [name for name in table.column_names if name in ("shipment_key", "stand_in", *ROW_NUMBERS.values())]
-    options = {"use_dictionary": False, "write_statistics": numbers, "write_page_checksum": True}
+    # Measured values hardly compress, so no time is spent on trying.
+    codecs = {field.name: "none" if pa.types.is_floating(field.type) else "lz4" for field in table.schema}
+    options = {"use_dictionary": False, "write_statistics": numbers, "compression": codecs}
     written = pa.BufferOutputStream()
-    pq.write_table(table, written, compression="lz4", row_group_size=4 * MOST_ROWS_A_BLOCK, **options)
+    pq.write_table(table, written, row_group_size=4 * MOST_ROWS_A_BLOCK, **options)
     body, footer = _split(memoryview(written.getvalue()))
     with writing(url) as draft, draft.open("wb") as file:
         file.writelines([body, _checksum(body, footer), footer])

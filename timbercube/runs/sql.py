@@ -23,7 +23,7 @@ _MOST_THREADS = 4
 _BYTES_A_THREAD = 160_000_000
 # A join on disk still keeps some bytes of each row in memory.
 _BYTES_A_ROW = 40
-_SMALL_ROWS = 100_000
+_SMALL_ROWS = 500_000
 _SHARED_BYTES = 2_000_000_000
 _ROWS_A_PIECE = 65_536
 

@@ -25,8 +25,6 @@ CHECKS_A_PARTITION = 1_500_000
 PROBED_LABS, PROBED_SUPPLIERS, PROBED_SAMPLES = 20, 60, 5
 # The number of the partition that holds those samples.
 PROBE = -1
-# A partition costs about as much as this many more samples would, so a small batch has only a few.
-_WORTH_A_PARTITION, _SMALL_BATCH_PARTITIONS = 8192, 3
 
 # A claim of very many plots costs each sample only its stand-ins. A cell has up to four: inside it, and on its edges.
 _FEWER_CHECKS = f"""
@@ -145,7 +143,7 @@ def deal_shipments(
         neighbours = Neighbours(history, joined.known, names.gazetteer) if history else None
         check_whole_batch(db, {**places, plot_count: resolved.other_places}, neighbours, max_yield)
         db.execute(_FEWER_CHECKS, {"degrees": names.atlas.cube.grid.resolution})
-        db.execute(_DEAL.format(rows=_partition_rows(size)) + _TWINS + _RECORDS)
+        db.execute(_DEAL.format(rows=parts.block_rows(size)) + _TWINS + _RECORDS)
         queries = {"samples": _SAMPLES.format(given=given), "places": _PLACES}
         queries |= {name: _BY_SHIPMENT.format(table=name) for name in ("records", "changes", "paperwork")}
         tables = {name: sql.large(db, query) for name, query in queries.items()}
@@ -173,9 +171,3 @@ def _claimed_boxes(db: sql.Database, plots: Input, names: ClaimNames) -> dict[in
         sql.load(apart, "bounds", places)
         boxes = sql.fetch(apart, _BOXES)
     return dict(sql.rows(boxes))
-
-
-def _partition_rows(samples: int) -> int:
-    """Depends on the input alone, so that a run resumes on any machine."""
-    small = min(-(-samples // _SMALL_BATCH_PARTITIONS), _WORTH_A_PARTITION)
-    return min(max(parts.block_rows(samples), small), parts.MOST_ROWS_A_BLOCK)

@@ -39,11 +39,14 @@ class Evidence:
         self._elsewhere = Surface(fit.off_centre[None], np.ones_like(fit.off_centre)[None], np.zeros(1, int))
         self._off_map = Likelihood(fit.off_shape[None], WIDE_DOF, columns, sharpness)
 
-    def baseline(self, values: np.ndarray, density: np.ndarray | None = None) -> Baseline:
-        """`density` is `self.anchors(values)`, if the caller has it."""
+    def baseline(
+        self, values: np.ndarray, density: np.ndarray | None = None, off_map: np.ndarray | None = None
+    ) -> Baseline:
+        """`density` is `self.anchors(values)` and `off_map` `self.off_map_density(values)`, if they are at hand."""
         density = self.anchors(values) if density is None else density
+        off_map = self.off_map_density(values) if off_map is None else off_map
         best = density.argmax(axis=1)
-        top, off_map = density[np.arange(len(best)), best], self.off_map_density(values)
+        top = density[np.arange(len(best)), best]
         level = self.level(top + np.log(relative(density, top) @ self.weight), off_map)
         return Baseline(level, off_map - level, best)
 

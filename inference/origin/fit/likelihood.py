@@ -27,6 +27,9 @@ class Surface:
     zone: np.ndarray
 
     def __getitem__(self, cells: Any) -> Self:
+        if isinstance(cells, np.ndarray) and cells.dtype != bool:
+            # This is several times as quick as indexing.
+            return type(self)(*(each.take(cells, axis=0) for each in (self.mean, self.sd, self.zone)))
         return type(self)(self.mean[cells], self.sd[cells], self.zone[cells])
 
     def __len__(self) -> int:

@@ -6,11 +6,11 @@ from threading import Lock
 import numpy as np
 
 from timbercube.inference.origin.fit.panel import Cells, Panel
-from timbercube.inference.origin.fit.stand_ins import StandIns
+from timbercube.inference.origin.fit.simulated_wood import SimulatedWood
 from timbercube.inference.origin.testing.claims import Claims
 
 # Places a share to within about 0.02.
-_STAND_INS = 512
+_SIMULATED = 512
 # Cells are always tried this many at a time, so that rounding does not depend on which others a batch claims.
 _CELLS_AT_ONCE = 256
 
@@ -38,15 +38,15 @@ def blind_spot(panel: Panel, claims: Claims, alpha: float, watched: np.ndarray |
 
 
 class _Trials:
-    """Which stand-ins pass at each cell that has been claimed so far, and which grew there, as one bit each."""
+    """Which simulated samples pass at each cell that has been claimed so far, and which grew there, as one bit each."""
 
     def __init__(self, panel: Panel, weight: np.ndarray, alpha: float) -> None:
-        self._panel, self._alpha, self._stand_ins = panel, alpha, StandIns(panel, weight, _STAND_INS)
-        self._ids, self._bits = np.zeros(0, np.int64), np.zeros((2, 0, _STAND_INS // 64), np.uint64)
+        self._panel, self._alpha, self._wood = panel, alpha, SimulatedWood(panel, weight, _SIMULATED)
+        self._ids, self._bits = np.zeros(0, np.int64), np.zeros((2, 0, _SIMULATED // 64), np.uint64)
         self._lock = Lock()
 
     def at(self, cells: Cells) -> np.ndarray:
-        """Over (passes or grew there, cell, word of 64 stand-ins)."""
+        """Over (passes or grew there, cell, word of 64 samples)."""
         with self._lock:
             new = np.flatnonzero(~np.isin(cells.id, self._ids))
             if len(new):
@@ -58,8 +58,8 @@ class _Trials:
             return self._bits[:, np.searchsorted(self._ids, cells.id)]
 
     def _tried(self, cells: Cells) -> np.ndarray:
-        passes = self._stand_ins.statistic(cells) > self._panel.thresholds(self._alpha, cells.position)[:, None]
-        both = np.stack([passes, cells.id[:, None] == self._stand_ins.cell])
+        passes = self._wood.statistic(cells) > self._panel.thresholds(self._alpha, cells.position)[:, None]
+        both = np.stack([passes, cells.id[:, None] == self._wood.cell])
         return np.ascontiguousarray(np.packbits(both, axis=2)).view(np.uint64)
 
 

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from timbercube.cube.ragged import Ragged, groups, positions_within
+from timbercube.cube.ragged import Ragged, groups
 from timbercube.inference.origin.fit.evidence import relative
 from timbercube.inference.origin.fit.likelihood import Field
 from timbercube.inference.origin.fit.panel import Cells, Panel
@@ -18,8 +17,6 @@ _PAIRS_AT_ONCE = 1 << 16
 _DENSE_AT_ONCE = 1 << 20
 # Samples that share a claim take the matrix product once they make this many (sample, cell) pairs.
 _DENSE_FROM = 4096
-# Looking for plots that share cells pays once some claim has this many plots.
-_FOOTPRINTS_FROM = 8
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,7 @@ class Claims:
     def take(self, samples: np.ndarray) -> Self:
         """The claims of some of the samples. What was worked out for the claims themselves is shared."""
         some = replace(self, of_sample=self.of_sample[samples])
-        vars(some).update(footprints=self.footprints, cell_lists=self.cell_lists)
+        vars(some).update(cell_lists=self.cell_lists)
         return some
 
     @cached_property
@@ -98,24 +95,7 @@ class Claims:
     @cached_property
     def cell_lists(self) -> Ragged:
         """Each claim's cells, whatever their plots, as positions in `cells`."""
-        return self.footprints[0].through(self.plot_cells).distinct()
-
-    @cached_property
-    def footprints(self) -> tuple[Ragged, Ragged]:
-        """Small plots share cells, so one plot stands for all of a claim's that have the same.
-
-        Returns each claim's standing plots, in its order, and for each of its plots which of those stands for it.
-        """
-        plots, cells = self.plots, self.plot_cells
-        if plots.counts.max(initial=0) < _FOOTPRINTS_FROM:
-            return plots, Ragged(plots.offsets, positions_within(plots.counts))
-        tags = np.random.default_rng(0).integers(0, 2**64, len(self.cells.id), np.uint64)
-        footprint, owners = np.unique(cells.sum(tags[cells.values]), return_inverse=True)[1], plots.owners
-        _, first, same = np.unique(owners * len(cells) + footprint[plots.values], True, True)
-        stands = np.zeros(len(owners), bool)
-        stands[first] = True
-        standing = plots.where(stands)
-        return standing, Ragged(plots.offsets, (np.cumsum(stands) - 1)[first[same]] - standing.offsets[owners])
+        return self.plots.through(self.plot_cells).distinct()
 
 
 def assess(
@@ -127,8 +107,7 @@ def assess(
     region).
     """
     out = Findings.blank(len(values), claims.checks.offsets[-1], watched.shape[1])
-    standing = claims.footprints[0]
-    size = standing.sum(claims.plot_cells.counts[standing.values])[claims.of_sample]
+    size = claims.plots.sum(claims.plot_cells.counts[claims.plots.values])[claims.of_sample]
     for panel, rows in by_panel:
         modelled = panel.modelled(values[rows])
         _survey(panel, modelled, rows, alpha, watched, out)
@@ -165,18 +144,18 @@ def _survey(
     """Fill `rows` of `out` with all that the anchors tell, whatever the claim."""
     model, evidence = panel.model, panel.evidence
     bar = panel.thresholds(alpha, model.ranking.of_anchors) + panel.cell_origin(model.fit.anchors)
-    near = np.flatnonzero(watched.any(axis=1))
+    near, off_map = np.flatnonzero(watched.any(axis=1)), evidence.off_map_density(modelled)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some, mine = modelled[start : start + _ROWS_AT_ONCE], rows[start : start + _ROWS_AT_ONCE]
-        density = evidence.anchors(some)
-        baseline = evidence.baseline(some, density)
+        some = slice(start, start + _ROWS_AT_ONCE)
+        mine, density = rows[some], evidence.anchors(modelled[some])
+        baseline = evidence.baseline(modelled[some], density, off_map[some])
         out.level[mine], out.best_anchor[mine] = baseline.level, baseline.best_anchor
-        out.off_map_evidence[mine] = baseline.off_map_evidence
         if len(near):
             out.watched[mine] = relative(density.take(near, axis=1), baseline.level) @ watched[near]
         density -= bar
         fits = np.greater(density, panel.sample_origin(baseline.level)[:, None], out=density)
         out.ruled_out[mine] = np.maximum(1 - fits @ model.anchors.area, 0)
+    out.off_map_evidence[rows] = off_map - out.level[rows]
     out.off_map[rows], out.least_p_value[rows] = evidence.off_map(out.off_map_evidence[rows]), panel.least
     out.analytes_used[rows] = (~np.isnan(modelled)).sum(axis=1)
 
@@ -185,12 +164,7 @@ class _Layout:
     """Claims' cells laid end to end. Arrays over it are (1, cells) for many claims, or (samples, cells) for one."""
 
     def __init__(self, panel: Panel, claims: Claims, chosen: np.ndarray, alpha: float) -> None:
-        self.panel, self.check_offsets = panel, claims.checks.offsets
-        self.plots, stand_ins = (each.take(chosen) for each in claims.footprints)
-        # For each claimed plot, the position in `self.plots` of the one that stands for it.
-        self.stand_ins = Ragged(stand_ins.offsets, stand_ins.values + self.plots.offsets[stand_ins.owners])
-        self.place_in_claim = np.empty(len(self.plots.values), int)
-        self.place_in_claim[self.stand_ins.values[::-1]] = positions_within(stand_ins.counts)[::-1]
+        self.panel, self.checks, self.plots = panel, claims.checks, claims.plots.take(chosen)
         by_plot = claims.plot_cells.take(self.plots.values)
         position = claims.cells.position[by_plot.values]
         segment = by_plot.owners * len(panel.scales) + position
@@ -207,6 +181,7 @@ class _Layout:
         self.origin = panel.cell_origin(self.cells.surface)
 
     def reduce(self, density: np.ndarray, level: np.ndarray, rows: np.ndarray, out: Findings) -> None:
+        """Fill `rows` of `out` from the log likelihoods at these cells, and the samples' average `level`."""
         panel, by_claim = self.panel, self.by_claim
         evidence = density - level
         statistic = density - self.origin if panel.model.published else evidence
@@ -214,11 +189,11 @@ class _Layout:
         p_value = panel.p_value(largest, self.cells.position[self.plot_segments.values])
         plot_p_value = self.plot_segments.reduce(np.maximum, p_value, np.nan)
         plot_evidence = self.by_plot.reduce(np.maximum, evidence, np.nan)
-        self._write_checks(plot_p_value, rows, out.plot_p_value)
-        self._write_checks(plot_evidence, rows, out.plot_evidence)
+        checks = self.checks.take(rows).values
+        out.plot_p_value[checks], out.plot_evidence[checks] = plot_p_value.ravel(), plot_evidence.ravel()
         out.p_value[rows] = self.plots.reduce(np.fmax, plot_p_value, np.nan).ravel()
         out.evidence[rows] = self.plots.reduce(np.fmax, plot_evidence, np.nan).ravel()
-        out.best_plot[rows] = self.place_in_claim[self.plots.argmax(plot_p_value)].ravel()
+        out.best_plot[rows] = (self.plots.argmax(plot_p_value) - self.plots.offsets[:-1]).ravel()
         margin = statistic - self.thresholds
         out.best_cell[rows] = self.cells.id[by_claim.argmax(margin)].ravel()
         out.cells_claimed[rows] = count = by_claim.sum(self.once)
@@ -227,11 +202,3 @@ class _Layout:
         mass = np.exp(np.minimum(evidence, 60, out=evidence), out=evidence)
         mass = by_claim.sum(np.multiply(mass, self.cells.prior * self.once, out=mass)).ravel()
         out.claim_probability[rows] = np.minimum(mass * (1 - panel.evidence.off_map_prior), 1 - out.off_map[rows])
-
-    def _write_checks(self, by_plot: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        starts, figures = self.check_offsets[rows], by_plot.take(self.stand_ins.values, axis=1)
-        if len(self.plots) == 1:
-            sliding_window_view(out, figures.shape[1], writeable=True)[starts] = figures
-        else:
-            counts = self.stand_ins.counts
-            out[np.repeat(starts, counts) + positions_within(counts)] = figures[0]

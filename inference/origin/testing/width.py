@@ -11,10 +11,10 @@ import numpy as np
 from timbercube.cube.ragged import Ragged, groups, positions_within
 from timbercube.inference.origin.constants import OFF_MAP_PRIOR, WIDTH_LEVEL
 from timbercube.inference.origin.fit.panel import Cells, Panel
-from timbercube.inference.origin.fit.stand_ins import StandIns
+from timbercube.inference.origin.fit.simulated_wood import SimulatedWood
 
-# About a hundred stand-ins fail narrowly at any one cell, which places its share to within about 0.05.
-_STAND_INS = 1024
+# About a hundred simulated samples fail narrowly at any one cell, which places its share to within about 0.05.
+_SIMULATED = 1024
 # Of a claim with more cells, an evenly spaced choice of at most this many is tried.
 _MOST_CELLS = 1024
 
@@ -28,10 +28,10 @@ def false_alarms_kept(panel: Panel, lists: Ragged, cells: Cells) -> np.ndarray:
     lists = lists.where(positions_within(lists.counts) % -(-lists.counts // _MOST_CELLS)[lists.owners] == 0)
     for batch in groups(np.cumsum(lists.counts[wide]) // _MOST_CELLS):
         some = lists.take(wide[batch])
-        evidence = _stand_ins(panel).statistic(cells[some.values])
+        evidence = _wood(panel).statistic(cells[some.values])
         fails = evidence <= panel.thresholds(WIDTH_LEVEL, cells.position[some.values])[:, None]
         fails_all = np.logical_and.reduceat(fails, some.offsets[:-1])[some.owners]
-        # The stand-ins come from the whole map, and evidence is the log of how much likelier they are at the cell.
+        # The samples come from the whole map, and evidence is the log of how much likelier they are at the cell.
         weight = np.exp(np.clip(evidence, -60, 60)) * fails + 1e-30
         kept[wide[batch]] = some.reduce(np.maximum, (weight * fails_all).sum(axis=1) / weight.sum(axis=1), 1)
     # Some honest wood is like none on the map, and no width of claim saves it.
@@ -39,5 +39,5 @@ def false_alarms_kept(panel: Panel, lists: Ragged, cells: Cells) -> np.ndarray:
 
 
 @lru_cache(64)
-def _stand_ins(panel: Panel) -> StandIns:
-    return StandIns(panel, panel.model.anchors.weight, _STAND_INS)
+def _wood(panel: Panel) -> SimulatedWood:
+    return SimulatedWood(panel, panel.model.anchors.weight, _SIMULATED)

@@ -110,10 +110,10 @@ class Summariser:
             row, column = np.divmod(cells[..., None], grid.width)
             row = np.clip(row + width * _NEIGHBOURS[0], 0, grid.height - 1)
             around = row * grid.width + np.clip(column + width * _NEIGHBOURS[1], 0, grid.width - 1)
-            around = np.where(fine.position(around) >= 0, around, cells[..., None])
-            density = _densities(panel, modelled, fine, around.reshape(len(values), -1)).reshape(around.shape)
-            cells = np.take_along_axis(around, density.argmax(axis=2)[..., None], axis=2)[..., 0]
-        return cells[np.arange(len(cells)), density.max(axis=2).argmax(axis=1)]
+            around = np.where(fine.position(around) >= 0, around, cells[..., None]).reshape(len(values), -1)
+            density = _densities(panel, modelled, fine, around).reshape(around.shape)
+            cells = np.take_along_axis(around, density.argmax(axis=1)[:, None], axis=1)
+        return cells[:, 0]
 
 
 def _densities(panel: Panel, modelled: np.ndarray, mapped: MappedCells, cells: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Stand-ins for wood from anywhere on the map, to try a claim on before any real sample is."""
+"""Simulated wood from anywhere on the map, to try a claim on before any real sample is."""
 
 import numpy as np
 
@@ -6,8 +6,8 @@ from timbercube.inference.origin.fit.likelihood import Field
 from timbercube.inference.origin.fit.panel import Cells, Panel
 
 
-class StandIns:
-    """Each stand-in is the expected values at an anchor, plus the errors of a real held-out reference sample.
+class SimulatedWood:
+    """Each simulated sample is the expected values at an anchor, plus the errors of a real held-out reference sample.
 
     They are spread over the anchors in proportion to `weight`, and have the analytes of `panel`.
     """
@@ -25,6 +25,6 @@ class StandIns:
         self._origin = panel.sample_origin(panel.evidence.baseline(self._values).level)
 
     def statistic(self, cells: Cells) -> np.ndarray:
-        """Over (cell, stand-in), what the single-sample test would rank: it passes above the cell's threshold."""
+        """Over (cell, simulated sample), what the test would rank. A sample passes above the cell's threshold."""
         density = Field(self._panel.likelihood, cells.surface)(self._values)
         return (density - self._origin[:, None] - self._panel.cell_origin(cells.surface)).T
