@@ -40,7 +40,7 @@ class GenusMap:
 
     def cells(self, ids: np.ndarray) -> Cells:
         """Cells within reach."""
-        position = self.model.ranking.outline.position(to_xyz(*self.cube.grid.centres(ids)), self.distance_km[ids])
+        position = self.model.ranking.hull.position(to_xyz(*self.cube.grid.centres(ids)), self.distance_km[ids])
         return Cells(ids, Surface(*self._expectations.at(ids), self.zone[ids]), position, self.prior[ids])
 
     @cached_property

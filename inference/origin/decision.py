@@ -15,7 +15,7 @@ from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.fit.measurements import Measurements
 from timbercube.inference.origin.fit.panel import Panels
 from timbercube.inference.origin.lab_values.readings import Cause, Readings, other_readings, plain_readings
-from timbercube.inference.origin.testing.claims import Claims, Findings, assess
+from timbercube.inference.origin.testing.claims import ClaimFigures, Claims, assess
 from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED
 
 Rows = np.ndarray | slice
@@ -40,27 +40,32 @@ class Tested:
     """
 
     readings: Readings
-    found: Findings
+    found: ClaimFigures
     testable: np.ndarray
     telling: np.ndarray
     odd: np.ndarray
     faulty: np.ndarray
 
+    @property
+    def sound(self) -> np.ndarray:
+        """The readings that a rejection may rest on."""
+        return ~self.faulty & ~self.odd
+
     @classmethod
     def untested(cls, samples: np.ndarray, analytes: int, checks: int, watched: int) -> Self:
         """For samples that have no map."""
         values, marks = np.full((len(samples), analytes), np.nan, np.float32), np.zeros((3, len(samples)), bool)
-        found = Findings.blank(len(samples), checks, watched)
+        found = ClaimFigures.blank(len(samples), checks, watched)
         return cls(Readings.of(Cause.PLAIN, samples, values), found, np.zeros(checks, bool), *marks)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         readings, found, *marks = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(Readings.joined(readings), Findings.joined(found), *map(np.concatenate, marks))
+        return cls(Readings.joined(readings), ClaimFigures.joined(found), *map(np.concatenate, marks))
 
 
 @dataclass(frozen=True)
-class Pooled:
+class Contribution:
     """What each sample brings to its shipment's test: one reading's values and figures, and a `p_value`."""
 
     values: np.ndarray
@@ -83,14 +88,14 @@ class Decision:
     - `fails_plainly` and `fails_at_face_value` mark passes that the first reading, or the `FACE_VALUE`, denies.
     """
 
-    found: Findings
+    found: ClaimFigures
     verdict: np.ndarray
     plot_verdict: np.ndarray
     read_as: np.ndarray
     cause: np.ndarray
     values: np.ndarray
-    usable: Pooled
-    firm: Pooled
+    usable: Contribution
+    firm: Contribution
     may_accuse: np.ndarray
     doubtful: np.ndarray
     whole: np.ndarray
@@ -118,7 +123,7 @@ def assess_readings(
     others = other_readings(panels, measured, plain, claims, found, alpha)
     noise = measured.noise[others.sample] * (others.cause != Cause.FACE_VALUE)[:, None]
     by_panel = panels.split(others.values, noise, others.set_aside)
-    found = Findings.joined([found, assess(by_panel, others.values, claims.take(others.sample), alpha, watched)])
+    found = ClaimFigures.joined([found, assess(by_panel, others.values, claims.take(others.sample), alpha, watched)])
     readings = Readings.joined([plain, others])
     return Tested(
         readings=readings,
@@ -139,63 +144,91 @@ def choose(tested: Tested, owner: np.ndarray, plots_claimed: np.ndarray, alpha: 
     readings, found, size = tested.readings, tested.found, len(plots_claimed)
     sample, cause = owner[readings.sample], readings.cause
     of_sample, checks = Ragged.from_pairs(sample, np.arange(len(sample)), size), Ragged.in_turn(plots_claimed[sample])
-    whole, sound = (checks.sum(~tested.testable) == 0) & (checks.counts > 0), ~tested.faulty & ~tested.odd
+    whole = (checks.sum(~tested.testable) == 0) & (checks.counts > 0)
     outcome = _outcomes(tested, slice(None), found.p_value, whole, alpha)
+    best = _speaking_readings(tested, sample, outcome)
+    verdict, chosen = _verdicts(sample, outcome, tested.sound[best]), found.take(best, checks.take(best).values)
+    plot_verdict = _decide_plots(tested, sample, best, checks, chosen, alpha)
 
-    # A reading that passes speaks for the sample, and one that assumes no error comes first. Failing that, one that
-    # stands in the way of a rejection speaks. A fault of one genus's reading is no excuse for failing as another.
-    p_value, can_pass = np.nan_to_num(found.p_value), cause < Cause.WITHOUT_DOUBTS
-    standing = np.where(can_pass, 16 * outcome + 8 * sound + p_value, -1)
-    preference = 2 * (outcome == _PASSES) * np.select([cause == Cause.LIMITS, cause == Cause.PLAIN], [2, 1])
-    best = of_sample.values[of_sample.argmax((standing + preference)[of_sample.values])]
-    verdict, chosen = _verdicts(sample, outcome, sound[best]), found.take(best, checks.take(best).values)
-
-    plot, reading = Ragged.in_turn(plots_claimed).take(sample).values, checks.owners
-    plot_outcome = _outcomes(tested, reading, found.plot_p_value, tested.testable, alpha)
-    # Another genus always counts for a plot, and another reading where the chosen one fails. None exceeds the claim.
-    own_best = best[sample[reading]]
-    others = can_pass[reading] & (reading != own_best)
-    others &= (readings.sample[reading] != readings.sample[own_best]) | ~(chosen.plot_p_value[plot] > alpha)
-    capped = np.fmin(found.plot_p_value[others], found.p_value[own_best[others]])
-    np.fmax.at(chosen.plot_p_value, plot[others], np.where(np.isnan(found.plot_p_value[others]), np.nan, capped))
-
-    # Over (sample as a genus, cause), the reading or -1.
+    # Over (sample as a genus, cause), the reading or -1. `own` has it for the genus that each sample is decided as.
     by_cause = np.full((len(owner), len(Cause)), -1)
     by_cause[readings.sample, cause] = np.arange(len(cause))
     own = by_cause[readings.sample[best]]
-    fails = np.append(_fails(tested, slice(None), found.p_value, whole, alpha), False)
+    plain, without_doubts = own[:, Cause.PLAIN], own[:, Cause.WITHOUT_DOUBTS]
     # A value that is set aside has still been examined.
-    chosen.analytes_used[:] = found.analytes_used[np.where(cause[best] == Cause.GROSS_ERROR, own[:, Cause.PLAIN], best)]
+    chosen.analytes_used[:] = found.analytes_used[np.where(cause[best] == Cause.GROSS_ERROR, plain, best)]
+
     # In its shipment's test, a sample counts by its most favourable reading that guesses at no limit.
     unguessed = own[:, [Cause.PLAIN, Cause.GROSS_ERROR, Cause.DILUTION]]
-    usable = unguessed[np.arange(size), np.where(unguessed >= 0, p_value[unguessed], -1).argmax(axis=1)]
-    firm = np.where(own[:, Cause.WITHOUT_DOUBTS] >= 0, own[:, Cause.WITHOUT_DOUBTS], usable)
+    favour = np.where(unguessed >= 0, np.nan_to_num(found.p_value)[unguessed], -1)
+    usable = unguessed[np.arange(size), favour.argmax(axis=1)]
+    firm = np.where(without_doubts >= 0, without_doubts, usable)
     # A reading that can say nothing cannot be said to fail.
     says = tested.telling & ~np.isnan(found.p_value)
     highest = np.where(says, found.p_value, 1) * (cause != Cause.FACE_VALUE)
     highest = np.where(np.isnan(chosen.p_value), np.nan, of_sample.reduce(np.maximum, highest[of_sample.values], 1))
+
+    def contribution(rows: np.ndarray, evidence: np.ndarray, p_value: np.ndarray) -> Contribution:
+        values, set_aside = readings.values[rows], readings.set_aside[rows]
+        return Contribution(values, set_aside, evidence[rows], found.best_cell[rows], p_value)
+
     is_held = (chosen.p_value <= alpha) & whole[best] & ~tested.faulty[best] & (verdict == NOT_ASSESSED)
     holds = [HeldBack.NO, HeldBack.BY_ODD_VALUE, HeldBack.BY_SILENT_ANALYTES]
-
-    def pooled(rows: np.ndarray, evidence: np.ndarray, p_value: np.ndarray) -> Pooled:
-        return Pooled(readings.values[rows], readings.set_aside[rows], evidence[rows], found.best_cell[rows], p_value)
-
+    # The last entry answers for the readings that a sample lacks.
+    fails = np.append(_fails(tested, slice(None), found.p_value, whole, alpha), False)
     return Decision(
         found=chosen,
         verdict=verdict,
-        plot_verdict=_verdicts(plot, plot_outcome, np.repeat(sound[best], plots_claimed)),
+        plot_verdict=plot_verdict,
         read_as=readings.sample[best],
         cause=cause[best],
-        values=readings.values[np.where(cause[best] == Cause.LIMITS, own[:, Cause.PLAIN], best)],
-        usable=pooled(usable, found.evidence, chosen.p_value),
-        firm=pooled(firm, np.where(says, found.evidence, np.nan), highest),
-        may_accuse=~np.isnan(chosen.p_value) & whole[best] & sound[best],
+        values=readings.values[np.where(cause[best] == Cause.LIMITS, plain, best)],
+        usable=contribution(usable, found.evidence, chosen.p_value),
+        firm=contribution(firm, np.where(says, found.evidence, np.nan), highest),
+        may_accuse=~np.isnan(chosen.p_value) & whole[best] & tested.sound[best],
         doubtful=(firm != usable) | ~tested.telling[best],
         whole=whole[best],
         held_back=np.select([~is_held, tested.odd[best], ~tested.telling[best]], holds, HeldBack.BY_DOUBT),
         fails_plainly=(verdict == NOT_REJECTED) & fails[by_cause[:size, Cause.PLAIN]],
         fails_at_face_value=(verdict == NOT_REJECTED) & fails[own[:, Cause.FACE_VALUE]],
     )
+
+
+def _speaking_readings(tested: Tested, sample: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+    """For each sample, the reading whose figures are shown. `sample` and `outcome` have an entry for each reading."""
+    cause, passes = tested.readings.cause, outcome == _PASSES
+    # Each of these decides only where those above it tie.
+    merits = [
+        cause < Cause.WITHOUT_DOUBTS,
+        outcome,
+        # A fault of one genus's reading is no excuse for failing as another.
+        tested.sound,
+        # Of the readings that pass, one that assumes no error comes first.
+        passes & (cause == Cause.LIMITS),
+        passes & (cause == Cause.PLAIN),
+        np.nan_to_num(tested.found.p_value),
+    ]
+    order = np.lexsort([*(-merit.astype(float) for merit in reversed(merits)), sample])
+    return order[np.diff(sample[order], prepend=-1) > 0]
+
+
+def _decide_plots(
+    tested: Tested, sample: np.ndarray, best: np.ndarray, checks: Ragged, chosen: ClaimFigures, alpha: float
+) -> np.ndarray:
+    """The verdicts on the samples' plots. Their `chosen` p-values are raised to those of other readings that count.
+
+    Another genus always counts, and another reading counts where the `best` one fails. No plot's p-value exceeds its
+    claim's.
+    """
+    readings, found, plots_claimed = tested.readings, tested.found, checks.counts[best]
+    plot, reading = Ragged.in_turn(plots_claimed).take(sample).values, checks.owners
+    own_best = best[sample[reading]]
+    others = (readings.cause[reading] < Cause.WITHOUT_DOUBTS) & (reading != own_best)
+    others &= (readings.sample[reading] != readings.sample[own_best]) | ~(chosen.plot_p_value[plot] > alpha)
+    others &= ~np.isnan(found.plot_p_value)
+    np.fmax.at(chosen.plot_p_value, plot[others], np.fmin(found.plot_p_value[others], found.p_value[own_best[others]]))
+    outcome = _outcomes(tested, reading, found.plot_p_value, tested.testable, alpha)
+    return _verdicts(plot, outcome, np.repeat(tested.sound[best], plots_claimed))
 
 
 def _fails(tested: Tested, reading: Rows, p_value: np.ndarray, whole: np.ndarray, alpha: float) -> np.ndarray:

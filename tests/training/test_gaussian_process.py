@@ -6,14 +6,14 @@ from scipy import stats
 
 from benchmarks.baselines import adam_fit
 from timbercube.inference.origin.fit.model import BY_SLAB
-from timbercube.inference.origin.fit.positions import BETWEEN, NEAR, OUTSIDE, Outline, ranked_among
+from timbercube.inference.origin.fit.positions import BETWEEN, NEAR, OUTSIDE, Hull, ranked_among
 from timbercube.training.origin import kernels
 from timbercube.training.origin.folds import calibration_folds, find_sites
 from timbercube.training.origin.gaussian_process import Processes
 from timbercube.training.origin.isoscape import Isoscape, TrainingSet
 from timbercube.training.origin.kernels import Places, two_range_kernels
 from timbercube.training.origin.published import PublishedProcess, starting_kernels
-from timbercube.training.origin.residuals import Spread, StudentT
+from timbercube.training.origin.residuals import LocalSpread, StudentT
 
 
 def field(lon, lat):
@@ -113,7 +113,7 @@ def test_spread_and_correlation_vary_by_place_only_where_they_truly_do(varies):
     rows = 0.5 * rng.standard_normal((600, 2)) + np.column_stack([shared, np.where(east, -shared, shared)])
     zones = StudentT.fit(rows).by_zone(places.xyz, site, ends, 1200)
     assert (zones[0, 0, 1] > 0.3 and zones[1, 0, 1] < -0.3) if varies else (zones[0] == zones[1]).all()
-    factor = Spread.fit(places.xyz, site, (shared * np.where(east, 3, 1))[:, None], 1200)[0].at(ends)[:, 0]
+    factor = LocalSpread.fit(places.xyz, site, (shared * np.where(east, 3, 1))[:, None], 1200)[0].at(ends)[:, 0]
     assert factor[1] / factor[0] > 2 if varies else (factor == 1).all()
 
 
@@ -148,7 +148,7 @@ def test_many_rows_at_few_sites_do_not_make_the_map_certain_of_a_sites_own_quirk
 
 
 def test_ground_is_near_a_sample_between_samples_or_outside_them_all():
-    outline = Outline.around(Places.at(np.array([20.0, 30, 20, 30]), np.array([50.0, 50, 60, 60]), 1).xyz, 50)
+    outline = Hull.around(Places.at(np.array([20.0, 30, 20, 30]), np.array([50.0, 50, 60, 60]), 1).xyz, 50)
     ground = Places.at(np.array([19.8, 25, 17]), np.array([49.9, 55, 55]), 1).xyz
     assert outline.position(ground, np.array([18, 640, 590])).tolist() == [NEAR, BETWEEN, OUTSIDE]
 

@@ -12,7 +12,7 @@ from timbercube.cube.footprints import cell_shares
 from timbercube.cube.sphere import to_xyz
 from timbercube.errors import InputError
 from timbercube.inference.origin.constants import OFF_MAP_PRIOR, REGION_COVER
-from timbercube.inference.origin.testing.claims import Findings
+from timbercube.inference.origin.testing.claims import ClaimFigures
 from timbercube.inference.origin.testing.watch_odds import watch_figures
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.reports.phrases import named
@@ -99,7 +99,7 @@ class Watched:
 
 
 def watch_columns(
-    maps: dict[int, WatchOnMap], names: list[str], genus: np.ndarray, found: Findings
+    maps: dict[int, WatchOnMap], names: list[str], genus: np.ndarray, found: ClaimFigures
 ) -> dict[str, object]:
     """The samples table's columns on the watched origins."""
     probability, covered = np.full((2, len(genus), len(names)), np.nan, np.float32)

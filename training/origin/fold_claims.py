@@ -57,9 +57,7 @@ class FoldClaims:
         from_fitted = nearest_km(anchor_xyz, np.delete(xyz, held_out.row[in_fold], axis=0))
         distance_km = np.append(held_out.distance_km[in_fold], from_fitted)
         each = np.arange(len(surface))
-        position = np.append(
-            model.ranking.of_held_out[in_fold], model.ranking.outline.position(anchor_xyz, from_fitted)
-        )
+        position = np.append(model.ranking.of_held_out[in_fold], model.ranking.hull.position(anchor_xyz, from_fitted))
         cells = Cells(each, surface, position, np.zeros(len(each), np.float32))
 
         others = rng.integers(len(xyz), size=(len(chosen), FALSE_CLAIMS))

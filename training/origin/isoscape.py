@@ -16,7 +16,7 @@ from timbercube.training.origin.folds import span_km
 from timbercube.training.origin.gaussian_process import Processes
 from timbercube.training.origin.kernels import EXACT_UP_TO, Places, two_range_kernels
 from timbercube.training.origin.published import PublishedProcess, starting_kernels
-from timbercube.training.origin.residuals import Spread, StudentT
+from timbercube.training.origin.residuals import LocalSpread, StudentT
 
 # Calls each task, perhaps in parallel, and returns the results in order.
 Runner = Callable[[Sequence[Callable[[], Any]]], list[Any]]
@@ -102,7 +102,7 @@ class Isoscape:
         residuals, variance = self.processes.left_out(site)
         self.left_out_mean = modelled - residuals
         residuals = residuals / np.sqrt(variance)
-        self._spread, own_spread = Spread.fit(places.xyz, site, residuals, span)
+        self._spread, own_spread = LocalSpread.fit(places.xyz, site, residuals, span)
         tails = StudentT.fit(residuals / own_spread)
         self._dof, self._scatter = tails.dof, tails.by_zone(places.xyz, site, zones, span)
 

@@ -20,7 +20,7 @@ def _nearness(squared_km: np.ndarray, bandwidth_km: float) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Spread:
+class LocalSpread:
     """A factor on each analyte's standard deviation: neighbours' residual sizes, shrunk toward 1."""
 
     xyz: np.ndarray

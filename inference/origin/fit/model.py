@@ -11,7 +11,7 @@ from timbercube.cube.sphere import KM_PER_DEGREE, to_xyz
 from timbercube.cube.transform import Transform
 from timbercube.inference.origin.constants import NEAR_GAPS
 from timbercube.inference.origin.fit.likelihood import Surface
-from timbercube.inference.origin.fit.positions import Outline
+from timbercube.inference.origin.fit.positions import Hull
 
 # What a fold holds out: single sites, blocks of the map, or a slab on one side of it.
 BY_SITE, BY_BLOCK, BY_SLAB = range(3)
@@ -68,10 +68,10 @@ class Reference:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The reference's `outline`, the position of each anchor in it, and that of each held-out sample in its fold's."""
+    """The reference's `hull`, the position of each anchor in it, and that of each held-out sample in its fold's."""
 
     reach_km: np.ndarray
-    outline: Outline
+    hull: Hull
     of_anchors: np.ndarray
     of_held_out: np.ndarray
 
@@ -84,11 +84,11 @@ class Ranking:
         of_held_out = np.empty(len(distance_km), np.int8)
         for fold in np.unique(held_out.fold):
             mine = held_out.fold == fold
-            kept = Outline.around(np.delete(xyz, held_out.row[mine], axis=0), near_km)
+            kept = Hull.around(np.delete(xyz, held_out.row[mine], axis=0), near_km)
             of_held_out[mine] = kept.position(xyz[held_out.row[mine]], distance_km[mine])
-        outline = Outline.around(xyz, near_km)
-        of_anchors = outline.position(to_xyz(*grid.centres(anchors.cell)), anchors.distance_km)
-        return cls(np.array(float(reach_km)), outline, of_anchors, of_held_out)
+        hull = Hull.around(xyz, near_km)
+        of_anchors = hull.position(to_xyz(*grid.centres(anchors.cell)), anchors.distance_km)
+        return cls(np.array(float(reach_km)), hull, of_anchors, of_held_out)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def compass(xyz: np.ndarray, count: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Outline:
+class Hull:
     """The convex polygon around some samples, by how far they `extend` in each of its `directions`.
 
     Ground within `near_km` of a sample is `NEAR`. Other ground is `BETWEEN` inside the polygon, and else `OUTSIDE`.

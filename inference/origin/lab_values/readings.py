@@ -12,7 +12,7 @@ from timbercube.inference.origin.constants import COUNTS_AGAINST, THINNED
 from timbercube.inference.origin.fit.measurements import Measurements, put_cells
 from timbercube.inference.origin.fit.panel import Panels
 from timbercube.inference.origin.lab_values.gross_errors import dilution, set_aside
-from timbercube.inference.origin.testing.claims import Claims, Findings
+from timbercube.inference.origin.testing.claims import ClaimFigures, Claims
 
 
 class Cause(IntEnum):
@@ -81,7 +81,7 @@ def plain_readings(measured: Measurements, claims: Claims, transform: Transform)
 
 
 def other_readings(
-    panels: Panels, measured: Measurements, plain: Readings, claims: Claims, found: Findings, alpha: float
+    panels: Panels, measured: Measurements, plain: Readings, claims: Claims, found: ClaimFigures, alpha: float
 ) -> Readings:
     """The readings that doubt adds to the `plain` ones, for which the test has `found` its figures."""
     (errors, factor), values = _gross_errors(panels, measured, plain, claims, found, alpha), plain.values
@@ -118,7 +118,7 @@ def other_readings(
 
 
 def _gross_errors(
-    panels: Panels, measured: Measurements, plain: Readings, claims: Claims, found: Findings, alpha: float
+    panels: Panels, measured: Measurements, plain: Readings, claims: Claims, found: ClaimFigures, alpha: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values to set aside, and the factors of a wrong dilution. The published method has neither."""
     errors, factor = np.zeros(plain.values.shape, bool), np.ones(plain.values.shape, np.float32)

@@ -20,7 +20,7 @@ _DENSE_FROM = 4096
 
 
 @dataclass(frozen=True)
-class Findings:
+class ClaimFigures:
     """For each sample, NaN or -1 where there is none. `plot_*` have an entry for each sample and claimed plot.
 
     `best_plot` counts within the claim, `best_cell` is a cell id and `best_anchor` an index of the anchors. `level` is
@@ -100,13 +100,13 @@ class Claims:
 
 def assess(
     by_panel: Iterable[tuple[Panel, np.ndarray]], values: np.ndarray, claims: Claims, alpha: float, watched: np.ndarray
-) -> Findings:
+) -> ClaimFigures:
     """The figures of samples against their claims. `decision.decide` turns them into verdicts.
 
     `by_panel` is as `Panels.split` gives it, and `values` are in the lab's units. `watched` is prior mass over (anchor,
     region).
     """
-    out = Findings.blank(len(values), claims.checks.offsets[-1], watched.shape[1])
+    out = ClaimFigures.blank(len(values), claims.checks.offsets[-1], watched.shape[1])
     size = claims.plots.sum(claims.plot_cells.counts[claims.plots.values])[claims.of_sample]
     for panel, rows in by_panel:
         modelled = panel.modelled(values[rows])
@@ -116,7 +116,13 @@ def assess(
 
 
 def _test(
-    panel: Panel, modelled: np.ndarray, rows: np.ndarray, size: np.ndarray, claims: Claims, alpha: float, out: Findings
+    panel: Panel,
+    modelled: np.ndarray,
+    rows: np.ndarray,
+    size: np.ndarray,
+    claims: Claims,
+    alpha: float,
+    out: ClaimFigures,
 ) -> None:
     """Fill `rows` of `out` with what their claims give. `size` counts each one's claimed cells."""
     claim, level = claims.of_sample[rows], out.level[rows]
@@ -139,7 +145,7 @@ def _batches(members: np.ndarray, size: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _survey(
-    panel: Panel, modelled: np.ndarray, rows: np.ndarray, alpha: float, watched: np.ndarray, out: Findings
+    panel: Panel, modelled: np.ndarray, rows: np.ndarray, alpha: float, watched: np.ndarray, out: ClaimFigures
 ) -> None:
     """Fill `rows` of `out` with all that the anchors tell, whatever the claim."""
     model, evidence = panel.model, panel.evidence
@@ -180,7 +186,7 @@ class _Layout:
         self.thresholds = panel.thresholds(alpha, self.cells.position)
         self.origin = panel.cell_origin(self.cells.surface)
 
-    def reduce(self, density: np.ndarray, level: np.ndarray, rows: np.ndarray, out: Findings) -> None:
+    def reduce(self, density: np.ndarray, level: np.ndarray, rows: np.ndarray, out: ClaimFigures) -> None:
         """Fill `rows` of `out` from the log likelihoods at these cells, and the samples' average `level`."""
         panel, by_claim = self.panel, self.by_claim
         evidence = density - level

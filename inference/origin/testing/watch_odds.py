@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from timbercube.inference.origin.testing.claims import Findings
+from timbercube.inference.origin.testing.claims import ClaimFigures
 
 
 def watch_figures(
-    found: Findings, rows: np.ndarray, mass: np.ndarray, on_map_prior: float
+    found: ClaimFigures, rows: np.ndarray, mass: np.ndarray, on_map_prior: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """For some rows, the probability of each watched origin, and the odds of them all. `mass` is each one's prior.
 

@@ -42,7 +42,7 @@ def predict(genus: FittedGenus, ids: np.ndarray) -> Cells:
     with one_torch_thread():
         parts = run_tasks(tasks, None, "Mapping")
     surface = Surface(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
-    position = genus.model.ranking.outline.position(to_xyz(*genus.trends.grid.centres(ids)), genus.distance_km[ids])
+    position = genus.model.ranking.hull.position(to_xyz(*genus.trends.grid.centres(ids)), genus.distance_km[ids])
     return Cells(ids, surface, position, genus.prior[ids])
 
 
