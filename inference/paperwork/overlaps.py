@@ -7,6 +7,8 @@ from typing import TypeAlias
 import numpy as np
 import shapely
 
+from timbercube.cube.ragged import positions_within
+
 # Gives the Shapely outlines of some plots. Most plots are never asked for, since their bounds settle the matter.
 Outlines: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
@@ -14,9 +16,12 @@ Outlines: TypeAlias = Callable[[np.ndarray], np.ndarray]
 SAME_GROUND = 0.5
 # A plot stands for its copies, which share this much of the larger one.
 COPY = 0.95
-# Plots heaped on one spot make the square of their number in pairs, so each meets only its nearest of each size.
-NEAREST = 32
+# Plots heaped on one spot make the square of their number in pairs, so each is compared only with this many of its
+# nearest in each direction. Plots are searched in classes of size, so that small ones cannot crowd out a large one.
+NEAREST = 8
 _SIZE_STEP = 4
+# The search runs along bands of the map. These keep a plot's place in its band precise, and the bands apart.
+_NARROWEST_BAND, _BAND_LENGTH = 1e-4, 1000
 # Copies' bounds agree to this share of their size.
 _COPY_STEP = 1 / 64
 # A plot that fills less of its bounds than this is searched for part by part.
@@ -53,6 +58,7 @@ def find_overlaps(bounds: np.ndarray, area: np.ndarray, outlines: Outlines) -> O
 
 
 def _originals(bounds: np.ndarray, area: np.ndarray, outlines: Outlines) -> np.ndarray:
+    """For each plot, the first plot that it is a copy of. Only plots with nearly the same bounds are compared."""
     step = 2 ** np.floor(np.log2(_sizes(bounds) * _COPY_STEP))
     key = np.zeros(len(area), np.uint64)
     for side in bounds.T:
@@ -84,30 +90,38 @@ def _parts(plots: np.ndarray, bounds: np.ndarray, area: np.ndarray, outlines: Ou
 
 def _close_pairs(boxes: np.ndarray, area: np.ndarray) -> Iterator[np.ndarray]:
     """The pairs whose boxes overlap enough for their ground to be the same."""
-    if len(boxes) < 2:
-        return
-    from scipy.spatial import KDTree
-
     centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, _sizes(boxes)
     size_class = np.floor(np.log(sizes) / np.log(_SIZE_STEP))
-    # Searches from neighbouring places walk the same branches of a tree, which halves their time.
-    order = np.argsort(np.floor(centres[:, 1] * 10) * 360 + centres[:, 0])
     for each in np.unique(size_class):
-        targets, askers = np.flatnonzero(size_class == each), order[size_class[order] <= each]
-        tree, reach = KDTree(centres[targets], balanced_tree=False), sizes[targets].max()
-        for start in range(0, len(askers), _AT_ONCE):
-            some = askers[start : start + _AT_ONCE]
-            for count in (2, NEAREST):
-                nearest = tree.query(centres[some], count, p=np.inf, distance_upper_bound=reach)[1]
-                # Only those that have filled every place may have more neighbours.
-                has_more = (nearest[:, -1] < len(targets)) & (count < NEAREST)
-                row, place = np.nonzero((nearest < len(targets)) & ~has_more[:, None])
-                first, second = some[row], targets[nearest[row, place]]
-                lower = np.maximum(boxes[first, :2], boxes[second, :2])
-                shared = np.maximum(np.minimum(boxes[first, 2:], boxes[second, 2:]) - lower, 0).prod(axis=1)
-                close = (first != second) & (shared > SAME_GROUND * np.minimum(area[first], area[second]))
-                yield np.array([first[close], second[close]])
-                some = some[has_more]
+        targets, askers = np.flatnonzero(size_class == each), np.flatnonzero(size_class <= each)
+        for first, second in _nearby(centres, askers, targets, max(sizes[targets].max(), _NARROWEST_BAND)):
+            lower = np.maximum(boxes[first, :2], boxes[second, :2])
+            shared = np.maximum(np.minimum(boxes[first, 2:], boxes[second, 2:]) - lower, 0).prod(axis=1)
+            close = (first != second) & (shared > SAME_GROUND * np.minimum(area[first], area[second]))
+            yield np.array([first[close], second[close]])
+
+
+def _nearby(
+    centres: np.ndarray, askers: np.ndarray, targets: np.ndarray, reach: float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of an asker and a target whose centres may lie within `reach` of each other.
+
+    The map is cut into bands from west to east, and each asker looks both ways along its own band and the two beside
+    it. One that finds more than the `NEAREST` there then looks along bands from south to north too.
+    """
+    for along, across in (centres.T, centres.T[::-1]):
+        place = np.floor(across / reach) * _BAND_LENGTH + along
+        askers, targets = (each[np.argsort(place[each])] for each in (askers, targets))
+        in_order, is_crowded = place[targets], np.zeros(len(askers), bool)
+        for band in (-_BAND_LENGTH, 0, _BAND_LENGTH):
+            first, middle, last = (np.searchsorted(in_order, place[askers] + band + way) for way in (-reach, 0, reach))
+            start, stop = np.maximum(first, middle - NEAREST), np.minimum(last, middle + NEAREST)
+            is_crowded |= (start > first) | (stop < last)
+            for rows in np.array_split(np.arange(len(askers)), len(askers) // _AT_ONCE + 1):
+                counts = stop[rows] - start[rows]
+                yield askers[rows].repeat(counts), targets[start[rows].repeat(counts) + positions_within(counts)]
+        if not len(askers := askers[is_crowded]):
+            return
 
 
 def _shares(first: np.ndarray, second: np.ndarray, outlines: Outlines) -> np.ndarray:

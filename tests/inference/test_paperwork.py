@@ -56,6 +56,14 @@ def test_the_work_on_a_heap_of_plots_grows_in_step_with_it():
     assert len(excess(shapes[:500], [[plot] for plot in range(500)], [0.5] * 500).shipment) == 500
 
 
+@pytest.mark.parametrize("axes", [[0, 1, 2, 3], [1, 0, 3, 2]])
+def test_an_overlap_is_found_among_many_narrow_strips_either_way_round(axes):
+    edges = np.append(np.arange(200), 77.3) / 100
+    strips = np.column_stack([np.zeros(201), edges, np.ones(201), edges + 0.01])
+    overlaps = overlaps_of(shapely.box(*strips[:, axes].T))
+    assert sorted(overlaps.pairs.ravel()) == [77, 200]
+
+
 def test_outlines_are_not_read_where_nothing_overlaps():
     asked = []
     overlaps_of(shapely.box(np.arange(50) * 0.9, 0, np.arange(50) * 0.9 + 1, 1), asked)

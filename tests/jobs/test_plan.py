@@ -94,3 +94,13 @@ def test_no_test_is_spent_on_what_is_tested_or_could_not_be_rejected(study, cube
     assert found["chosen"].to_dict() == {"A": False, "B": True, "C": False, "D": True}
     assert found["reason"]["A"].startswith("It is already tested, and was rejected.")
     assert timbercube.plan(cube, manifest, 4).record.notes[0].startswith("No claim could be resolved")
+
+
+def test_a_tested_sample_with_no_shipment_is_skipped_and_a_shipments_rows_make_one_claim(study, cube, tmp_path):
+    board = study.trees(19.1, 51.1, claim="north")
+    timbercube.screen(cube, board, tmp_path / "may", plots=PLOTS)
+    claims = {"shipment_id": list("AAB"), "genus": "Betula", "claim": ["north", "border", "north;border"]}
+    manifest = pd.concat([board[["sample_id", "genus", "claim"]], pd.DataFrame(claims)])
+    found = timbercube.plan(cube, manifest, 3, plots=PLOTS, history=tmp_path / "may").plan.set_index("shipment_id")
+    assert found["chosen"].to_dict() == {"A": True, "B": True, "T0-0": False}
+    assert found["blind_spot"]["A"] == found["blind_spot"]["B"]

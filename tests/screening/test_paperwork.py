@@ -144,6 +144,11 @@ def test_a_plot_that_was_not_forest_is_flagged_and_loss_is_only_reported(cube, t
     np.testing.assert_allclose(figures, [[4, 4], [0, 0], [np.nan, np.nan]], rtol=0.01)
 
 
+def test_forest_maps_need_no_plots(cube, tmp_path):
+    run = timbercube.screen(cube, manifest=manifest([""]), forest=save(tmp_path / "forest.tif", np.ones((8, 8))))
+    assert run.shipments["action"].tolist() == [NOT_SAMPLED]
+
+
 def test_a_plan_shows_findings_and_prefers_those_that_a_test_could_settle(cube):
     listed = manifest(["a", "b", "russia"], supplier=["Ash", "Birk", "Cedar"], volume=1000)
     plain, strict = (

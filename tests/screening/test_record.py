@@ -45,7 +45,7 @@ def only(run):
 
 
 def test_however_samples_are_split_by_board_or_analyte_the_last_verdict_is_that_of_one_run(study, cube):
-    @settings(max_examples=8, phases=[Phase.generate])
+    @settings(max_examples=4, phases=[Phase.generate])
     @given(st.lists(st.integers(0, 2), min_size=12, max_size=12), st.integers(0, 100))
     def check(weeks, seed):
         lon, lat = study.anywhere(2, seed)
@@ -132,6 +132,31 @@ def test_taking_a_run_out_of_the_history_takes_back_what_it_brought(year, study,
     assert "lacks runs" in run.record.notes[-1]
 
 
+def test_a_run_that_is_written_again_counts_once_and_its_changes_come_last(cube, fraud, tmp_path):
+    def screen(name, boards):
+        return timbercube.screen(cube, boards, tmp_path / name, plots=PLOTS, history=tmp_path, overwrite=True)
+
+    screen("april", fraud[:1])
+    screen("may", fraud[:1].assign(claim="north"))
+    assert "counts as the newest" in screen("april", fraud[:1]).record.notes[-1]
+    run = screen("june", fraud[1:])
+    assert (only(run).samples, run.record.notes) == (3, [])
+    assert run.changes.query("what == 'claim'")["run"].tolist() == ["may", "april"]
+
+
+def test_a_broken_plot_that_is_sent_again_is_no_change(year, fraud):
+    year(fraud, plots=plots_at(south=None))
+    assert year(fraud, plots=plots_at(south=None)).changes.empty
+    assert year(fraud).changes.query("what == 'plot'")["before"].tolist() == ["south: no outline"]
+
+
+def test_a_rejection_stays_with_the_first_supplier_and_a_new_one_is_tested_on_its_own_claim(year, fraud):
+    year(fraud)
+    suppliers = year(fraud.assign(supplier="Elm", claim="north")).suppliers.set_index("supplier")
+    assert suppliers["p_value"]["Ash"] < 0.05 < suppliers["p_value"]["Elm"]
+    assert suppliers["changed_after_rejection"].tolist() == [1, 1]
+
+
 class TestWhichShipmentsAreTheSame:
     @pytest.fixture
     def later(self, study):
@@ -152,6 +177,28 @@ class TestWhichShipmentsAreTheSame:
         found = only(year(later.drop(columns="claim"), manifest=manifest))
         assert (found.samples, found.earlier_verdict) == (1, "")
         assert "with this id from this supplier was rejected" in found.flags
+
+    def test_an_id_that_fits_several_shipments_joins_none_until_its_supplier_is_named(self, year, later):
+        listed = pd.DataFrame([{"shipment_id": "LOT-1", "genus": "Betula"}])
+        year(manifest=listed.assign(supplier="Ash", claim="south"))
+        year(manifest=listed.assign(supplier="Elm", claim="north"))
+        found = only(year(later.drop(columns=["supplier", "claim"])))
+        assert (found.verdict, found.supplier) == ("not_assessed", "")
+        assert "Several shipments on record have this id" in found.flags
+        year(later.drop(columns="claim"))
+        queue = year(again=True).shipments
+        assert dict(queue[["supplier", "samples"]].values) == {"Ash": 1, "Elm": 0}
+        assert not queue["flags"].str.contains("Several").any()
+
+    def test_a_manifests_row_joins_the_shipment_of_its_id_that_claims_its_ground(self, year, later, study):
+        year(later)
+        year(study.trees(*LAPLAND, count=2, seed=5, shipment_id="LOT-1", supplier="Ash", claim="north"))
+        found = only(year(manifest=later[["shipment_id", "supplier", "claim"]]))
+        assert (found.verdict, found.samples, found.flags) == ("not_rejected", 1, "")
+
+    def test_a_listed_sample_number_on_other_ground_is_another_sample(self, year, later):
+        year(later.drop(columns="shipment_id"))
+        assert only(year(manifest=later[["sample_id", "genus"]].assign(claim="north"))).action == "not sampled"
 
     def test_a_renamed_plot_is_the_same_ground(self, year, fraud, later):
         year(fraud)

@@ -60,7 +60,7 @@ def demo(folder: Location, say: Callable[[str], None]) -> list[Run]:
     say(_late_outcome(late))
     paperwork = _paperwork_alone(url, run, rng)
     say(_paperwork_outcome(paperwork))
-    say(f"Open the reports: {run.url}/report.html, and those in {late.url} and {paperwork.url}")
+    say(f"{late.url} and {paperwork.url} have reports too. Open the main one: {run.url}/report.html")
     return [run, late, paperwork]
 
 

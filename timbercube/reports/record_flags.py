@@ -6,10 +6,21 @@ import pyarrow as pa
 from timbercube.reports.phrases import Part, either, filled, phrase
 
 UNCLEAR = (
-    "Several shipments on record have this id, and it was joined to the latest. If that is the wrong one, give its "
-    "supplier or reference, and replace this run."
+    "Several shipments on record have this id, so it was joined to none of them. Send its files again with its "
+    "supplier or reference."
+)
+REPLACES_AN_EARLIER_RUN = (
+    "This run replaces one that later runs were screened with. It now counts as the newest, so its files undo any "
+    "corrections that those runs brought. changes.csv lists them."
 )
 _SETTLE = " See what has changed, and have a reviewer decide."
+
+
+def history_lacks(run: str) -> str:
+    return (
+        f"The history lacks runs that others in it were screened with, such as {run}. Their samples and plots no "
+        "longer count. If they should, add them to --history."
+    )
 
 
 def lifted_rejection(run: Part) -> pa.Array:

@@ -140,7 +140,7 @@ def deal_shipments(
         resolved = resolve(db, places, names, genera, limits.checks, joined.ground.carry if joined.ground else None)
         if joined.ground:
             joined.ground.note_new_outlines()
-        neighbours = Neighbours(history, joined.known, names.gazetteer) if history else None
+        neighbours = Neighbours(history, joined.known) if history else None
         check_whole_batch(db, {**places, plot_count: resolved.other_places}, neighbours, max_yield)
         db.execute(_FEWER_CHECKS, {"degrees": names.atlas.cube.grid.resolution})
         db.execute(_DEAL.format(rows=parts.block_rows(size)) + _TWINS + _RECORDS)

@@ -9,7 +9,7 @@ from timbercube.reports.phrases import named
 from timbercube.samples.prepared import with_columns
 
 
-class Findings:
+class ShipmentFindings:
     """Collects the findings on the rows of a table of `shipments`."""
 
     def __init__(self, shipments: pa.Table) -> None:
@@ -19,7 +19,10 @@ class Findings:
     @property
     def found(self) -> np.ndarray:
         """Which shipments have any."""
-        return self._actions.sum(axis=1) > 0
+        return self._actions.any(axis=1)
+
+    def asks_for(self, action: int) -> np.ndarray:
+        return self._actions[:, action]
 
     def add(self, rows: np.ndarray, flags: str | pa.Array, action: int) -> None:
         """`flags` says what was found and its remedy: one sentence for all these rows, or one for each."""

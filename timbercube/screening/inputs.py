@@ -71,7 +71,7 @@ class ScreenInputs:
         deal = partial(deal_shipments, self.history, self.again, limits, self.max_yield)
         pipeline.deal(deal, names, samples=samples, places=plots)
         if isinstance(self.history, RunHistory):
-            pipeline.outline.about.notes.extend(self.history.notes)
+            pipeline.outline.about.notes.extend(self.history.notes(pipeline.folder.url.rpartition("/")[2]))
         return names
 
 

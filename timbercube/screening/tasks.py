@@ -18,9 +18,8 @@ from timbercube.screening.block import Block, Test
 from timbercube.screening.claims import ClaimNames
 from timbercube.screening.decisions import Decisions
 from timbercube.screening.drifts import NO_DRIFTS, Drifts, find_drifts
-from timbercube.screening.findings import Findings
 from timbercube.screening.grounds import ON_THE_MAP, ClaimedPlaces, columns
-from timbercube.screening.paperwork.each_shipment import check_shipments
+from timbercube.screening.paperwork.each_shipment import with_findings
 from timbercube.screening.paperwork.forests import ForestFigures
 from timbercube.screening.ranking import UNRANKED
 from timbercube.screening.record.outcome import stored_changes, with_records
@@ -81,11 +80,7 @@ def screen_partition(run_key: str, run_name: str, share: Share, screening: Scree
     block, cube, changes = block_of(share, screening), screening.test.atlas.cube, share.dealt("changes")
     decisions = Decisions(block, screening.drifts)
     samples = _with_provenance(decisions.table(), block, run_name)
-    shipments = queue.shipment_rows(decisions, samples)
-    findings = Findings(shipments)
-    for each in check_shipments(share, block, shipments["shipment_key"], screening.forests):
-        findings.add(each.rows, each.flags, each.action)
-    shipments = with_columns(findings.applied(screening.test.alpha), has_finding=findings.found)
+    shipments = with_findings(queue.shipment_rows(decisions, samples), share, block, screening.forests)
     shipments = with_records(shipments, share.dealt("records"), changes, run_key, screening.test.alpha)
     for_standings = with_columns(samples, tested_genus=named(cube.genera, samples["genus_index"].to_numpy()))
     return {

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, and_, or_, select, union
 from sqlalchemy.orm import Session, aliased
 
 from timbercube.runs.result import Run
-from timbercube.screening.record.history import EARLIER_STANDING, Wanted
+from timbercube.screening.record.history import EARLIER_STANDING, WantedRecords
 from timbercube.web.catalogue import Catalogue
 from timbercube.web.register.findings import key_of, marks_of
 from timbercube.web.register.reading import Register
@@ -35,7 +35,7 @@ class RegisterHistory:
         self.warnings: list[str] = []
         self.record: list[dict[str, Any]] = [{"name": "the register", "key": token_hex(16)}]
 
-    def standings(self, wanted: Wanted | None) -> list[pa.Table]:
+    def standings(self, wanted: WantedRecords | None) -> list[pa.Table]:
         query = (
             select(ResultRow.standing, ShipmentRow.record_id).select_from(ResultRow).join(ShipmentRow).join(BatchRow)
         )
@@ -58,7 +58,7 @@ class RegisterHistory:
         run.stored = opened.stored
         return run
 
-    def _narrowed(self, session: Session, wanted: Wanted | None) -> list[ColumnElement[bool]]:
+    def _narrowed(self, session: Session, wanted: WantedRecords | None) -> list[ColumnElement[bool]]:
         if wanted is None or len(wanted.boxes) > _MOST_BOXES or sum(map(len, vars(wanted).values())) > _MOST_TERMS:
             return []
         mark, result = aliased(MarkRow), aliased(ResultRow)

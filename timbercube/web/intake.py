@@ -12,7 +12,7 @@ from sqlalchemy import delete, select
 import timbercube
 from timbercube.errors import InputError, StoreError
 from timbercube.runs.result import Run
-from timbercube.screening.record.history import Wanted
+from timbercube.screening.record.history import WantedRecords
 from timbercube.screening.suppliers import supplier_rows
 from timbercube.web.answers import ScreenedAgain
 from timbercube.web.catalogue import Catalogue
@@ -117,7 +117,7 @@ class Intake:
                 # What asked for this has succeeded. The shipments stay flagged, and the next upload tries again.
                 _log.exception("Shipments of %s could not be screened again.", self.organisation)
         if keys := [key for key, shown in register.suppliers().items() if shown is None]:
-            [standings] = RegisterHistory(self.catalogue, register).standings(Wanted(suppliers=keys))
+            [standings] = RegisterHistory(self.catalogue, register).standings(WantedRecords(suppliers=keys))
             tests = supplier_rows(standings, atlas, _SUPPLIERS_ALPHA)
             with self.writing() as writer:
                 writer.show_suppliers(register.simulated, tests, _SUPPLIERS_ALPHA)

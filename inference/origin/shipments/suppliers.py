@@ -1,12 +1,27 @@
 """One p-value from a supplier's shipments, of which those from one stand share its soil."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from timbercube.cube.ragged import Ragged, positions_within
 from timbercube.cube.sphere import distance_km
 from timbercube.inference.origin.constants import LEAST_ALONE, LEAST_CORRELATION, STAND_KM
-from timbercube.inference.origin.fit.independence import effective_count
+from timbercube.inference.origin.fit.independence import effective_count, likeness_of
+from timbercube.inference.origin.fit.panel import Panels
 from timbercube.inference.origin.testing.simes import simes
+
+# This many of a supplier's shipments show well enough how alike they all are, and how many share a stand.
+MOST_COMPARED = 16
+# One shipment that is changed after its rejection can be an honest correction.
+HABIT_OF_REFILING = 2
+# This many shipments that could not be tested are a habit, if they are also most of the supplier's sampled ones.
+HABIT_OF_EVADING = 3
+
+
+def habits(tested: np.ndarray, refiled: np.ndarray, untestable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From each supplier's counts of shipments: whether it has a habit of refiling them, and of evading the test."""
+    return refiled >= HABIT_OF_REFILING, (untestable >= HABIT_OF_EVADING) & (untestable > tested)
 
 
 def shared_stands(shipments: Ragged, xyz: np.ndarray, extent_km: np.ndarray) -> tuple[np.ndarray, Ragged]:
@@ -28,8 +43,24 @@ def shared_stands(shipments: Ragged, xyz: np.ndarray, extent_km: np.ndarray) -> 
     return share, shipments.where(near(shipments.argmax(neighbours)[owners]))
 
 
-def supplier_correlation(one_stand: np.ndarray, within_stand: np.ndarray) -> np.ndarray:
-    """What two of a supplier's shipments share on average, if the share `one_stand` of such pairs is of one stand."""
+def supplier_correlation(
+    shipments: Ragged, xyz: np.ndarray, extent_km: np.ndarray, genera: Iterable[tuple[Panels, np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    """What two of a supplier's shipments share on average, by where they claim to be from and how alike they are.
+
+    The first arguments are those of `shared_stands`. For each genus, `genera` has its panels, a mask of the shipments
+    of that genus, and the values of one sample of every shipment.
+    """
+    one_stand, main_stand = shared_stands(shipments, xyz, extent_km)
+    weighted, weight = np.zeros((2, len(shipments)))
+    for panels, is_of_genus, values in genera:
+        members, likeness = main_stand.where(is_of_genus[main_stand.values]), likeness_of(panels)
+        found = likeness.correlation(panels.model.transform.forward(values), members)
+        pairs = np.maximum(members.counts - 1, 0)
+        weighted += pairs * np.maximum(found, likeness.within_stand)
+        weight += pairs
+    # Where no two samples can be compared, they may be boards of one log.
+    within_stand = np.where(weight > 0, weighted / np.maximum(weight, 1), 1)
     return one_stand * within_stand + (1 - one_stand) * LEAST_CORRELATION
 
 

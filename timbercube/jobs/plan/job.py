@@ -16,12 +16,13 @@ from timbercube.inference.origin.shipments.choosing import chance_of_a_lie, choo
 from timbercube.inference.paperwork.yields import MAX_YIELD_M3_PER_HA
 from timbercube.inputs.columns import ColumnsInput
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots
-from timbercube.jobs.plan.paperwork import read_shipments, supplier_records, weigh_claims
+from timbercube.jobs.plan.paperwork import as_future_samples, supplier_records, weigh_claims
 from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
+from timbercube.pipeline.reading import reading_tasks
 from timbercube.pipeline.steps import Job, Pipeline
 from timbercube.reports import plans
-from timbercube.reports.phrases import either, filled
+from timbercube.reports.phrases import either
 from timbercube.runs.folder import read_record
 from timbercube.runs.parts import part_name, write_part
 from timbercube.runs.publishing import check_formats, publish
@@ -34,21 +35,11 @@ from timbercube.screening.paperwork.forest_tasks import measure_claimed
 from timbercube.screening.paperwork.forests import ForestMaps
 from timbercube.screening.record.history import HistoryInput, open_history
 
-TABLES = {
-    "plan": [
-        "shipment_id",
-        "chosen",
-        "blind_spot",
-        "reason",
-        "chosen_by",
-        "score",
-        "supplier",
-        "genus",
-        "claim",
-        "volume",
-    ]
-}
-_LISTED = 200
+PLAN_COLUMNS = [
+    *("shipment_id", "chosen", "blind_spot", "reason", "chosen_by"),
+    *("score", "supplier", "genus", "claim", "volume"),
+]
+_MOST_LISTED = 200
 
 
 def plan(
@@ -101,11 +92,12 @@ def plan(
     inputs = ScreenInputs(batch, claimed, Gathered(None, []), open_history(history, out), maps, max_yield)
     seed = _own_seed(out) if seed is None else seed
     options = {"budget": int(budget), "alpha": alpha, "watch": watch, "seed": seed, "formats": formats} | inputs.options
-    return Job("plan", batch.atlas, options, inputs.record, TABLES).run(partial(_plan, inputs), out, None, overwrite)
+    job = Job("plan", batch.atlas, options, inputs.record, {"plan": PLAN_COLUMNS})
+    return job.run(partial(_plan, inputs), out, None, overwrite)
 
 
 def _own_seed(out: Location | None) -> int:
-    """A supplier who knew the seed could tell which shipments will be drawn."""
+    """The seed of the plan in `out`, or a new secret. A supplier who knew it could tell what will be drawn."""
     with suppress(NotFoundError, KeyError):
         if out is not None and (record := read_record(out)).job == "plan":
             return record.options["seed"]
@@ -114,15 +106,10 @@ def _own_seed(out: Location | None) -> int:
 
 def _plan(inputs: ScreenInputs, pipeline: Pipeline) -> None:
     workers, options, batch = pipeline.workers, pipeline.job.options, inputs.batch
-    read = partial(read_shipments, batch.atlas.cube.analytes, batch.columns, workers.portable(batch.manifest.source))
-    names = inputs.deal(pipeline, [workers.task("read-manifest", read)], options["watch"], Limits())
-    set_up = partial(
-        tasks.set_up,
-        options["alpha"],
-        replace(batch.labs(), earlier=pipeline.outline.earlier_labs),
-        None,
-        pipeline.outline.genera,
-    )
+    samples = [workers.task("join-claims", as_future_samples, read) for read in reading_tasks(workers, batch)]
+    names = inputs.deal(pipeline, samples, options["watch"], Limits())
+    labs = replace(batch.labs(), earlier=pipeline.outline.earlier_labs)
+    set_up = partial(tasks.set_up, options["alpha"], labs, None, pipeline.outline.genera)
     screening = workers.task("load-cube", set_up, names, measure_claimed(pipeline, inputs.maps))
     weighing = [pipeline.task("weigh-claims", weigh_claims, each, screening) for each in pipeline.partitions]
     weighed = pa.concat_tables(workers.results("Weighing", weighing))
@@ -139,7 +126,7 @@ def _plan(inputs: ScreenInputs, pipeline: Pipeline) -> None:
 
 
 def _chosen(weighed: pa.Table, records: Sequence[np.ndarray], budget: int, alpha: float, seed: int) -> pa.Table:
-    (supplier, tested, rejected), is_tested = records, filled(weighed["tested_as"])
+    (supplier, tested, rejected), is_tested = records, weighed["is_tested"].to_numpy()
     blind_spot, can_fail, volume = (weighed[name].to_numpy() for name in ("blind_spot", "can_fail", "volume"))
     chance = chance_of_a_lie(tested, rejected, weighed["is_suspect"].to_numpy(), alpha)
     worth = np.where(can_fail, 1 - blind_spot, 0) * chance * volume_weight(volume)
@@ -151,7 +138,7 @@ def _chosen(weighed: pa.Table, records: Sequence[np.ndarray], budget: int, alpha
         chosen=choice.ranked | choice.drawn,
         chosen_by=either(choice.ranked, "rank", either(choice.drawn, "chance")),
         score=choice.score.astype(np.float32),
-        reason=plans.of_choice(choice, weighed["tested_as"], weighed["about_claim"], tested, rejected, volume),
+        reason=plans.of_choice(choice, weighed, tested, rejected),
     ).take(choice.order)
 
 
@@ -161,6 +148,6 @@ def _overview(run: Run) -> dict[str, Any]:
             chosen_at_random, count(*) FILTER (NOT chosen) AS not_chosen, count(*) FILTER (NOT can_fail) AS untestable
         FROM plan
     """).to_pylist()[0]
-    shown = [row for row in next(run.parts("plan"))[:_LISTED].to_pylist() if row["chosen"]]
+    shown = [row for row in next(run.parts("plan"))[:_MOST_LISTED].to_pylist() if row["chosen"]]
     context = {"untestable": counts.pop("untestable"), "counts": {"shipments": counts}, "chosen": shown}
     return context | {"record": run.record, "cube": run.atlas.cube}

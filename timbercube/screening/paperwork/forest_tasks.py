@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from timbercube.execution.workers import Step
 from timbercube.pipeline.dealing import Dealt
 from timbercube.pipeline.steps import Pipeline
-from timbercube.runs.large_tables import Input, LargeTable, numbered, take
+from timbercube.runs.large_tables import Input, LargeTable, take
 from timbercube.screening.paperwork.forests import MEASURED, PLOTS_A_TASK, ForestFigures, ForestMaps, neighbourhoods
 
 _MOST_TASKS = 256
@@ -30,20 +30,14 @@ def measure_claimed(pipeline: Pipeline, maps: ForestMaps) -> Step:
 
 
 def _sorted_plots(dealt: Dealt, read: Input) -> LargeTable:
-    places = {**read, **dealt.added["places"]}
-    is_claimed = np.zeros(sum(map(len, places.values())), bool)
-    for listed in dealt.tables["places"]:
-        is_claimed[listed["row"].to_numpy()] = True
-    found = []
-    for piece in numbered(places, "place", ["lon", "lat", "kind"]):
-        place, lon, lat = (piece[name].to_numpy() for name in ("place", "lon", "lat"))
-        found.append(
-            np.array([place, lon, lat])[
-                :, is_claimed[place] & pc.equal(piece["kind"], "plot").to_numpy() & ~np.isnan(lon)
-            ]
-        )
-    place, lon, lat = np.hstack(found)
-    groups = (np.sort(place[some]).astype(np.int64) for some in neighbourhoods(lon, lat))
+    """The claimed plots, in pieces that each lie close together."""
+    places = {**read, **{start: table for start, table in dealt.added["places"].items() if len(table)}}
+    claimed = np.unique(np.concatenate([np.unique(listed["row"].to_numpy()) for listed in dealt.tables["places"]]))
+    centres = take(places, claimed, only=["lon", "lat", "kind"])
+    lon, lat = centres["lon"].to_numpy(), centres["lat"].to_numpy()
+    is_plot = pc.equal(centres["kind"], "plot").to_numpy() & ~np.isnan(lon)
+    plots = claimed[is_plot].astype(np.int64)
+    groups = (np.sort(plots[some]) for some in neighbourhoods(lon[is_plot], lat[is_plot]))
     return LargeTable(take(places, rows, only=MEASURED).append_column("place", [rows]) for rows in groups)
 
 

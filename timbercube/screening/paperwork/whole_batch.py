@@ -14,11 +14,11 @@ from timbercube.inference.paperwork.yields import find_excess
 from timbercube.inputs.plots.rings import hectares
 from timbercube.reports import paperwork_flags as words
 from timbercube.runs import sql
-from timbercube.runs.large_tables import Input, numbered, take
-from timbercube.screening.grounds import BOUNDS
+from timbercube.runs.large_tables import Input, take
+from timbercube.screening.grounds import BOUNDS, columns
 from timbercube.screening.paperwork.neighbours import Neighbours
 
-# A shipment with neither a supplier nor a volume can have neither finding.
+# `traded` has the shipments with a supplier or a volume, since no others can have these findings.
 _TABLES = """
 CREATE TABLE paperwork (group_key BIGINT, flag TEXT);
 CREATE TABLE traded AS
@@ -59,6 +59,8 @@ class _Plots:
 def check_whole_batch(db: sql.Database, places: Input, neighbours: Neighbours | None, max_yield: float) -> None:
     """Add `paperwork(group_key, flag)` to a database in which the claims have been resolved."""
     db.execute(_TABLES)
+    if not sql.value(db, "SELECT count(*) FROM traded_places"):
+        return
     plots = _claimed_plots(db, places)
     if not len(plots.numbers):
         return
@@ -66,6 +68,7 @@ def check_whole_batch(db: sql.Database, places: Input, neighbours: Neighbours | 
     if neighbours and (earlier := neighbours.add_to(db, plots.bounds, first_earlier)):
         plots = _claimed_plots(db, {**places, first_earlier: earlier})
     key, volume, supplier = (column.to_numpy() for column in sql.fetch(db, _SHIPMENTS).columns)
+    # Suppliers are numbered from 1.
     if supplier.max() < 2 and np.isnan(volume).all():
         return
 
@@ -86,15 +89,10 @@ def check_whole_batch(db: sql.Database, places: Input, neighbours: Neighbours | 
 
 
 def _claimed_plots(db: sql.Database, places: Input) -> _Plots:
-    is_claimed = np.zeros(sum(map(len, places.values())), bool)
-    is_claimed[sql.fetch(db, "SELECT DISTINCT place FROM traded_places")[0].to_numpy()] = True
-    found = [np.zeros((0, 6))]
-    for piece in numbered(places, "place", [*BOUNDS, "area_ha", "kind", "outcome"]):
-        is_sound = pc.and_(pc.equal(piece["kind"], "plot"), pc.not_equal(piece["outcome"], "error")).to_numpy()
-        wanted = is_sound & is_claimed[piece["place"].to_numpy()]
-        found.append(np.column_stack([piece[name].to_numpy()[wanted] for name in (*BOUNDS, "area_ha", "place")]))
-    figures = np.vstack(found)
-    return _Plots(places, figures[:, 5].astype(np.int64), figures[:, :4], figures[:, 4])
+    claimed = sql.fetch(db, "SELECT DISTINCT place FROM traded_places ORDER BY 1")[0].to_numpy()
+    table = take(places, claimed, only=[*BOUNDS, "area_ha", "kind", "outcome"])
+    is_sound = pc.and_(pc.equal(table["kind"], "plot"), pc.not_equal(table["outcome"], "error")).to_numpy()
+    return _Plots(places, claimed[is_sound], columns(table, BOUNDS)[is_sound], table["area_ha"].to_numpy()[is_sound])
 
 
 def _claims(db: sql.Database, keys: np.ndarray, plots: np.ndarray) -> tuple[Ragged, Ragged, np.ndarray]:

@@ -25,6 +25,7 @@ CREATE TABLE earlier_places (
     ground_key INT, run_number INT, name TEXT, ground BIGINT, kind TEXT, lon DOUBLE, lat DOUBLE, area_ha DOUBLE
 );
 """
+# A place answers to the name by which it was claimed, and to its own id.
 _ADD_RUN = """
 INSERT INTO earlier_places
 SELECT DISTINCT ground_key, run_number, unnest([name, lower(plot_id)]), ground, kind, lon, lat, area_ha
@@ -40,7 +41,8 @@ QUALIFY run_number = if(name = '{UNREAD_FILES}',
     max(run_number) OVER (PARTITION BY ground_key, name))
 """
 
-# Suppliers number their plots alike, so an id that several of them claim in this batch keeps its earlier meaning.
+# A claimed name keeps its earlier plots if this batch's files lack it. It also keeps them if several suppliers claim it
+# in this batch, because suppliers number their plots alike and the new plot may be another's.
 _CARRY = f"""
 CREATE TABLE had AS
 SELECT claim, position, name, found.written, is_lost OR (own_size IS NULL AND name IN (
@@ -66,6 +68,9 @@ FROM (SELECT DISTINCT run_number, ground FROM carrying);
 INSERT INTO carried SELECT claim, position, name, place FROM carrying JOIN carried_places USING (run_number, ground);
 """
 
+# A name has a new outline if its plots differ in number, area or centre. A broken plot has no area and no centre.
+_TOTALS = """count(*) AS plots, sum(nullif(area_ha, 'nan')) AS area_ha, avg(nullif(lon, 'nan')) AS lon,
+    avg(nullif(lat, 'nan')) AS lat"""
 _NEW_OUTLINES = f"""
 CREATE MACRO described(name, plots, area_ha, lon, lat) AS if(name = '', '', name || ': ')
     || if(plots > 1, plots || ' plots, ', '')
@@ -75,12 +80,11 @@ SELECT DISTINCT group_key, 'plot' AS what, '' AS sample_id,
     described(shown, old.plots, old.area_ha, old.lon, old.lat) AS before,
     described(shown, new.plots, new.area_ha, new.lon, new.lat) AS after
 FROM (
-    SELECT claim, ground_key, name, if(count(*) = 1, min(plot_id), name) AS shown, count(*) AS plots,
-        sum(area_ha) AS area_ha, avg(lon) AS lon, avg(lat) AS lat
+    SELECT claim, ground_key, name, if(count(*) = 1, min(plot_id), name) AS shown, {_TOTALS}
     FROM claim_places JOIN claims USING (claim) JOIN plots USING (place)
     WHERE ground_key > 0 AND name <> '{UNREAD_FILES}' GROUP BY claim, ground_key, name
 ) AS new JOIN (
-    SELECT ground_key, name, count(*) AS plots, sum(area_ha) AS area_ha, avg(lon) AS lon, avg(lat) AS lat
+    SELECT ground_key, name, {_TOTALS}
     FROM earlier_places WHERE kind <> 'region' GROUP BY ALL
 ) AS old USING (ground_key, name) JOIN sample_claims USING (claim)
 WHERE old.plots <> new.plots OR (old.lon IS NULL) <> (new.lon IS NULL)

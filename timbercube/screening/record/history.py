@@ -3,13 +3,14 @@
 import os
 import posixpath
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import pyarrow as pa
 
 from timbercube.errors import InputError
 from timbercube.locations import Location, public_url
+from timbercube.reports import record_flags as words
 from timbercube.reports.phrases import TEXT
 from timbercube.runs.folder import RECORD, read_record
 from timbercube.runs.result import Run
@@ -21,7 +22,7 @@ EARLIER_STANDING = pa.schema([*STANDING, ("run_key", TEXT), ("run", TEXT), ("run
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedRecords:
     """The records that a batch needs to know of: those that match any entry here, and all others of their suppliers.
 
     `names` are shipment ids in lower case, `suppliers` are name keys, and `boxes` are (west, south, east, north).
@@ -42,7 +43,7 @@ class History(Protocol):
     def record(self) -> list[dict[str, Any]]:
         """What tells this history from any other, for a run's record. Workers must be able to see each `url` in it."""
 
-    def standings(self, wanted: Wanted | None) -> Iterable[pa.Table]:
+    def standings(self, wanted: WantedRecords | None) -> Iterable[pa.Table]:
         """Every `EARLIER_STANDING` of at least the `wanted` records, or with None of all, oldest run first."""
 
     def run(self, key: str) -> Run | None:
@@ -53,28 +54,26 @@ class History(Protocol):
 class RunHistory:
     """A history that is a list of runs, by their keys and oldest first."""
 
-    runs: dict[str, Run] = field(default_factory=dict)
+    runs: dict[str, Run]
 
     @property
     def record(self) -> list[dict[str, Any]]:
         return [{"name": run.name, "url": run.url, "key": key} for key, run in self.runs.items()]
 
-    def standings(self, wanted: Wanted | None) -> Iterable[pa.Table]:
+    def standings(self, wanted: WantedRecords | None) -> Iterable[pa.Table]:
         return map(standings_in, self.runs.values())
 
     def run(self, key: str) -> Run:
         return self.runs[key]
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, name: str) -> list[str]:
+        """Warnings for a run of this `name`, about runs that the history's own were screened with but that it lacks."""
         built_on = (each for run in self.runs.values() for each in run.record.options.get("history", ()))
-        missing = list(dict.fromkeys(each["name"] for each in built_on if each["key"] not in self.runs))
-        said = f"The history lacks runs that others in it were screened with, such as {missing[:1] and missing[0]}."
-        return (
-            [f"{said} Their samples and plots no longer count. If they should, add them to --history."]
-            if missing
-            else []
-        )
+        lacking = {each["name"] for each in built_on if each["key"] not in self.runs}
+        # A run that was written again has a new key, but its old name.
+        lacking -= {run.name for run in self.runs.values()}
+        notes = [words.REPLACES_AN_EARLIER_RUN] if name in lacking else []
+        return notes + [words.history_lacks(first) for first in sorted(lacking - {name})[:1]]
 
 
 HistoryInput: TypeAlias = Location | Sequence[Location] | History

@@ -44,6 +44,8 @@ FROM compared WHERE record_id IN (
 
 @dataclass(frozen=True)
 class _Standing:
+    """A row of `_IN_QUESTION`. `name` is the shipment's id in lower case."""
+
     record_id: str
     name: str
     is_lone: bool
@@ -71,7 +73,10 @@ class _Standing:
 
 @dataclass(eq=False)
 class _Record:
+    """One shipment's standings. It `is_unclear` if it could have been any of several earlier shipments."""
+
     id: str
+    is_unclear: bool = False
     standings: list[_Standing] = field(default_factory=list)
     absorbed_by: "_Record | None" = None
 
@@ -80,7 +85,7 @@ class _Record:
         return all(each.is_lone for each in self.standings)
 
     def latest(self, name: str) -> str:
-        """The last that a file said of a field."""
+        """The last value that a file gave for a field, or ""."""
         said = (getattr(each, name) for each in reversed(self.standings) if each.was_given)
         return next(filter(None, said), "")
 
@@ -89,11 +94,12 @@ class _Record:
 class Identities:
     """`same` maps a record's id to that of the earlier record which it turned out to be.
 
-    `unclear` has the ids of those that could have been any of several. Each is taken for the latest of them.
+    `unclear` has the ids of those that could have been any of several. They are joined to none, since a wrong guess
+    would test one supplier's wood against another's plots.
     """
 
     same: dict[str, str]
-    unclear: set[str]
+    unclear: list[str]
 
 
 def identify(standings: pa.Table, box_of: Callable[[str], Box] | None = None) -> Identities:
@@ -106,8 +112,9 @@ def identify(standings: pa.Table, box_of: Callable[[str], Box] | None = None) ->
             # Two shipments of one run are never taken for each other.
             for standing, record in [(standing, records.find(standing)) for standing in of_run]:
                 records.add(standing, record)
-    same = {name: _current(record).id for name, record in records.by_id.items()}
-    return Identities({name: other for name, other in same.items() if name != other}, records.unclear)
+    found = {name: _current(record) for name, record in records.by_id.items()}
+    same = {name: record.id for name, record in found.items() if record.id != name}
+    return Identities(same, [name for name, record in found.items() if record.is_unclear])
 
 
 class _Records:
@@ -115,7 +122,6 @@ class _Records:
 
     def __init__(self, box_of: Callable[[str], Box] | None) -> None:
         self.by_id: dict[str, _Record] = {}
-        self.unclear: set[str] = set()
         self._box_of = box_of
         self._by_sample: dict[tuple[str, int], _Record] = {}
         self._by_values: dict[tuple[str, int], _Record] = {}
@@ -123,13 +129,13 @@ class _Records:
         self._by_name: dict[tuple[str, bool], dict[str, list[_Record]]] = defaultdict(lambda: defaultdict(list))
 
     def find(self, later: _Standing) -> _Record:
-        """The record that a shipment belongs to, or a new one."""
-        lone = self._lone_records_of(later)
+        """The record that a shipment belongs to, or a new one. It absorbs any that turn out to be the same."""
+        unplaced = self._unplaced_records_of(later)
         found = self.by_id.get(later.record_id) or self._by_its_values(later) or self._by_its_paperwork(later)
-        record = _current(found or (lone[0] if lone else _Record(later.record_id)))
-        for each in lone:
-            if _current(each) is not record:
-                _current(each).absorbed_by = record
+        record = _current(found or (unplaced[0] if unplaced else _Record(later.record_id)))
+        for each in map(_current, unplaced):
+            if each is not record:
+                each.absorbed_by = record
         return record
 
     def add(self, standing: _Standing, record: _Record) -> None:
@@ -141,15 +147,16 @@ class _Records:
             self._by_reference[standing.name, standing.reference] = record
         self._by_name[standing.name, standing.is_lone][standing.supplier].append(record)
 
-    def _lone_records_of(self, later: _Standing) -> list[_Record]:
-        """Its own samples, if they came before without their shipment's id."""
+    def _unplaced_records_of(self, later: _Standing) -> list[_Record]:
+        """The records of its own samples, if they came before with too little to tell their shipment by."""
         found = (_current(self._by_sample[each]) for each in later.samples if each in self._by_sample)
-        return [] if later.is_lone else [record for record in found if record.is_lone]
+        return [] if later.is_lone else [record for record in found if record.is_lone or record.is_unclear]
 
     def _by_its_values(self, later: _Standing) -> _Record | None:
         if later.is_lone:
             return next(filter(None, map(self._by_sample.get, later.samples)), None)
-        return next(filter(None, (self._by_values.get((later.name, mark)) for _, mark in later.samples)), None)
+        found = (self._by_values.get((later.name, fingerprint)) for _, fingerprint in later.samples)
+        return next((record for record in found if record and not _current(record).is_unclear), None)
 
     def _by_its_paperwork(self, later: _Standing) -> _Record | None:
         # One id under one statement is one shipment, whoever is now said to supply it.
@@ -159,12 +166,16 @@ class _Records:
         lists = [by_supplier[""], by_supplier[later.supplier]] if later.supplier else by_supplier.values()
         namesakes = dict.fromkeys(_current(record) for records in lists for record in records)
         possible = [record for record in namesakes if not self._differs(record, later)]
-        if len(possible) > 1:
-            self.unclear.add(later.record_id)
-        return max(reversed(possible), key=lambda record: record.latest("run_date"), default=None)
+        unclear = next((record for record in possible if record.is_unclear), None)
+        clear = [record for record in possible if not record.is_unclear]
+        if len(clear) > 1:
+            clear = [record for record in clear if not self._claims_other_ground(record, later)] or clear
+        if len(clear) > 1:
+            return unclear or _Record(later.record_id, is_unclear=True)
+        return clear[0] if clear else unclear
 
     def _differs(self, record: _Record, later: _Standing) -> bool:
-        # A lab's own numbers say nothing. They only tie a lone sample to the manifest's row that lists it.
+        # Labs use their sample numbers again, so an id alone only ties a sample to the manifest's row that lists it.
         if later.is_lone and later.is_sampled and any(each.is_sampled for each in record.standings):
             return True
         for name in ("supplier", "reference"):
@@ -173,10 +184,12 @@ class _Records:
         days = _days_between(record.latest("date"), later.date)
         if days is None:
             days = _days_between(record.latest("run_date"), later.run_date) or 0
-        return days > MOST_DAYS_APART or (later.is_sampled and self._claims_other_ground(record, later))
+        # A manifest's row may give a whole shipment a new claim.
+        ground_tells = later.is_sampled or later.is_lone
+        return days > MOST_DAYS_APART or (ground_tells and self._claims_other_ground(record, later))
 
     def _claims_other_ground(self, record: _Record, later: _Standing) -> bool:
-        """Ground that cannot be placed may be the same."""
+        """Whether they share no claimed name, and their bounds lie apart. Unknown bounds may be anywhere."""
         claimed = later.claimed
         if not claimed or any(claimed & each.claimed for each in record.standings):
             return False

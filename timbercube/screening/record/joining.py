@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from timbercube.cube.reading import Cube
 from timbercube.pipeline.dealing import SAMPLE_TEXT
-from timbercube.reports.phrases import TEXT, codes
+from timbercube.reports.phrases import codes, text
 from timbercube.runs import sql
 from timbercube.runs.large_tables import Input, LargeTable, numbered
 from timbercube.runs.result import Run
@@ -18,10 +18,14 @@ from timbercube.samples.prepared import with_columns
 from timbercube.screening.claims import SHIPMENT_NAME
 from timbercube.screening.record import identity
 from timbercube.screening.record.ground import EarlierGround
-from timbercube.screening.record.history import EARLIER_STANDING, History, Wanted
-from timbercube.screening.record.pooling import Pooled
+from timbercube.screening.record.history import EARLIER_STANDING, History, WantedRecords
+from timbercube.screening.record.pooling import PooledSamples
 
 # What joining leaves for dealing. With no history these tables stay empty.
+#   `records` has what its record says of each shipment. A column that ends in `_in` names the latest run where so.
+#   `changes` has the changes on those records. Those of this batch have no `run`.
+#   `given_only` has the batch's rows that were pooled: they are stored, but not tested as they are.
+#   `earlier_twins` has the rows whose values another shipment had in an earlier run.
 TABLES = """
 ALTER TABLE samples ADD COLUMN ground_key INTEGER DEFAULT 0;
 ALTER TABLE samples ADD COLUMN earlier BOOL DEFAULT false;
@@ -31,17 +35,19 @@ CREATE TABLE records (
     namesake_rejected_in TEXT, damaged_in TEXT
 );
 CREATE TABLE changes (
-    group_key BIGINT, run TEXT, run_date TEXT, what TEXT, sample_id TEXT, before TEXT, after TEXT, verdict_before TEXT
+    group_key BIGINT, run_number INT, run TEXT, run_date TEXT, what TEXT, sample_id TEXT, before TEXT, after TEXT,
+    verdict_before TEXT
 );
 CREATE TABLE given_only (row INT, group_key BIGINT);
 CREATE TABLE earlier_twins (row INT, twin TEXT, twin_run TEXT);
 """
 
-# Until they are identified, the batch's shipments have their group's key after a letter that no stored id starts with.
+# Until it is identified, a shipment of the batch has this and its `group_key` as its record's id.
 _NEW = "new "
 _KNOWN_COLUMNS = ["record_id", "shipment_key", "shipment_id", "is_lone", "supplier", "verdict", "action", "has_finding"]
 _KNOWN_COLUMNS += ["sample_ids", "fingerprints", "claim_numbers", "run_key", "run"]
 
+# The batch's shipments that share an id with any on record, in the form of standings.
 _BATCH = f"""
 SELECT '{_NEW}' || group_key AS record_id, arg_min(if(shipment_id <> '', shipment_id, sample_id), row) AS shipment_id,
     max(shipment_id) = '' AS is_lone, true AS was_given,
@@ -72,11 +78,10 @@ CREATE TABLE keys AS SELECT record_id, min(group_key) AS group_key FROM samples 
 CREATE OR REPLACE TABLE given_only AS SELECT row, group_key FROM given_only JOIN keys USING (record_id);
 """
 
-_RECORDS = """
+_RECORDS = f"""
 INSERT INTO records BY NAME
 SELECT group_key, record_id, list(DISTINCT stored_id) FILTER (stored_id <> record_id) AS absorbed,
     record_id IN (SELECT record_id FROM matched) AS was_given,
-    record_id IN (SELECT record_id FROM matched WHERE is_unclear) AS is_unclear,
     arg_max(verdict, position) AS last_verdict, arg_max(run_key, position) AS earlier_run_key,
     arg_max(stored_id, position) AS earlier_record_id,
     arg_max(run, position) FILTER (run_number IN (FROM damaged)) AS damaged_in,
@@ -86,6 +91,9 @@ SELECT group_key, record_id, list(DISTINCT stored_id) FILTER (stored_id <> recor
 FROM known JOIN keys USING (record_id) GROUP BY group_key, record_id;
 
 INSERT INTO changes BY NAME SELECT * EXCLUDE (record_id) FROM batch_changes JOIN keys USING (record_id);
+
+INSERT INTO records BY NAME SELECT DISTINCT group_key, true AS is_unclear FROM samples
+WHERE coalesce(record_id, '{_NEW}' || row) IN (FROM unclear);
 
 -- An id that was rejected under this supplier comes back as another, later shipment.
 INSERT INTO records BY NAME
@@ -105,7 +113,7 @@ SELECT row, arg_max(theirs.sample_id, position), arg_max(run, position) FROM sam
 """
 _EARLIER_CHANGES = """
 INSERT INTO changes BY NAME
-SELECT group_key, known.run, $day AS run_date, what, sample_id, before, after, verdict_before
+SELECT group_key, run_number, known.run, $day AS run_date, what, sample_id, before, after, verdict_before
 FROM its_changes JOIN known USING (shipment_key) JOIN keys ON keys.record_id = known.record_id
 WHERE is_own AND run_number = $run
 """
@@ -127,17 +135,6 @@ class Joined:
 NO_HISTORY = Joined(EARLIER_STANDING.empty_table(), {})
 
 
-def known_standings(history: History, wanted: Wanted | None) -> pa.Table:
-    return pa.concat_tables([EARLIER_STANDING.empty_table(), *history.standings(wanted)]).combine_chunks()
-
-
-def with_record_ids(standings: pa.Table, same: dict[str, str]) -> pa.Table:
-    """The standings under the ids that `identity.identify` found."""
-    stored = standings["record_id"]
-    found = pa.array(same.values(), TEXT).take(pc.index_in(stored, pa.array(same, TEXT)))
-    return with_columns(standings, record_id=pc.coalesce(found, stored))
-
-
 def match(
     db: sql.Database, history: History, again: bool | Collection[str], box_of: Callable[[int], identity.Box]
 ) -> pa.Table:
@@ -145,20 +142,22 @@ def match(
 
     `box_of` gives the bounds of a group's claims. Returns the standings that `known` is made from.
     """
-    stored = known_standings(history, None if again is True else _wanted(db, again or ()))
+    wanted = None if again is True else _wanted(db, again or ())
+    stored = pa.concat_tables([EARLIER_STANDING.empty_table(), *history.standings(wanted)]).combine_chunks()
     db.register("known", stored.select(_KNOWN_COLUMNS))
     has_lone = sql.value(db, "SELECT bool_or(shipment_id = '') FROM samples")
     batch = sql.fetch(db, _BATCH, {"today": datetime.now(UTC).date().isoformat(), "has_lone": has_lone})
     both = pa.concat_tables([stored.select(identity.COLUMNS), batch], promote_options="permissive")
     found = identity.identify(both, lambda record_id: box_of(int(record_id.removeprefix(_NEW))))
 
-    known = with_record_ids(stored, found.same)
+    same_as = text(list(found.same.values())).take(pc.index_in(stored["record_id"], text(list(found.same))))
+    known = with_columns(stored, record_id=pc.coalesce(same_as, stored["record_id"]))
     numbers = {"position": np.arange(len(known)), "run_number": codes(known["run_key"])}
     db.register("known", with_columns(known.select(_KNOWN_COLUMNS), stored_id=stored["record_id"], **numbers))
     new = [name for name in found.same if name.startswith(_NEW)]
-    matched = {"group_key": np.array([int(name.removeprefix(_NEW)) for name in new], np.int64)}
-    matched |= {"is_unclear": np.array([name in found.unclear for name in new], bool)}
-    sql.load(db, "matched", [pa.table(matched | {"record_id": pa.array(map(found.same.get, new), TEXT)})])
+    keys = np.array([int(name.removeprefix(_NEW)) for name in new], np.int64)
+    sql.load(db, "matched", [pa.table({"group_key": keys, "record_id": text([found.same[name] for name in new])})])
+    sql.load(db, "unclear", [pa.table({"record_id": text(found.unclear)})])
     return known
 
 
@@ -177,7 +176,7 @@ def join(
     opened = {number: history.run(key) for number, key in sql.rows(holding)}
     runs = {number: run for number, run in opened.items() if run is not None}
     sql.load(db, "damaged", [pa.table({"run_number": np.array(list(opened.keys() - runs.keys()), int)})])
-    ground, pooled, size = EarlierGround(db, runs), Pooled(db, cube, batch, runs), sum(map(len, batch.values()))
+    ground, pooled, size = EarlierGround(db, runs), PooledSamples(db, cube, batch, runs), sum(map(len, batch.values()))
     if len(pooled.table):
         columns = [*SAMPLE_TEXT, "unsampled", "fingerprint", "volume", "record_id", "given_row"]
         sql.load(db, "pooled", numbered({size: pooled.table}, "row", columns))
@@ -192,9 +191,9 @@ def join(
     return Joined(known, runs, pooled.table, ground) if opened else Joined(known, runs)
 
 
-def _wanted(db: sql.Database, record_ids: Collection[str]) -> Wanted:
+def _wanted(db: sql.Database, record_ids: Collection[str]) -> WantedRecords:
     def distinct(column: str) -> list:
         return sql.fetch(db, f"SELECT DISTINCT {column} FROM samples")[0].drop_null().to_pylist()
 
     names = distinct(SHIPMENT_NAME)
-    return Wanted(names, distinct("fingerprint"), distinct("nullif(name_key(supplier), '')"), list(record_ids))
+    return WantedRecords(names, distinct("fingerprint"), distinct("nullif(name_key(supplier), '')"), list(record_ids))

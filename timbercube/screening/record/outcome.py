@@ -1,5 +1,6 @@
 """What their records add to a partition's shipments: who they are, what has changed, and what was lifted."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import numpy as np
@@ -11,30 +12,31 @@ from timbercube.reports import record_flags as words
 from timbercube.reports.phrases import TEXT, either, filled, text
 from timbercube.runs.standings import CHANGES, new_record_ids
 from timbercube.samples.prepared import with_columns
-from timbercube.screening.findings import Findings
+from timbercube.screening.findings import ShipmentFindings
 
 # After one of these, a claim may have been chosen to fit the result.
 _REFILINGS = ["claim", "plot", "genus", "supplier"]
 
 
 def with_records(shipments: pa.Table, records: pa.Table, changes: pa.Table, run_key: str, alpha: float) -> pa.Table:
-    """`records` and `changes` are the partition's rows of those tables of `joining`."""
+    """Add the flags and columns that their records give. `records` and `changes` are from `joining.TABLES`."""
     keys = shipments["shipment_key"]
     of_each = records.take(pc.index_in(keys, records["shipment_key"].combine_chunks()))
     said = {name: text(of_each[name]).fill_null("") for name in of_each.column_names if of_each[name].type == TEXT}
-    is_lifted = {
-        "rejected_in": pc.not_equal(shipments["verdict"], "rejected").to_numpy(),
-        "inspected_in": shipments["action_code"].to_numpy() > INSPECT,
-        "finding_in": ~shipments["has_finding"].to_numpy(),
-    }
-    findings, sentences = Findings(shipments), (words.lifted_rejection, words.lifted_inspection, words.lifted_finding)
-    for (run, is_gone), sentence in zip(is_lifted.items(), sentences, strict=True):
-        rows = np.flatnonzero(filled(said[run]) & is_gone & ~findings.found)
+    findings = ShipmentFindings(shipments)
+
+    def flag(run: str, sentence: Callable[[pa.Array], pa.Array], applies: np.ndarray | bool = True) -> None:
+        """Flag the shipments whose records name an earlier run in the column `run`."""
+        rows = np.flatnonzero(filled(said[run]) & applies)
         findings.add(rows, sentence(said[run].take(rows)), PAPERWORK)
+
+    # Only the gravest thing that was lifted is named.
+    flag("rejected_in", words.lifted_rejection, pc.not_equal(shipments["verdict"], "rejected").to_numpy())
+    flag("inspected_in", words.lifted_inspection, (shipments["action_code"].to_numpy() > INSPECT) & ~findings.found)
+    flag("finding_in", words.lifted_finding, ~shipments["has_finding"].to_numpy() & ~findings.found)
     lifted = findings.found
-    for run, sentence in {"namesake_rejected_in": words.namesake_rejected, "damaged_in": words.damaged}.items():
-        rows = np.flatnonzero(filled(said[run]))
-        findings.add(rows, sentence(said[run].take(rows)), PAPERWORK)
+    flag("namesake_rejected_in", words.namesake_rejected)
+    flag("damaged_in", words.damaged)
     findings.add(np.flatnonzero(of_each["is_unclear"].fill_null(False)), words.UNCLEAR, PAPERWORK)
 
     refilings = changes.filter(pc.and_(changes["run"].is_null(), pc.is_in(changes["what"], text(_REFILINGS))))
@@ -53,7 +55,7 @@ def with_records(shipments: pa.Table, records: pa.Table, changes: pa.Table, run_
 
 
 def stored_changes(shipments: pa.Table, changes: pa.Table, run: str) -> pa.Table:
-    """All the changes on record for shipments that have been through `with_records`, with each new verdict."""
+    """Each shipment's changes, oldest first, and then its new verdict. Call `with_records` first."""
     last, now = shipments["last_verdict"], shipments["verdict"]
     turned = shipments.filter(filled(last) & pc.not_equal(last, now).to_numpy())
     verdicts = {"shipment_key": turned["shipment_key"], "before": turned["last_verdict"], "after": turned["verdict"]}
@@ -72,4 +74,4 @@ def stored_changes(shipments: pa.Table, changes: pa.Table, run: str) -> pa.Table
         sample_id=changes["sample_id"].fill_null(""),
         verdict_before=pc.coalesce(changes["verdict_before"], of_each["last_verdict"]),
     )
-    return changes.select(CHANGES.names).cast(CHANGES).sort_by([("shipment_key", "ascending"), ("is_own", "ascending")])
+    return changes.select(CHANGES.names).cast(CHANGES).sort_by("shipment_key")

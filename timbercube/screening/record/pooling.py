@@ -38,7 +38,7 @@ def completed(rows: pa.Table) -> pa.Table:
     return with_columns(rows, **filled)
 
 
-class Pooled:
+class PooledSamples:
     """Creating one replays the `touched` records, from the rows of the `batch` and of the `runs`, which are by number.
 
     `table` has a row for each of their samples, with its `record_id`, and the `given_row` of the batch that last spoke
