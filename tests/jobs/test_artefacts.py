@@ -76,10 +76,13 @@ class TestSeveralGenera:
             timbercube.screen(cube, trees.assign(genus=g), plots=PLOTS) for g in ("Betula", "Quercus", "Betula;Quercus")
         ]
         birch, oak, both = (run.plots["p_value"] for run in each)
-        np.testing.assert_allclose(both.clip(0.01), np.maximum(birch, oak).clip(0.01), rtol=1e-3)
+        # A genus that passes as written comes before one that passes only with an error assumed.
+        as_written = np.repeat(~each[0].samples["reason"].str.contains("set aside|times too").to_numpy(), 2)
+        expected = np.maximum(birch, oak).clip(0.01)
+        np.testing.assert_allclose(both.clip(0.01)[as_written], expected[as_written], rtol=1e-3)
         assert not ((each[2].plots["verdict"] == "rejected") & (both > 0.05)).any()
         best = np.where(each[0].samples["p_value"] > each[1].samples["p_value"], "for Betula", "for Quercus")
-        passed = each[2].samples.assign(best=best).query("verdict == 'not_rejected'")
+        passed = each[2].samples.assign(best=best)[as_written[::2]].query("verdict == 'not_rejected'")
         assert all(row.best in row.reason for row in passed.itertuples())
 
     def test_a_pass_that_only_an_added_genus_gives_is_flagged_and_honest_plies_seldom_are(self, cube, study):

@@ -246,7 +246,7 @@ def test_a_screen_that_ran_out_of_room_redoes_only_broken_blocks_and_gives_the_s
 ):
     import resource
 
-    folder, out = tmp_path_factory.mktemp("clean"), tmp_path_factory.mktemp("resumed")
+    folder, out = tmp_path_factory.mktemp("clean"), tmp_path_factory.mktemp("resumed") / "run"
     # A copy, so that nothing that other tests left in memory can change a last digit.
     cube = shutil.copytree(cube.url, folder / "cube.zarr")
     samples, plots = study.folder / "samples.csv", study.folder / "plots.geojson"

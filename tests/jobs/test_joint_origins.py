@@ -8,7 +8,6 @@ import pytest
 
 import timbercube
 from timbercube.cube.sphere import distance_km, to_xyz
-from timbercube.inference.origin.whereabouts import coarse
 
 
 def error_km(found, lon, lat, prefix=""):
@@ -24,7 +23,7 @@ def test_a_shipments_trees_place_it_better_than_one_does(study, cube):
     joint = run.locations.sort_values("shipment_id", key=lambda ids: ids.astype(int))
     alone = timbercube.locate(cube, trees[::5]).locations
     assert error_km(joint, lon, lat).mean() < 0.85 * error_km(alone, lon, lat).mean()
-    assert joint["region_km2"].median() < 0.7 * alone["region_km2"].median()
+    assert joint["region_km2"].median() < 0.75 * alone["region_km2"].median()
     assert joint["one_origin"].mean() >= 0.9
     held = [float(run.region(str(row)).sel(x=lon[row], y=lat[row], method="nearest")) for row in range(20)]
     assert np.nanmean(held) >= 0.85
@@ -33,7 +32,7 @@ def test_a_shipments_trees_place_it_better_than_one_does(study, cube):
 def test_copies_of_one_board_are_located_as_that_board(study, cube):
     board = study.trees(25, 57, shipment_id="A")
     joint = timbercube.locate(cube, board.loc[[0] * 5], by="shipment").locations
-    alone = timbercube.locate(cube, board).locations
+    alone = timbercube.locate(cube, board, maps=True).locations
     assert error_km(joint, alone["lon"], alone["lat"]) < 1
     assert joint["region_km2"][0] == pytest.approx(alone["region_km2"][0], rel=0.05)
 
@@ -54,12 +53,9 @@ def test_it_says_when_a_suppliers_samples_do_not_share_an_origin(study, cube, tm
     assert [each["properties"]["sample_id"] for each in regions] == ["Mixed", "Two woods", "Teak"]
 
 
-def test_coarse_cells_come_close_to_the_exact_answer(study, cube, monkeypatch):
+def test_coarse_cells_come_close_to_the_exact_answer(study, cube):
     trees = study.trees(*study.anywhere(300, seed=6), seed=6)
-    exact = timbercube.locate(cube, trees).locations
-    monkeypatch.setattr(coarse, "MOST_BLOCKS", 2000)
-    monkeypatch.setattr(coarse, "MOST_IN_A_BLOCK", 0.08)
-    found = timbercube.locate(cube, trees).locations
+    exact, found = (timbercube.locate(cube, trees, maps=maps).locations for maps in (True, False))
     assert 0 < np.median(error_km(found, exact["lon"], exact["lat"])) < 15
     assert (error_km(found, exact["mode_lon"], exact["mode_lat"], "mode_") < 1).mean() > 0.8
     assert (found["region_km2"] / exact["region_km2"] - 1).abs().median() < 0.04

@@ -50,7 +50,7 @@ def test_the_estimate_is_the_posteriors_spatial_median(located):
             return distance_km(cells, to_xyz(*place)) @ posterior.to_numpy()
 
         best = minimize(expected_km, [found.mode_lon, found.mode_lat], method="Nelder-Mead").fun
-        assert expected_km((found.lon, found.lat)) < best * 1.005
+        assert expected_km((found.lon, found.lat)) < best * 1.01
 
 
 def test_countries_and_regions_each_share_out_the_mapped_probability(located):

@@ -17,7 +17,7 @@ from timbercube.inference.origin.whereabouts.locating import REGION_LEVEL, Locat
 # Blocks are doubled in width until there are no more than this many.
 MOST_BLOCKS = 1000
 # A posterior with more than this share in one block is too sharp for blocks of that size.
-MOST_IN_A_BLOCK = 0.25
+MOST_IN_A_BLOCK = 0.1
 # The search for the likeliest cell starts from the best blocks of this many parts of the map.
 _STARTS = 2
 _PARTS = 32

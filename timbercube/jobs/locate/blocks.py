@@ -51,11 +51,13 @@ def locate_samples(job: Locating, share: Share, by_genus: dict[int, tuple[Origin
     silent = samples.say_nothing_of_place(job.atlas)
     for genus, panel, rows, values in samples.by_panel(job.atlas):
         used[rows], (origins, summariser) = panel.used(values), by_genus[genus.index]
-        for summary in summariser.summarise(panel, values):
-            found.add(Summary(rows[summary.rows], summary.places, summary.probability), origins, silent)
         if found.maps:
             for some, located in locate(panel, genus.mapped, values, ALPHA):
+                found.add(Summary(rows[some], located.places(), located.probability(origins.prior)), origins, silent)
                 found.maps.add(rows[some], located)
+        else:
+            for summary in summariser.summarise(panel, values):
+                found.add(Summary(rows[summary.rows], summary.places, summary.probability), origins, silent)
 
     remarks = Remarks()
     reasons.of_data(remarks, samples.rows, used, (~np.isnan(samples.values)).sum(axis=1))
