@@ -1,18 +1,18 @@
 """What an upload and each page cost with many stored batches, against one: python -m benchmarks.register"""
 
+import argparse
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
 import httpx
 import numpy as np
 import shapely
 
 from benchmarks import inputs
-from benchmarks.tiles import Server, running
+from benchmarks.tiles import running
 from timbercube.storage import scratch_folder
 from timbercube.training.origin.simulated_files import squares
 
@@ -23,8 +23,10 @@ UPLOADS, VIEWS = 10, 200
 
 @dataclass(frozen=True)
 class Site:
-    server: Server
+    """A server's client, and a clock of the server's CPU seconds."""
+
     client: httpx.Client
+    clock: Callable[[], float]
 
     def upload(self, number: int) -> None:
         """A batch of new shipments, each with a sample and a plot, from suppliers that recur."""
@@ -53,51 +55,53 @@ class Site:
             "A supplier": f"/suppliers/{entry['supplier']}",
             "The batches": "/runs?limit=50",
             "A batch's queue": f"/runs/{entry['run']}/queue",
+            "The log": "/log",
         }
 
     def cpu_ms(self, ask: Callable[[int], object], times: int) -> float:
         """The server's, for each of some requests after a first."""
         ask(0)
-        before = sum(self.server.process.cpu_times()[:2])
+        before = self.clock()
         for number in range(1, times + 1):
             ask(number)
-        return 1000 * (sum(self.server.process.cpu_times()[:2]) - before) / times
+        return 1000 * (self.clock() - before) / times
 
 
 @contextmanager
-def site(cube: Path, store: Path, batches: int) -> Iterator[tuple[Site, int]]:
-    """A server whose store has at least this many batches, and how many it has."""
+def serving(cube: Path, store: Path) -> Iterator[Site]:
     with (
         running("timbercube", "serve", cube, "--store", store) as server,
         httpx.Client(base_url=f"http://127.0.0.1:{server.port}", timeout=None, trust_env=False) as client,
     ):
-        stored = len(client.get("/runs").json())
+        yield Site(client, lambda: sum(server.process.cpu_times()[:2]))
+
+
+def costs(cube: Path, store: Path, batches: int) -> dict[str, float]:
+    """Of each page and of an upload, once the store has at least this many batches."""
+    with serving(cube, store) as site:
+        stored = len(site.client.get("/runs").json())
         for number in range(stored, batches):
-            Site(server, client).upload(number)
-        yield Site(server, client), max(stored, batches)
+            site.upload(number)
+        found = {
+            name: site.cpu_ms(lambda _, path=path: site.client.get(path).raise_for_status(), VIEWS)  # type: ignore[misc]
+            for name, path in site.pages().items()
+        }
+        return found | {"An upload": site.cpu_ms(lambda number: site.upload(max(stored, batches) + number), UPLOADS)}
 
 
-def costs(site: Site, stored: int) -> dict[str, float]:
-    found = {
-        name: site.cpu_ms(lambda _, path=path: site.client.get(path).raise_for_status(), VIEWS)  # type: ignore[misc]
-        for name, path in site.pages().items()
-    }
-    return found | {"An upload": site.cpu_ms(lambda number: site.upload(stored + number), UPLOADS)}
-
-
-@click.command()
-@click.option("--folder", default=inputs.FOLDER, type=click.Path(path_type=Path, resolve_path=True))
-@click.option("--cube", type=click.Path(path_type=Path, resolve_path=True), help="The demo study's, if it is built.")
-@click.option("--batches", default=1000, help="They are uploaded once, and kept in the folder.")
-def main(folder: Path, cube: Path | None, batches: int) -> None:
-    cube = cube or inputs.study(folder)
-    with ExitStack() as stack:
-        many = stack.enter_context(site(cube, folder / "register", batches))
-        one = stack.enter_context(site(cube, Path(stack.enter_context(scratch_folder())), 1))
-        few, more = costs(*one), costs(*many)
-    print(f"{'Server CPU, in ms':26}{'1 batch':>9}{many[1]:>9,}    ratio")
-    for name in few:
-        print(f"{name:26}{few[name]:9.1f}{more[name]:9.1f}{more[name] / few[name]:9.1f}")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", default=inputs.FOLDER, type=Path)
+    parser.add_argument("--cube", type=Path, help="The demo study's, if it is built.")
+    parser.add_argument("--batches", default=1000, type=int, help="They are uploaded once, and kept in the folder.")
+    given = parser.parse_args()
+    cube = Path(given.cube or inputs.study(given.folder)).resolve()
+    many = costs(cube, given.folder.resolve() / "register", given.batches)
+    with scratch_folder() as store:
+        one = costs(cube, Path(store), 1)
+    print(f"{'Server CPU, in ms':26}{'1 batch':>9}{given.batches:>9,}    ratio")
+    for name in one:
+        print(f"{name:26}{one[name]:9.1f}{many[name]:9.1f}{many[name] / one[name]:9.1f}")
 
 
 if __name__ == "__main__":

@@ -4,16 +4,27 @@ import importlib
 import pkgutil
 import runpy
 import sys
+import time
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 
 import benchmarks
 import timbercube
-from benchmarks import baselines, inputs, shipments, sites, timing
+from benchmarks import baselines, inputs, register, shipments, sites, timing
+from timbercube.web.server import create_app
 
 NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+
+
+@contextmanager
+def served_here(cube, store):
+    yield register.Site(TestClient(create_app(cube, store=store), "http://127.0.0.1"), time.perf_counter)
+
+
 # A benchmark's arguments, the constants to shrink, and words that it prints last.
 TINY = {
     "awkward": ("--scale 0.001", {"CLAIMING": 10}, "claiming one"),
@@ -23,6 +34,7 @@ TINY = {
     "paths": ("--samples 6 --only info|report", {}, "Python `locate`"),
     "plans": ("--years 1", {"MONTHS": 4, "MONTHLY": 40}, "by quarter"),
     "release": (". --scale 0.001", {"REPEATS": 1, "cube_of": lambda _, folder: inputs.study(folder)}, "plots: "),
+    "register": ("--batches 1", {"UPLOADS": 1, "VIEWS": 1, "serving": served_here}, "An upload"),
     "scale": ("200 --no-cluster", {}, "first peak"),
     "shipments": ("--shipments 200", {"SUPPLIERS": 5, "LIES_EACH": (5,), "SIZES": (3,)}, "| simulated |"),
     "speed": ("screen locate --scale 0.0001", {"matrix_product_rate": lambda: 1e9}, "locate, 10 samples"),

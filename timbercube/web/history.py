@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-from sqlalchemy import ColumnElement, and_, or_, select, union
+from sqlalchemy import ColumnElement, and_, exists, or_, select, union
 from sqlalchemy.orm import Session, aliased
 
 from timbercube.runs.result import Run
@@ -36,12 +36,10 @@ class RegisterHistory:
         self.record: list[dict[str, Any]] = [{"name": "the register", "key": token_hex(16)}]
 
     def standings(self, wanted: WantedRecords | None) -> list[pa.Table]:
-        query = (
-            select(ResultRow.standing, ShipmentRow.record_id).select_from(ResultRow).join(ShipmentRow).join(BatchRow)
-        )
-        query = query.where(*self._batches, *self._results).order_by(ResultRow.batch, ResultRow.rank)
+        query = select(ResultRow.standing, ShipmentRow.record_id).join(ShipmentRow)
+        query = query.where(self._counts(ResultRow), *self._results).order_by(ResultRow.batch, ResultRow.rank)
         with self._register.database.reading() as session:
-            rows = session.execute(query.where(*self._narrowed(session, wanted))).all()
+            rows = session.execute(query.where(self._narrowed(session, wanted))).all()
         # The same files, sent twice without history, are one run. A record goes by the id that it has now.
         standings = [msgspec.json.decode(str(text)) | {"record_id": id} for text, id in dict(rows).items()]
         return [pa.Table.from_struct_array(pa.array(standings, pa.struct(EARLIER_STANDING)))]
@@ -58,21 +56,23 @@ class RegisterHistory:
         run.stored = opened.stored
         return run
 
-    def _narrowed(self, session: Session, wanted: WantedRecords | None) -> list[ColumnElement[bool]]:
+    def _counts(self, result: type[ResultRow]) -> ColumnElement[bool]:
+        """Whether a result's batch is in this history. With a join, SQLite would try each shipment in every batch."""
+        return exists().where(BatchRow.id == result.batch, *self._batches)
+
+    def _narrowed(self, session: Session, wanted: WantedRecords | None) -> ColumnElement[bool]:
         if wanted is None or len(wanted.boxes) > _MOST_BOXES or sum(map(len, vars(wanted).values())) > _MOST_TERMS:
-            return []
+            return ShipmentRow.organisation == self._register.organisation
         mark, result = aliased(MarkRow), aliased(ResultRow)
         if wanted.boxes:
             near = [
                 and_(result.west <= east, result.east >= west, result.south <= north, result.north >= south)
                 for west, south, east, north in wanted.boxes
             ]
-            return [ResultRow.shipment.in_(select(result.shipment).where(or_(*near)))]
+            return ResultRow.shipment.in_(select(result.shipment).where(or_(*near)))
         of_records = select(MarkRow.mark).join(ShipmentRow).where(ShipmentRow.record_id.in_(wanted.record_ids))
         marks = mark.mark.in_(marks_of(wanted.names, wanted.fingerprints)) | mark.mark.in_(of_records.correlate(None))
         marked = select(mark.shipment).where(marks)
-        theirs = select(result.supplier_key).join(BatchRow).where(result.shipment.in_(marked), *self._batches)
+        theirs = select(result.supplier_key).where(result.shipment.in_(marked), self._counts(result))
         suppliers = {*map(key_of, wanted.suppliers), *session.scalars(theirs.distinct())} - {""}
-        return [
-            ResultRow.shipment.in_(union(marked, select(result.shipment).where(result.supplier_key.in_(suppliers))))
-        ]
+        return ResultRow.shipment.in_(union(marked, select(result.shipment).where(result.supplier_key.in_(suppliers))))

@@ -1,5 +1,6 @@
 """Put the application together, and run it."""
 
+import gc
 import logging
 import mimetypes
 import socket
@@ -177,6 +178,8 @@ def serve(
     print(f"Batches are kept in {catalogue.store.url}, and the register in {catalogue.database.name}", flush=True)
     if open_browser:
         webbrowser.open(f"{url}?{urlencode({'token': token})}" if token else url)
+    # The libraries' own objects live for ever, and the collector would walk them all during a large answer.
+    gc.freeze()
     # An access log would record tokens given in URLs.
     config = uvicorn.Config(app, access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=10)
     # Requests are the parallelism; BLAS threads inside them would only fight over the same cores.

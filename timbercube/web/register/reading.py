@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Row, Select, and_, func, select
+from sqlalchemy import ColumnElement, Executable, Row, Select, and_, case, func, select
 from sqlalchemy.orm import Session, aliased
 
 from timbercube.errors import NotFoundError
@@ -18,11 +18,19 @@ from timbercube.web.register.schema import BatchRow, EventRow, ResultRow, Shipme
 
 Entry = dict[str, Any]
 AWAITS_SCREENING = "This result is out of date. The shipment will be screened again with the next upload."
-_ENTRY = select(*(column for column in ShipmentRow.__table__.columns if column.name != "search"))
 _AS_STORED = (
     *("id", "shipment_id", "supplier", "date", "verdict", "p_value", "action", "verdict_before", "decision"),
     *("samples", "withdrawn", "version", "run"),
 )
+_AWAITS = ShipmentRow.stale & (ShipmentRow.damaged == "")
+_ENTRY = select(
+    *(ShipmentRow.__table__.c[name] for name in _AS_STORED),
+    ShipmentRow.last_decision.is_distinct_from(ShipmentRow.decision).label("fresh_look"),
+    (~ShipmentRow.settled).label("needs_action"),
+    case((_AWAITS, AWAITS_SCREENING), else_=ShipmentRow.damaged).label("damaged"),
+    ShipmentRow.shown,
+)
+_ENTRY_NAMES = _ENTRY.selected_columns.keys()
 _ORDERS: dict[str, list[Any]] = {
     "urgency": [ShipmentRow.settled, ShipmentRow.priority, ShipmentRow.id_key],
     "date": [ShipmentRow.date, ShipmentRow.id_key],
@@ -172,10 +180,10 @@ class Register:
         return list(groups.values())
 
     def log(self, page: Paging) -> Entry:
-        query = select(EventRow).filter_by(organisation=self.organisation).order_by(EventRow.id.desc())
+        query = select(EventRow.__table__).filter_by(organisation=self.organisation).order_by(EventRow.id.desc())
         with self.database.reading() as session:
             total, rows = _page_of(session, query, page)
-        return {"total": total, "entries": [_logged(event) for (event,) in rows]}
+        return {"total": total, "entries": [_logged(event) for event in rows]}
 
     def _matches(self, wanted: ShipmentFilter) -> Select[Any]:
         order = [each.desc() if wanted.sort.startswith("-") else each for each in _ORDERS[wanted.sort.lstrip("-")]]
@@ -184,7 +192,11 @@ class Register:
         return _ENTRY.where(self._found_by(wanted.search), *_conditions(wanted)).order_by(*order, ShipmentRow.id)
 
     def _found_by(self, search: str) -> ColumnElement[bool]:
-        return self.listed & ShipmentRow.search.contains(name_key(search), autoescape=True) if search else self.listed
+        if not search:
+            return self.listed
+        # As a query of its own, this reads only an index.
+        has_name = ShipmentRow.search.contains(name_key(search), autoescape=True)
+        return ShipmentRow.id.in_(select(ShipmentRow.id).where(self.listed, has_name).correlate(None))
 
     def _all(self, query: Executable) -> Sequence[Any]:
         with self.database.reading() as session:
@@ -224,19 +236,11 @@ def _page_of(session: Session, query: Select[Any], page: Paging) -> tuple[int, S
 
 
 def _entry(row: Row[Any]) -> Entry:
-    stored = row._asdict()
-    return (
-        {name: stored[name] for name in _AS_STORED}
-        | stored["shown"]
-        | {
-            "fresh_look": stored["last_decision"] != stored["decision"],
-            "needs_action": not stored["settled"],
-            "damaged": stored["damaged"] or (AWAITS_SCREENING if stored["stale"] else ""),
-        }
-    )
+    entry = dict(zip(_ENTRY_NAMES, row, strict=True))
+    return entry.pop("shown") | entry
 
 
-def _logged(event: EventRow) -> Entry:
+def _logged(event: EventRow | Row[Any]) -> Entry:
     decided = event.decided or {}
     entry = {name: getattr(event, name) for name in ("time", "user", "kind", "run", "run_title", "note")}
     return entry | {"version": event.id} | {name: decided.get(name) for name in ("shipment_id", "decision", "verdict")}

@@ -105,6 +105,8 @@ class ShipmentRow(ResultColumns, Base):
         Index("shipments_by_urgency", "organisation", "simulated", "withdrawn", "settled", "priority", "id_key", "id"),
         Index("shipments_by_verdict", "organisation", "simulated", "withdrawn", "verdict", "decision", "date"),
         Index("shipments_to_screen", "organisation", "simulated", "withdrawn", "stale"),
+        # PostgreSQL cannot index text so long.
+        Index("shipments_by_name", "organisation", "simulated", "withdrawn", "search", "id").ddl_if(dialect="sqlite"),
     )
     id: Mapped[str] = mapped_column(primary_key=True)
     organisation: Mapped[str]
