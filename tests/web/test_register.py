@@ -216,6 +216,21 @@ def test_a_replacement_keeps_the_files_meanings_and_decisions_that_it_does_not_c
     assert ann.entry("LOT-1")["verdict"] == "not_assessed"
 
 
+def test_replacing_an_older_batch_undoes_no_later_correction(ann, cube):
+    wrong, other = ann.boards("LOT-1", FAR), ann.boards("LOT-2")
+    right = ann.boards("LOT-1").assign(sample_id=wrong.sample_id)
+    run = ann.upload(wrong, other)
+    ann.upload(right)
+    ann.decide("LOT-1", "release")
+    before = ann.entry("LOT-1")
+    for name in ("March", "March again"):
+        run = ann.upload(wrong, other, params={"replaces": run}, name=name)
+        entry = ann.entry("LOT-1")
+        assert entry["p_value"] == pytest.approx(one_run(cube, right)["LOT-1"], rel=1e-3)
+        assert [entry[name] for name in ("id", "lifted", "decision", "damaged")] == [before["id"], True, "release", ""]
+    assert (ann.entry("LOT-2")["run"], ann.get("/suppliers/holz ag")["supplier"]["rejected"]) == (run, 0)
+
+
 def test_a_case_file_holds_nothing_of_other_shipments(ann):
     theirs = ann.boards("OTHER-1", supplier="Rival Oy", claim="rivals-plot")
     sheet = pd.concat([own := ann.boards("LOT-1", FAR), theirs])

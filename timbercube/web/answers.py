@@ -148,6 +148,7 @@ class RunDetail(RunSummary):
     superseded: int = Field(description="How many of its shipments have a later result.")
     inputs: list[InputName]
     fields: dict[str, str] = Field(description="The form's other fields, as they were posted.")
+    watch: list[str]
     key: str = Field(description="A hash of all that decided the results.")
     counts: dict[str, dict[str, int]] = Field(description="The samples and the shipments, counted by outcome.")
     has_queue: bool

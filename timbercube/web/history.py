@@ -14,7 +14,7 @@ from timbercube.web.catalogue import Catalogue
 from timbercube.web.register.findings import key_of, marks_of
 from timbercube.web.register.reading import Register
 from timbercube.web.register.schema import BatchRow, MarkRow, ResultRow, ShipmentRow
-from timbercube.web.register.writing import rests_on
+from timbercube.web.register.writing import results_after
 from timbercube.web.store import DamagedBatchError
 
 # A query takes only so many parameters and conditions. A batch with more gets every standing.
@@ -23,7 +23,10 @@ _MOST_BOXES = 500
 
 
 class RegisterHistory:
-    """Its live screenings, less the one that is being `replaced`. `warnings` name those that turn out to be damaged."""
+    """Its live screenings, less the one that is being `replaced` and what came later on that one's shipments.
+
+    `warnings` name the batches that turn out to be damaged.
+    """
 
     def __init__(self, catalogue: Catalogue, register: Register, replaced: BatchRow | None = None) -> None:
         self._catalogue, self._register = catalogue, register
@@ -31,13 +34,14 @@ class RegisterHistory:
         self._results = [ShipmentRow.simulated == register.simulated, ResultRow.standing.is_not(None)]
         if replaced:
             self._batches.append(BatchRow.id != replaced.id)
-            self._results.append(~rests_on(replaced))
+            self._results.append(~results_after(replaced))
         self.warnings: list[str] = []
         self.record: list[dict[str, Any]] = [{"name": "the register", "key": token_hex(16)}]
 
     def standings(self, wanted: WantedRecords | None) -> list[pa.Table]:
+        place = select(BatchRow.place).where(BatchRow.id == ResultRow.batch).scalar_subquery()
         query = select(ResultRow.standing, ShipmentRow.record_id).join(ShipmentRow)
-        query = query.where(self._counts(ResultRow), *self._results).order_by(ResultRow.batch, ResultRow.rank)
+        query = query.where(self._counts(ResultRow), *self._results).order_by(place, ResultRow.batch, ResultRow.rank)
         with self._register.database.reading() as session:
             rows = session.execute(query.where(self._narrowed(session, wanted))).all()
         # The same files, sent twice without history, are one run. A record goes by the id that it has now.

@@ -74,7 +74,7 @@ class Intake:
             self._describe(batch, run, title)
             with self.writing() as writer:
                 if replaced:
-                    replaced.replaced_by = batch.name
+                    replaced.replaced_by, batch.taken_place = batch.name, replaced.place
                     writer.withdraw(replaced, f"Replaced by “{title}”.")
                 writer.enter(batch, run, is_pooled=not upload.options.get("without_history"))
             self.catch_up(f"Screened again after “{title}”.")

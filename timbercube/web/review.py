@@ -65,7 +65,7 @@ class Review:
         # Each tile of a sample's map asks for its row.
         self.row_of = lru_cache(_MOST_ROWS_REMEMBERED)(self._row_of)
         run.stored.is_served = True
-        self._watch = run.record.options.get("watch", [])
+        self.watch = run.record.options.get("watch", [])
 
     @property
     def has_maps(self) -> bool:
@@ -152,7 +152,7 @@ class Review:
             name: numbered.get(name) for name in (*columns, "sample_id", "shipment_id", "supplier", "row", "p_text")
         }
         off_map = (sample["off_map"] or 0) > OFF_MAP_DOMINATES
-        return shown | {"off_map_dominates": off_map, "watched": plain_words.watched(sample, self._watch)}
+        return shown | {"off_map_dominates": off_map, "watched": plain_words.watched(sample, self.watch)}
 
     def p_text(self, p_value: float | None) -> str:
         return plain_words.probability(p_value, self.run.alpha)

@@ -3,7 +3,20 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, ForeignKey, Index, Integer, Text, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    ColumnElement,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    Text,
+    TypeDecorator,
+    func,
+)
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -73,7 +86,18 @@ class BatchRow(Base):
     inputs: Mapped[dict[str, Any]] = mapped_column(default=dict)  # the SHA-256 of each file below `inputs/`
     withdrawn: Mapped[dict[str, Any] | None]
     replaced_by: Mapped[str | None]
+    taken_place: Mapped[int | None]  # the `place` of the batch that it replaces
     damaged: Mapped[str] = mapped_column(default="")
+
+    @hybrid_property
+    def place(self) -> int:
+        """Its place in the history. A replacement takes the old batch's, so that it undoes no later correction."""
+        return self.taken_place or self.id
+
+    @place.inplace.expression
+    @classmethod
+    def _place_in_sql(cls) -> ColumnElement[int]:
+        return func.coalesce(cls.taken_place, cls.id)
 
 
 class ResultColumns:

@@ -53,7 +53,8 @@ class Writer:
     def enter(self, batch: BatchRow, run: Run | None, note: str = "", is_pooled: bool = False) -> None:
         """Make a batch live, and its results its shipments' current ones. A damaged batch has no `run`.
 
-        Unless it `is_pooled` with the register's history, what it shares with other batches must be screened again.
+        What it shares with batches that it did not see must be screened again: any, unless it `is_pooled` with the
+        register's history, and for a replacement those that came after the batch that it replaces.
         """
         batch.state = "live"
         self.session.add(batch)
@@ -68,15 +69,17 @@ class Writer:
             self._add_results(batch, findings)
         self._absorb_withdrawn(batch)
         self._show_latest(held_by(batch), version)
-        others = (
-            select(BatchRow.id).filter_by(organisation=self.organisation, state="live").where(BatchRow.id != batch.id)
-        )
         suppliers = self._outdate_suppliers(batch)
-        if is_pooled or not self.session.scalar(others.limit(1)):
-            self.mark_stale(held_by(batch), stale=False)
-            self.show_suppliers(batch.summary["simulated"], run.table("suppliers"), run.alpha, suppliers)
-        else:
+        others = _live_batches(batch).where(BatchRow.id != batch.id)
+        if not is_pooled and self.session.scalar(others.limit(1)):
             self.mark_stale(ShipmentRow.id.in_(_sharing_marks(batch, "own")))
+            return
+        self.mark_stale(held_by(batch), stale=False)
+        later = select(ResultRow.shipment).where(results_after(batch), ResultRow.standing.is_not(None))
+        if batch.taken_place and self.session.scalar(later.limit(1)):
+            self.mark_stale(ShipmentRow.id.in_(later))
+        else:
+            self.show_suppliers(batch.summary["simulated"], run.table("suppliers"), run.alpha, suppliers)
 
     def result(self, batch: BatchRow, run: Run, rank: int) -> ResultRow:
         """A run that is too large to enter has each shipment entered when it is wanted, so that it can be decided on.
@@ -242,16 +245,18 @@ class Writer:
             self._update(ShipmentRow.id == id, last_decision=last["decision"], decided_on=last["evidence"])
 
     def _take_over_withdrawn(self, batch: BatchRow, unknown: Sequence[dict[str, Any]], ids: dict[str, str]) -> None:
-        """A withdrawn shipment that comes back has a new record, but keeps its decisions.
+        """A shipment whose record began in a withdrawn batch comes back with a new record, but keeps its decisions.
 
         Unless this batch replaces the one that held it, it must have an id of its own, and the same or no supplier.
         """
         replaced = select(ResultRow.shipment).join(BatchRow).where(BatchRow.replaced_by == batch.name)
+        earlier = _live_batches(batch).where(BatchRow.place < batch.place)
+        began_earlier = exists().where(ResultRow.shipment == ShipmentRow.id, ResultRow.batch.in_(earlier))
         query = select(ShipmentRow, ShipmentRow.id.in_(replaced)).where(
             ShipmentRow.id_key.in_([each["id_key"] for each in unknown]),
             ShipmentRow.organisation == self.organisation,
             ShipmentRow.simulated == batch.summary["simulated"],
-            ShipmentRow.withdrawn,
+            ShipmentRow.withdrawn | (ShipmentRow.id.in_(replaced) & ~began_earlier),
         )
         waiting: dict[str, list[tuple[ShipmentRow, bool]]] = {}
         for row, is_replaced in self.session.execute(query.order_by(ShipmentRow.version.desc())):
@@ -327,6 +332,17 @@ def rests_on(batch: BatchRow) -> Chosen:
     again = select(BatchRow.id).where(BatchRow.kind == "again", BatchRow.id > batch.id)
     own = aliased(ResultRow)
     return ResultRow.batch.in_(again) & ResultRow.shipment.in_(select(own.shipment).where(own.batch == batch.id))
+
+
+def results_after(batch: BatchRow) -> Chosen:
+    """The results on a batch's shipments that come later in the history."""
+    own, later = aliased(ResultRow), _live_batches(batch).where(BatchRow.place > batch.place)
+    return ResultRow.batch.in_(later) & ResultRow.shipment.in_(select(own.shipment).where(own.batch == batch.id))
+
+
+def _live_batches(batch: BatchRow) -> Select[int]:
+    """The ids of all that count in this one's organisation."""
+    return select(BatchRow.id).filter_by(organisation=batch.organisation, state="live").correlate(None)
 
 
 def _sharing_marks(batch: BatchRow, side: str) -> Select[str]:

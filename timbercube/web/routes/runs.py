@@ -51,6 +51,7 @@ def run_detail(review: Reviewed, workspace: Own) -> answers.RunDetail:
         superseded=workspace.register.superseded(batch),
         inputs=[answers.InputName(input=input, name=name) for input, _, name in paths if name],
         fields=batch.fields,
+        watch=review.watch,
         key=record.key,
         counts=record.counts,
         has_queue=review.has_queue,

@@ -45,7 +45,7 @@ function additionForm(shipment) {
   const run = load(base), found = load(withQuery(`${base}/findings`, { row: shipment.row }));
   if ([run, found].some(({ data, error }) => !data && !error)) return when({});
   function asBefore(draft) {
-    Object.assign(draft.values, { watch: run.data?.fields.watch, alpha: run.data?.fields.alpha });
+    Object.assign(draft.values, { watch: run.data?.watch.join(), alpha: run.data?.alpha.toString() });
     // A sample with no shipment id is known only by its values, so no manifest can name it.
     if (found.data?.sample.shipment_id) draft.standIn = manifestOf(found.data.shipment);
   }
