@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from timbercube.inputs.degrees import to_degrees
+from timbercube.inputs.positions import to_degrees
 
 
 @pytest.mark.parametrize(

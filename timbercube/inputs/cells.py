@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -92,10 +93,23 @@ def distinct_with(cells: pa.Array, characters: bytes) -> list[str]:
     return cells.filter(found).unique().drop_null().to_pylist() if found.any() else []
 
 
-def each_distinct(cells: pa.Array, change: Callable[[str], str]) -> pa.Array:
-    """Text cells, changed by a function that is called once for each distinct one."""
+def each_distinct(cells: pa.Array, change: Callable[[str], Any], to: pa.DataType | None = None) -> pa.Array:
+    """What a function makes of each text cell, as text or as the type `to`. It is called once for equal cells."""
     encoded = cells.dictionary_encode()
-    return pa.array(map(change, encoded.dictionary.to_pylist()), cells.type).take(encoded.indices)
+    return pa.array(map(change, encoded.dictionary.to_pylist()), to or cells.type).take(encoded.indices)
+
+
+def join(*pieces: str | pa.Array, between: str = "") -> pa.Array:
+    """Each row's pieces as one text. A piece is a column of text or numbers, or one string for every row."""
+    is_large = any(not isinstance(piece, str) and piece.type == pa.large_string() for piece in pieces)
+    kind = pa.large_string() if is_large else pa.string()
+    texts = (pa.scalar(piece, kind) if isinstance(piece, str) else piece.cast(kind) for piece in (*pieces, between))
+    return pc.binary_join_element_wise(*texts, null_handling="replace")
+
+
+def given(cells: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Which cells are not "", in a column that has been through `text`."""
+    return np.asarray(pc.binary_length(cells)) > 0
 
 
 def distinct_rows(columns: Sequence[pa.Array | np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

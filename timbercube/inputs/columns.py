@@ -1,26 +1,23 @@
 """The table given as --columns: what a lab's or a supplier's own headers mean."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
+
+import pandas as pd
 
 from timbercube.errors import InputError
+from timbercube.inputs import limits
 from timbercube.inputs.tables import TABLE_SUFFIXES, read_records
 from timbercube.inputs.tables.wanted import IGNORE, NO_COLUMNS, ColumnMap, Meaning
 from timbercube.inputs.vocabulary import key_of, phrases
 from timbercube.locations import Location
 from timbercube.storage import InputFile, fetch
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 __all__ = ["IGNORE", "NO_COLUMNS", "ColumnMap", "ColumnsInput", "Meaning", "read_columns"]
 
-ColumnsInput: TypeAlias = "Location | pd.DataFrame | Mapping[str, str | None] | Sequence[InputFile] | ColumnMap"
+ColumnsInput: TypeAlias = Location | pd.DataFrame | Mapping[str, str | None] | Sequence[InputFile] | ColumnMap
 
-MAX_ENTRIES = 10_000
 _ROLES = ["header", "means", "unit", "material"]
 
 
@@ -49,8 +46,7 @@ def read_columns(given: ColumnsInput | None) -> ColumnMap:
 
 def _rows(table: InputFile | pd.DataFrame) -> Iterator[Meaning]:
     rows = read_records(table, _ROLES, required=_ROLES[:2])
-    if len(rows) > MAX_ENTRIES:
-        raise InputError(f"The --columns table has more than the limit of {MAX_ENTRIES:,} rows. Is it another table?")
+    limits.check("The --columns table", len(rows), limits.MEANINGS, "rows", "Is it another table?")
     for row in rows[rows["fault"] != ""].itertuples():
         raise InputError(f"{row.place}: {row.fault}")
     return (_meaning(*row) for row in rows.reindex(columns=_ROLES, fill_value="").itertuples(index=False) if row[0])

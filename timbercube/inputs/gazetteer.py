@@ -5,8 +5,8 @@ import shapely
 
 from timbercube.errors import InputError
 from timbercube.inputs.plots import PlotSource
+from timbercube.inputs.plots.pieces import pieces
 from timbercube.inputs.plots.sources import read_source
-from timbercube.inputs.plots.surveys import surveys
 from timbercube.inputs.regions import Regions, countries
 from timbercube.inputs.sources import Gathered
 
@@ -46,15 +46,14 @@ def read_regions(source: PlotSource) -> Regions:
     A region is also found by its id, its code (such as ISO 3166-2) and "name, country".
     """
     members: dict[tuple[str, str, str], list[tuple[str, shapely.Geometry]]] = {}
-    for found in surveys(read_source(source)):
-        ids, shapes = found.ids().to_pylist(), shapely.from_wkb(found.wkb.to_numpy())
+    for piece in pieces(read_source(source)):
+        ids, shapes = piece.ids().to_pylist(), shapely.from_wkb(piece.wkb.to_numpy())
         fields = ("region_name", "region_code", "country", "plot_id")
-        names, codes, owners, given = (found.text(field).to_pylist() for field in fields)
-        for row, fault in enumerate(found.faults):
+        names, codes, owners, given = (piece.text(field).to_pylist() for field in fields)
+        for row, fault in enumerate(piece.faults):
             name = names[row] or ids[row]
             if fault:
-                place = "" if found.is_kind("file")[row] else f"{found.files[found.file_of[row]]}, region {name}: "
-                raise InputError(place + fault)
+                raise InputError(f"{piece.of_batches('file')[row]}, region {name}: {fault}" if name else fault)
             members.setdefault((name, owners[row], codes[row]), []).append((given[row], shapes[row]))
     geometries = [shapely.union_all([s for _, s in parts]) if parts[1:] else parts[0][1] for parts in members.values()]
     aliases = [[*_other_names(*key), *(plot_id for plot_id, _ in parts)] for key, parts in members.items()]

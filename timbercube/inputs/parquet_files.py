@@ -8,11 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from timbercube.errors import LimitError
+from timbercube.inputs.limits import check_growth, most_unpacked_bytes
 
-# Real tables and outlines unpack to 3 to 30 times their size.
-MAX_GROWTH = 100
-ALWAYS_UNPACKED_BYTES = 2**25
 _BYTES_PER_LIST_ITEM = 8
 _MOST_ROWS_AT_ONCE = 2**16
 
@@ -26,18 +23,10 @@ def open_parquet(path: Path, **options: Any) -> Iterator[Any]:
         yield file
 
 
-def check_growth(name: str, unpacked_bytes: int, packed_bytes: int) -> None:
-    """Refuse a compressed file of any kind whose content is out of all proportion to it."""
-    if unpacked_bytes > _allowed_bytes(packed_bytes):
-        raise LimitError(
-            f"{name} unpacks to more than the limit of {MAX_GROWTH} times its size. "
-            "Check it for a huge or endlessly repeated value, or give it uncompressed."
-        )
-
-
 def check_unpacked_size(name: str, path: Path) -> None:
     """`check_growth` for a Parquet file's text and lists. Parquet stores a value once, however often it repeats."""
     packed = path.stat().st_size
+    allowed = most_unpacked_bytes(packed)
     with open_parquet(path, buffer_size=2**20, pre_buffer=False) as file:
         groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
         unpacked, texts = 0, []
@@ -55,17 +44,13 @@ def check_unpacked_size(name: str, path: Path) -> None:
             for group, chunk in enumerate(chunks):
                 longest = _longest_repeat(path, file, group, chunk)
                 at_most = longest * chunk.num_values
-                if at_most <= _allowed_bytes(packed) / (len(texts) * len(groups)) or column.max_repetition_level:
+                if at_most <= allowed / (len(texts) * len(groups)) or column.max_repetition_level:
                     check_growth(name, unpacked := unpacked + at_most, packed)
                     continue
-                rows = min(max(_allowed_bytes(packed) // 4 // longest, 1), _MOST_ROWS_AT_ONCE)
+                rows = min(max(allowed // 4 // longest, 1), _MOST_ROWS_AT_ONCE)
                 unpacked -= chunk.total_uncompressed_size
                 for batch in file.iter_batches(rows, [group], [column.path], use_threads=False):
                     check_growth(name, unpacked := unpacked + batch.nbytes, packed)
-
-
-def _allowed_bytes(packed_bytes: int) -> int:
-    return ALWAYS_UNPACKED_BYTES + MAX_GROWTH * packed_bytes
 
 
 def _longest_repeat(path: Path, file: Any, group: int, chunk: Any) -> int:

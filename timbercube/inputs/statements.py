@@ -14,9 +14,10 @@ from xml.etree.ElementTree import Element, SubElement
 
 import msgspec
 
-from timbercube.errors import InputError, LimitError
+from timbercube.errors import InputError
+from timbercube.inputs import limits
 from timbercube.inputs.encodings import encoding_of
-from timbercube.inputs.xml_files import MAX_CHARACTERS, elements, markup_start
+from timbercube.inputs.xml_files import elements, markup_start
 from timbercube.storage import InputFile
 
 _XML_SIGNS = re.compile(r"tracesnt/certificate/eudr|<(\w+:)?(commodities|geometryGeojson)[\s>]")
@@ -79,8 +80,7 @@ def _json_tree(file: InputFile) -> Element:
             elif item is not None:
                 element.text = str(item)
 
-    if file.path.stat().st_size > MAX_CHARACTERS:
-        raise LimitError(f"{file.name} has more than the limit of {MAX_CHARACTERS:,} bytes. Split it.")
+    limits.check(file.name, file.path.stat().st_size, limits.FEATURE_BYTES, "bytes")
     root = Element("")
     try:
         add(root, "statement", msgspec.json.decode(file.path.read_text(encoding_of(file.path))))

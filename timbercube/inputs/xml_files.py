@@ -7,15 +7,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from timbercube.errors import InputError, LimitError
+from timbercube.errors import InputError
+from timbercube.inputs import limits
 from timbercube.inputs.encodings import encoding_of
 
-MAX_NESTING = 64
-# A file that is read whole takes several times its size in memory.
-MAX_WHOLE_BYTES = 2**30
-# One element may hold an outline of two million vertices, as numbers in its text or as its children.
-MAX_WORDS, MAX_CHARACTERS, MAX_PARTS = 6_000_000, 2**27, 2_000_000
-_ELEMENT_LIMITS = f"{MAX_WORDS:,} numbers, {MAX_CHARACTERS:,} characters or {MAX_PARTS:,} parts"
 _BLOCK_CHARACTERS = 2**18
 # Exporters paste names and HTML in as they are, as in "Smith & Sons" and "&nbsp;". A block may end within an entity.
 _AMPERSAND = re.compile(r"(?s)<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos);|#|\w*\Z)(?:\w+;)?")
@@ -32,15 +27,14 @@ def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[tuple[Ele
 
     Tags lose their namespace prefixes, which exporters vary and often forget to declare.
     """
-    if not tags and path.stat().st_size > MAX_WHOLE_BYTES:
-        raise LimitError(f"{name} has more than the limit of {MAX_WHOLE_BYTES:,} bytes. Split it.")
+    limits.check(name, path.stat().st_size, limits.FILE_BYTES if tags else limits.WHOLE_XML_BYTES, "bytes")
     builder, parser = TreeBuilder(), expat.ParserCreate()
     complete: list[tuple[Element, Element | None]] = []
     unfinished: list[Element] = []
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(unfinished) == MAX_NESTING:
-            raise LimitError(f"{name} is nested past the limit of {MAX_NESTING} levels. Export it as a flat list.")
+        if len(unfinished) == limits.NESTING:
+            raise limits.too_deep(name)
         unfinished.append(builder.start(tag.rpartition(":")[2], attributes))
 
     def end(tag: str) -> None:
@@ -64,10 +58,9 @@ def elements(name: str, path: Path, tags: Collection[str]) -> Iterator[tuple[Ele
                     words = characters = 0
                 else:
                     words, characters = words + len(block.replace(",", " ").split()), characters + len(block)
-                if words > MAX_WORDS or characters > MAX_CHARACTERS or max(map(len, unfinished), default=0) > MAX_PARTS:
-                    raise LimitError(
-                        f"{name} has an element past the limit of {_ELEMENT_LIMITS}. Simplify or split it."
-                    )
+                # An outline has its vertices as children, or in its text as up to three numbers each.
+                limits.check_vertices(name, max([words // 3, *map(len, unfinished)]))
+                limits.check(name, characters, limits.FEATURE_BYTES, "characters in one element")
                 for element, parent in complete:
                     yield element, parent
                     if parent is not None:

@@ -147,7 +147,7 @@ def _on_land(lon: np.ndarray, lat: np.ndarray) -> pd.DataFrame:
 
 
 def _offered(offered: Gathered, notes: list[str]) -> pd.DataFrame:
-    plots = read_plots(offered.source).table
+    plots = read_plots(offered.source)
     broken = plots[plots.outcome == "error"]
     notes += [f"{row.file}, candidate {row.plot_id} is left out. {row.reason}" for row in broken.itertuples()]
     if len(broken) == len(plots):

@@ -14,7 +14,7 @@ from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import LabTable, independent_groups, read_manifest, stream_samples
 from timbercube.inputs.lab.remarks import gathered
 from timbercube.inputs.lab.table import TEXT_COLUMNS
-from timbercube.inputs.tables import check_size
+from timbercube.inputs.limits import check_size
 from timbercube.pipeline.batch import Batch
 from timbercube.reports.phrases import TEXT, codes, either, filled, phrase
 from timbercube.runs.large_tables import LargeTable, blocks_of

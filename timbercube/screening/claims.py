@@ -15,7 +15,7 @@ import pyarrow as pa
 from timbercube.atlas import Atlas
 from timbercube.errors import LimitError
 from timbercube.inputs.gazetteer import Gazetteer
-from timbercube.inputs.plots.limits import check_plots
+from timbercube.inputs.limits import check_plots
 from timbercube.reports.phrases import TEXT, named, text
 from timbercube.runs import sql
 from timbercube.runs.large_tables import Input, LargeTable, numbered

@@ -3,13 +3,15 @@
 import io
 import json
 import zipfile
+from types import SimpleNamespace
 
 import geopandas as gpd
+import pyarrow as pa
 import pytest
 import shapely
 from pyproj import Geod
 
-from timbercube.inputs.plots import fetch_plots, read_plots
+from timbercube.inputs.plots import fetch_plots, stream_plots
 
 GEOD = Geod(ellps="WGS84")
 SUFFIXES = [".geojson", ".kml", ".kmz", ".gpkg", ".parquet", ".zip", ".csv", ".xlsx"]
@@ -42,6 +44,11 @@ def geodesic_ha(shape):
     return (
         sum(GEOD.geometry_area_perimeter(part)[0] for part in shapely.get_parts(shapely.orient_polygons(shape))) / 1e4
     )
+
+
+def read_plots(source, columns=None):
+    table = pa.concat_tables(stream_plots(source, columns))
+    return SimpleNamespace(table=table.drop_columns(["geometry", "kind"]).to_pandas(), wkb=table["geometry"])
 
 
 def read(path):

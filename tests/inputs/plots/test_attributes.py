@@ -4,8 +4,7 @@ import geopandas as gpd
 import pytest
 import shapely
 
-from tests.inputs.plots.samples import collection, feature, frame, point, ring
-from timbercube.inputs.plots import read_plots
+from tests.inputs.plots.samples import collection, feature, frame, point, read_plots, ring
 from timbercube.inputs.sources import gather_plots
 
 

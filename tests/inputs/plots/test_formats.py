@@ -19,13 +19,13 @@ from tests.inputs.plots.samples import (
     point,
     polygon,
     read,
+    read_plots,
     ring,
     shapefile_parts,
     write,
     zipped,
 )
 from timbercube.errors import InputError
-from timbercube.inputs.plots import read_plots
 
 
 def assert_is_the_frame(plots):

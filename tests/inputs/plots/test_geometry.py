@@ -14,9 +14,9 @@ from tests.inputs.plots.samples import (
     point,
     polygon,
     read_one,
+    read_plots,
     ring,
 )
-from timbercube.inputs.plots import read_plots
 
 RING, FAR = ring(), ring(25.6)
 ONE = geodesic_ha(RING)

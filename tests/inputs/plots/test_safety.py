@@ -20,12 +20,13 @@ from tests.inputs.plots.samples import (
     point,
     polygon,
     read,
+    read_plots,
     shapefile_parts,
     write,
     zipped,
 )
 from timbercube.errors import InputError, LimitError
-from timbercube.inputs.plots import limits, read_plots
+from timbercube.inputs import limits
 
 
 @pytest.fixture(scope="module")

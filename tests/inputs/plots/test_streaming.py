@@ -4,13 +4,13 @@ import pytest
 
 from tests.inputs.plots.samples import GEOD, frame, point, polygon, read_one, ring, shapefile_parts
 from timbercube.errors import InputError
-from timbercube.inputs.plots import PLOT_SCHEMA, fetch_plots, plot_groups, sources, stream_plots, surveys
+from timbercube.inputs.plots import PLOT_SCHEMA, fetch_plots, pieces, plot_groups, sources, stream_plots
 from timbercube.inputs.tables import files
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(surveys, "PIECE_ROWS", 10)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 10)
     monkeypatch.setattr(files, "BATCH_ROWS", 4)
 
 

@@ -8,9 +8,8 @@ import pytest
 import shapely
 from pyproj import Transformer
 
-from tests.inputs.plots.samples import consistent, geodesic_ha, polygon, read, ring
+from tests.inputs.plots.samples import consistent, geodesic_ha, polygon, read, read_plots, ring
 from timbercube.errors import InputError
-from timbercube.inputs.plots import read_plots
 from timbercube.inputs.tables import files
 
 RING = ring()
@@ -265,6 +264,8 @@ def test_a_radius_or_a_second_place_is_not_dropped_quietly():
     [
         (["K1-1", "K1-2", "K1-3", "K1-4"], True),
         (["K NW", "K NE", "K SE", "K SW"], True),
+        (["A-1", "A-2", "A-3", "A-4"], True),
+        (["Plot 1", "Plot 2", "Plot 3", "Plot 4"], False),
         (["P1", "P2", "P3", "P4"], False),
     ],
 )

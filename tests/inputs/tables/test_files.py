@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from timbercube.errors import InputError, LimitError
-from timbercube.inputs import cells
-from timbercube.inputs.tables import TABLE_SUFFIXES, Wanted, read_records, read_tables, text_files, workbooks
-from timbercube.inputs.tables import sheet as sizes
+from timbercube.inputs import cells, limits
+from timbercube.inputs.tables import TABLE_SUFFIXES, Wanted, read_records, read_tables, text_files
 from timbercube.storage import fetch
 
 CLEAN = "id,name,size\n007,Åre,1\nNA,b,2\n"
@@ -163,11 +162,11 @@ def test_parquet_and_data_frames(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value"), [("MAX_ROWS", 1), ("MAX_COLUMNS", 2), ("MAX_WORKBOOK_BYTES", 1000), ("MAX_WORKSHEET_CELLS", 8)]
+    ("limit", "value"), [("ROWS", 1), ("COLUMNS", 2), ("UNPACKED_BYTES", 1000), ("WORKSHEET_CELLS", 8)]
 )
 def test_limits_are_enforced(tmp_path, monkeypatch, limit, value):
     path = workbook(tmp_path / "t.xlsx", data=[list(CELLS), *zip(*CELLS.values(), strict=True)])
-    monkeypatch.setattr(workbooks if "WORK" in limit else sizes, limit, value)
+    monkeypatch.setattr(limits, limit, value)
     with pytest.raises(LimitError, match=f"limit of {value:,}"):
         load(path)
 
@@ -182,15 +181,15 @@ def test_a_stray_cell_in_the_far_corner_is_refused_before_it_fills_memory(tmp_pa
 
 @pytest.mark.parametrize("line_end", [b"\n", b"\r"])
 def test_one_line_too_many_is_refused_before_any_is_parsed(read, monkeypatch, line_end):
-    monkeypatch.setattr(sizes, "MAX_ROWS", 1000)
+    monkeypatch.setattr(limits, "ROWS", 1000)
     with pytest.raises(LimitError, match="1,000 rows"):
         read((b"\x81 not even text" + line_end) * 1002)
 
 
 def test_an_endless_line_is_refused(read, monkeypatch):
     monkeypatch.setattr(text_files, "BATCH_CHARACTERS", 10)
-    monkeypatch.setattr(text_files, "MAX_LINE_CHARACTERS", 100)
-    with pytest.raises(LimitError, match="line past the limit"):
+    monkeypatch.setattr(limits, "LINE_CHARACTERS", 100)
+    with pytest.raises(LimitError, match="100 characters in one line"):
         read("x" * 200)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from timbercube.inputs import cells
-from timbercube.inputs.degrees import to_degrees
 from timbercube.inputs.lab.measurements import unreadable
 from timbercube.inputs.lab.table import Part
+from timbercube.inputs.positions import to_degrees
 from timbercube.inputs.tables import Sheet
 from timbercube.inputs.tables.layout import Layout
 

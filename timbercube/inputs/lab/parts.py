@@ -1,14 +1,12 @@
 """Turn each table of a file into parts, a batch at a time, and gather what there is to say about the files."""
 
-from __future__ import annotations
-
 import contextlib
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,9 +27,6 @@ from timbercube.inputs.tables.hints import column_name
 from timbercube.inputs.tables.layout import Doubt, Layout
 from timbercube.inputs.tables.workbooks import SAID_TO_IGNORE
 from timbercube.storage import InputFile
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass

@@ -1,15 +1,15 @@
 """Read a reference, a batch of samples, a bridge or a manifest, from one table or from many."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.errors import InputError
+from timbercube.inputs import limits
 from timbercube.inputs.analytes import label, recognise
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab import kinds
@@ -27,13 +27,10 @@ from timbercube.inputs.lab.statement_rows import (
 )
 from timbercube.inputs.lab.table import UNNAMED, Draft, LabTable, Part
 from timbercube.inputs.statements import is_statement
-from timbercube.inputs.tables import check_rows, check_size
+from timbercube.inputs.tables import check_rows
 from timbercube.storage import InputFile
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Source: TypeAlias = "Sequence[InputFile] | pd.DataFrame"
+Source: TypeAlias = Sequence[InputFile] | pd.DataFrame
 
 STREAMED_ROWS = 2**17
 _MAX_NOTES = 200
@@ -190,7 +187,7 @@ def _parts(source: Source, reader: Reader, one_of_several: bool = False) -> Iter
             if len(errors) == len(files) and not one_of_several:
                 raise errors[0] from None
             yield unreadable_part(file.name, str(error))
-        check_size("The input", rows)
+        limits.check_size("The input", rows)
     if not rows and not errors:
         raise InputError("--columns has every table ignored. Leave at least one to be read.")
 

@@ -1,8 +1,7 @@
 """Which of a file's columns give each plot's id, shipment, country and area, and which others may have been meant."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +10,8 @@ import pyarrow.compute as pc
 from timbercube.inputs import cells
 from timbercube.inputs.plots.features import Features
 from timbercube.inputs.tables import Wanted
-from timbercube.inputs.tables.sheet import cell_text
 from timbercube.inputs.tables.wanted import ColumnMap
 from timbercube.inputs.vocabulary import key_of, phrases, words_of
-
-Column: TypeAlias = pa.Array | Sequence[Any]
 
 OWN_ID, PLACEMARK_ID = "feature id", "placemark id"
 FIELDS = ("plot_id", "alias", "shipment_id", "producer_country", "area", "area_unit", "region_name", "region_code")
@@ -29,29 +25,28 @@ class Attributes:
     """Reads one file's attributes, a batch at a time."""
 
     def __init__(self, name: str, columns: ColumnMap) -> None:
-        self.name, self.of_table = name, Wanted(FIELDS + PLACE_ROLES, columns=columns)
+        self.name, self.of_table = name, _plot_table(columns)
         self._guessed_id = ""  # every batch of a file must take its ids from the same column
 
     def wanted(self, headers: Iterable[str]) -> list[str]:
         """The columns that are worth reading."""
         headers = [header for header in headers if self.of_table.meaning(header)]
         named = any(header not in phrases("counter") for header in self._ranked(headers, "plot_id"))
-        likely = {header for header in headers if self._is_field(header) or _resemblance(header)}
+        likely = set(filter(self._is_likely, headers))
         others = [] if named else [header for header in headers if header not in likely][:_SEARCHED]
         return [header for header in headers if header in likely or header in others]
 
     def fill(
-        self, batch: Features, columns: Iterable[tuple[str, Column]], comma: bool = False, repeats: bool = False
+        self, batch: Features, columns: list[tuple[str, pa.Array]], comma: bool = False, repeats: bool = False
     ) -> Features:
         """Give a batch its fields, each row's from the best of their headers that is filled there.
 
         `comma` is `Sheet.decimal_comma`. `repeats` says that a plot takes several rows, so that its id repeats.
         """
-        columns = list(columns)
         wanted, given = self.wanted(header for header, _ in columns), dict[str, pa.Array]()
         areas = self._ranked(wanted, "area")
         for header, column in columns:
-            if header in wanted and header not in areas and cells.filled(text := cells.text(_arrow(column))).any():
+            if header in wanted and header not in areas and cells.given(text := cells.text(column)).any():
                 given[header] = _first_filled(given.get(header), text)
         ids = self._ranked(given, "plot_id")
         if repeats and any(not _is_distinct(given[header]) for header in ids):
@@ -61,21 +56,25 @@ class Attributes:
             field = role.removeprefix("producer_")
             for header in self._ranked(given, role):
                 batch.text[field] = _first_filled(batch.text.get(field), given[header])
-        row_units = batch.text.pop("area_unit", None)
         for header, column in (pair for header in areas for pair in columns if pair[0] == header):
-            said = self.of_table.columns.meaning(header)
-            scale = (said and _hectares_in(f"{said.name} {said.unit}")) or _hectares_in(header)
-            hectares = _hectares(column, scale or 1, comma)
-            if row_units is not None and not scale:
-                units = row_units.dictionary_encode()
-                hectares *= np.array([_hectares_in(each) or 1 for each in units.dictionary.to_pylist()])[units.indices]
-            batch.area_ha = np.where(np.isnan(batch.area_ha), hectares, batch.area_ha)
-        remarks = [batch.remark, self._settle_ids(batch, given, repeats), *self._unused(batch, given)]
-        batch.remark = " ".join(filter(None, remarks))
+            self._add_areas(batch, header, column, comma)
+        batch.add_remarks(self._settle_ids(batch, given, repeats), *self._unused(batch, given))
         return batch
+
+    def _add_areas(self, batch: Features, header: str, column: pa.Array, comma: bool) -> None:
+        """Give the rows that have no area this column's. Its unit is the user's, the header's, the row's, or ha."""
+        said = self.of_table.columns.meaning(header)
+        scale = (said and _hectares_in(f"{said.name} {said.unit}")) or _hectares_in(header)
+        hectares = _hectares(column, scale or 1, comma)
+        if "area_unit" in batch.text and not scale:
+            hectares *= cells.each_distinct(batch.text["area_unit"], _hectares_in, pa.float64()).fill_null(1).to_numpy()
+        batch.area_ha = np.where(np.isnan(batch.area_ha), hectares, batch.area_ha)
 
     def _is_field(self, header: str) -> bool:
         return not self.of_table.ranks(header).keys().isdisjoint(FIELDS)
+
+    def _is_likely(self, header: str) -> bool:
+        return self._is_field(header) or bool(_resemblance(header))
 
     def _ranked(self, headers: Iterable[str], role: str) -> list[str]:
         """The headers that give a role: first those that the user has given it, and then the best."""
@@ -97,12 +96,11 @@ class Attributes:
             best = self._guessed_id = rivals.pop(0)
             batch.text["plot_id"] = given[best]
             taken = f"{self.name} has no plot_id, so its column {best!r} was taken for it."
-        if not rivals and (not best or ((taken or best in phrases("counter")) and _counts_rows(given[best]))):
+        is_only_a_count = (taken or best in phrases("counter")) and _counts_rows(given[best])
+        if not rivals and (not best or is_only_a_count):
             # Any column may hold the ids, under a word that we do not know.
-            rivals = [header for header in others if header != best and not _resemblance(header)]
-            rivals = [
-                header for header in rivals if not self._is_field(header) and _could_be_ids(given[header], repeats)
-            ]
+            unknown = [header for header in others if header != best and not self._is_likely(header)]
+            rivals = [header for header in unknown if _could_be_ids(given[header], repeats)]
             rivals.sort(key=lambda header: -len(given[header].unique()))
         if not rivals or given[rivals[0]].equals(batch.text.get("plot_id", pa.nulls(0))):
             return taken
@@ -124,6 +122,12 @@ class Attributes:
             yield f"{self.name}: {_listed(found)} was not used. If it is the area, say so with --columns."
 
 
+@lru_cache(1)
+def _plot_table(columns: ColumnMap) -> Wanted:
+    """One for all the files, since it remembers what headers mean."""
+    return Wanted(FIELDS + PLACE_ROLES, columns=columns)
+
+
 @lru_cache(4096)
 def _resemblance(header: str) -> str:
     """What a header looks like: "radius", "size", "shipment", "id", "outline" or nothing."""
@@ -132,12 +136,9 @@ def _resemblance(header: str) -> str:
         return ""
     if "radius" in words or phrases("shipment_hint").found_in(header):
         return "radius" if "radius" in words else "shipment"
-    is_coded = (
-        words[0] in code or words[-1] in code or (len(words) == 1 and words[0].endswith(("id", "code", "nummer")))
-    )
-    if (is_coded or key_of(header).removesuffix("name") in phrases("land")) and not phrases("of_another").found_in(
-        header
-    ):
+    is_glued = len(words) == 1 and words[0].endswith(("id", "code", "nummer"))
+    is_id = is_glued or words[0] in code or words[-1] in code or key_of(header).removesuffix("name") in phrases("land")
+    if is_id and not phrases("of_another").found_in(header):
         return "id"
     return "size" if phrases("size").found_in(header) else "outline" if phrases("outline_hint").found_in(header) else ""
 
@@ -178,19 +179,11 @@ def _hectares_in(text: str) -> float | None:
     return next((scale for unit, scale in _HECTARES_IN.items() if phrases(unit).found_in(text)), None)
 
 
-def _hectares(column: Column, scale: float, comma: bool) -> np.ndarray:
-    if not isinstance(column, pa.Array) and all(type(cell) in (float, int) and abs(cell) < 1e300 for cell in column):
-        return np.array(column, float) * scale
-    blank = r"(?i)^(n/?a|nan|null|none|-)$" + (r"|\s*(ha|hectares?)$" if scale == 1 else "")
-    numbers = cells.read_numbers([pc.replace_substring_regex(cells.text(_arrow(column)), blank, "")], comma)
+def _hectares(column: pa.Array, scale: float, comma: bool) -> np.ndarray:
+    """A column of areas in hectares: NaN where a cell says nothing, and negative where it cannot be read."""
+    if not pa.types.is_floating(column.type):
+        blank = r"(?i)^(n/?a|nan|null|none|-)$" + (r"|\s*(ha|hectares?)$" if scale == 1 else "")
+        column = pc.replace_substring_regex(cells.text(column), blank, "")
+    numbers = cells.read_numbers([column], comma)
     numbers.values[0][numbers.unread] = -1
     return numbers.values[0] * scale
-
-
-def _arrow(column: Column) -> pa.Array:
-    if isinstance(column, pa.Array):
-        return column
-    kinds = set(map(type, column)) - {type(None)}
-    if kinds <= {str} or kinds == {float}:
-        return pa.array(column, pa.float64() if float in kinds else pa.string())
-    return pa.array([cell if type(cell) is str else cell_text(cell) for cell in column], pa.string())

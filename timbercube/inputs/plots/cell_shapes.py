@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
-from timbercube.inputs import cells
-from timbercube.inputs.degrees import to_degrees
-from timbercube.inputs.plots import limits, wkb
+from timbercube.inputs import cells, limits
+from timbercube.inputs.plots import wkb
 from timbercube.inputs.plots.features import Features
 from timbercube.inputs.plots.mappings import Unusable, from_geometries
 from timbercube.inputs.plots.repair import CLOSED
-from timbercube.inputs.positions import LABELLED, LAT_FIRST, LON_FIRST, read_positions, stated_order
+from timbercube.inputs.positions import LABELLED, LAT_FIRST, LON_FIRST, read_positions, stated_order, to_degrees
 from timbercube.inputs.tables import Sheet
 from timbercube.inputs.vocabulary import key_of, phrases
 
@@ -34,27 +33,23 @@ _WKT_ORDER = (
 )
 
 
-def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray) -> Features:
+def read_shapes(name: str, header: str, column: pa.Array, wanted: np.ndarray | bool = True) -> Features:
     """The wanted rows' geometries, from WKB, WKT, GeoJSON or a list of positions. The other rows get none."""
     column = column.storage if isinstance(column, pa.ExtensionArray) else column
     if column.type in BINARY:
         return Features.from_wkb(column)
     text = pc.replace_substring(decoded(cells.text(column)), "−", "-")
     limits.check_vertices(name, (pc.max(pc.count_substring(text, ",")).as_py() or 0) // 2)
-    wanted = wanted & cells.filled(text)
-    is_wkt = wanted & cells.matches(text, "^[A-Za-z]{4}")
-    is_wkt[is_wkt] = ~cells.matches(text.filter(is_wkt), LABELLED)
+    is_wkt = wanted & cells.matches(text, "^[A-Za-z]{4}") & ~cells.matches(text, LABELLED)
     batch = _from_wkt(name, pc.if_else(is_wkt, text, ""))
     order = stated_order(header)
     if order == LAT_FIRST and re.search("(?i)lat.*(lon|lng)", header):
-        batch.faults |= dict.fromkeys(np.flatnonzero(is_wkt).tolist(), _WKT_ORDER)
-    if (rows := np.flatnonzero(wanted & ~is_wkt)).size:
-        nested_order = order or LON_FIRST * (header in phrases("geometry") or "json" in key_of(header))
-        shapes = [_shape(cell, nested_order if cell[0] == "[" else order) for cell in text.take(rows).to_pylist()]
-        found = from_geometries(shapes)
-        batch.wkb = pc.replace_with_mask(batch.wkb, wanted & ~is_wkt, found.wkb)
-        for remarks, new in ((batch.notes, found.notes), (batch.faults, found.faults)):
-            remarks |= {int(rows[at]): remark for at, remark in new.items()}
+        batch.faults[is_wkt] = _WKT_ORDER
+    if (is_other := wanted & cells.given(text) & ~is_wkt).any():
+        # Under a header such as "geometry", a list in square brackets is GeoJSON's.
+        list_order = order or LON_FIRST * (header in phrases("geometry") or "json" in key_of(header))
+        others = pc.if_else(is_other, text, "").to_pylist()
+        batch.fill(from_geometries(cell and _shape(cell, list_order if cell[0] == "[" else order) for cell in others))
     return batch
 
 
@@ -99,46 +94,53 @@ def _geometry(mapping: Any) -> Any:
 
 
 def _from_wkt(name: str, text: pa.Array) -> Features:
-    codes = None
-    if cells.matches(text, "(?i)^SRID=").any():
-        codes = pc.replace_substring_regex(text, r"(?is)^(?:SRID=(\d+);)?.*", r"\1")
+    batch = Features.from_wkb(pa.nulls(len(text)))
+    if (has_code := cells.matches(text, r"(?i)^SRID=\d+;")).any():
+        batch.crs[has_code] = pc.replace_substring_regex(text.filter(has_code), r"(?s)\D+(\d+).*", r"EPSG:\1")
         text = pc.replace_substring_regex(text, r"(?i)^SRID=\d+;", "")
     # GEOS recurses without limit, and Shapely cannot hold curves.
     if (pc.max(pc.count_substring_regex(text, "(?i)collection")).as_py() or 0) > limits.NESTING:
         raise limits.too_deep(name)
-    curved = cells.matches(text, "(?i)curve|circular|surface")
-    wanted = cells.filled(text) & ~curved
+    is_curved = cells.matches(text, "(?i)curve|circular|surface")
+    batch.faults[is_curved] = wkb.CURVED
+    wanted = cells.given(text) & ~is_curved
     written = pc.if_else(wanted, text, None).to_numpy(zero_copy_only=False)
-    notes, faults = {}, dict.fromkeys(np.flatnonzero(curved).tolist(), wkb.CURVED)
     with np.errstate(all="ignore"):
         shapes = shapely.from_wkt(written, on_invalid="ignore")
-        for at in np.flatnonzero(shapely.is_missing(shapes) & wanted).tolist():
-            shapes[at] = shapely.from_wkt(written[at], on_invalid="fix")
-            if shapes[at] is None:
-                faults[at] = f"{written[at][:40]!r} is not complete WKT. Export the plot again."
-            else:
-                notes[at] = CLOSED
-    batch = Features.from_wkb(shapely.to_wkb(shapes, output_dimension=2))
-    batch.notes, batch.faults = notes, faults
-    if codes is not None:
-        batch.text["crs"] = pc.replace_substring_regex(codes, r"^(\d+)$", r"EPSG:\1")
+        is_odd = shapely.is_missing(shapes) & wanted
+        shapes[is_odd] = shapely.from_wkt(written[is_odd], on_invalid="fix")
+    batch.notes[is_odd] = CLOSED
+    for row in np.flatnonzero(is_odd & shapely.is_missing(shapes)):
+        batch.faults[row] = f"{written[row][:40]!r} is not complete WKT. Export the plot again."
+    batch.wkb = pa.array(shapely.to_wkb(shapes, output_dimension=2), pa.large_binary())
     return batch
 
 
-def read_points(sheet: Sheet, pair: tuple[int, int]) -> tuple[np.ndarray, dict[int, str]]:
-    """The two coordinates of each row, NaN where they are blank or unreadable; and the faults of the latter."""
-    columns = [sheet.columns[at] for at in pair]
-    numbers, faults = cells.read_numbers(columns, sheet.decimal_comma), dict[int, str]()
+def read_points(sheet: Sheet, pair: tuple[int, int], faults: np.ndarray) -> np.ndarray:
+    """The two coordinates of each row. One that is blank is NaN, and one that is unreadable also goes in `faults`."""
+    numbers = cells.read_numbers([sheet.columns[at] for at in pair], sheet.decimal_comma)
     for position, cell in zip(numbers.unread.tolist(), numbers.written.to_pylist(), strict=True):
         axis, row = divmod(position, len(sheet))
         # 57,125 must be degrees, but 396,774 could be metres.
         degrees = to_degrees(cell, ("EW", "NS")[axis])
         if abs(degrees) <= 180:
             numbers.values[axis, row] = degrees
-        else:
-            fault = f"The coordinate {cell[:40]!r} is not clearly a number. Write decimal degrees, such as 24.836344."
-            faults.setdefault(row, fault)
-    return numbers.values, faults
+        elif not faults[row]:
+            faults[row] = f"The coordinate {cell[:40]!r} is not clearly a number. Write decimal degrees."
+    return numbers.values
+
+
+def from_corners(corner_xy: np.ndarray) -> Features:
+    """From coordinates over (corner, axis, row). A row may leave its last corners blank, and one corner is a point."""
+    if len(corner_xy) == 1:
+        return Features.from_wkb(pc.if_else(np.isnan(corner_xy[0]).all(axis=0), None, wkb.from_points(*corner_xy[0])))
+    rings = ([corner for corner in row if not np.isnan(corner).all()] for row in corner_xy.transpose(2, 0, 1).tolist())
+    return from_geometries(
+        {"type": "Polygon", "coordinates": [ring + ring[:1]]}
+        if ring[2:]
+        else {"type": "MultiPoint", "coordinates": ring}
+        for ring in rings
+    )
 
 
 def coordinates_of(points: Features) -> np.ndarray:

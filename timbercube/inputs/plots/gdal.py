@@ -19,8 +19,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from timbercube.errors import InputError
+from timbercube.inputs import limits
 from timbercube.inputs.encodings import UTF_8, encoding_of
-from timbercube.inputs.plots import limits
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import BATCH_ROWS, Features, noting_encoding, stand_in
 from timbercube.inputs.xml_files import elements
@@ -32,7 +32,8 @@ _UNNAMED_CODE_PAGES = (b"\x00", b"\x57")
 # Drivers know their files by the first few kilobytes, so those of an XML copy are ours alone.
 _XML_STARTS = {"gpx": '<gpx version="1.1">', "gml": '<FeatureCollection xmlns:gml="http://www.opengis.net/gml">'}
 _PADDING = " " * 2**15
-_KEPT_ATTRIBUTES = ("lat", "lon", "fid", "gml:id", "srsName", "srsDimension", "decimal", "cs", "ts")
+_KEPT_ATTRIBUTES = ("lat", "lon", "fid", "gml:id", "srsDimension", "decimal", "cs", "ts")
+_SRS_NAME = re.compile(r"urn:[\w:.,-]+|\w+:\d+|https?://www\.opengis\.net/(def/crs|gml/srs)/[\w/.#]+")
 _GPX_LAYERS = ["tracks", "routes", "waypoints"]
 # GDAL's options and Python's warning filters belong to the whole process.
 _IN_GDAL = threading.Lock()
@@ -110,10 +111,7 @@ def _drop_markers(feature: ElementTree.Element) -> None:
 
 def _is_kept(attribute: str, value: str) -> bool:
     if attribute == "srsName":
-        return (
-            re.fullmatch(r"(urn:[\w:.,-]+|\w+:\d+|https?://www\.opengis\.net/(def/crs|gml/srs)/[\w/.#]+)", value)
-            is not None
-        )
+        return _SRS_NAME.fullmatch(value) is not None
     return attribute in _KEPT_ATTRIBUTES
 
 
@@ -167,7 +165,7 @@ def _layer(
             columns = [(header, rows[header]) for header in headers]
             for _, column in columns:
                 column.validate(full=True)
-            batch = Features.from_wkb(rows[geometry], (about["crs"] or "") if crs is None else crs)
+            batch = Features.from_wkb(rows[geometry]).in_crs((about["crs"] or "") if crs is None else crs)
             yield attributes.fill(batch, columns)
 
 

@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 
 from timbercube.errors import InputError
+from timbercube.inputs import limits
 from timbercube.inputs.encodings import UTF_8, encoding_of
-from timbercube.inputs.plots import limits
+from timbercube.inputs.plots import wkb
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import BATCH_ROWS, Features, noting_encoding
 from timbercube.inputs.plots.gdal import read_esri_json
 from timbercube.inputs.plots.mappings import KINDS, Unusable, from_mappings, with_properties
-from timbercube.inputs.plots.plain_shapes import plain_wkb
 
 _ESRI = re.compile(rb'"esri(Geometry|FieldType)|"(rings|paths|spatialReference)"\s*:')
 _BATCH_BYTES = 2**23
@@ -51,8 +51,7 @@ def read_geojson(name: str, path: Path, attributes: Attributes) -> Iterator[Feat
 
 def read_json(name: str, content: bytes, attributes: Attributes) -> Iterator[Features]:
     """GeoJSON, or the JSON that ArcGIS writes."""
-    text = memoryview(content)
-    text = text[3:] if text[:3] == codecs.BOM_UTF8 else text
+    text = memoryview(content.removeprefix(codecs.BOM_UTF8))
     try:
         try:
             document = msgspec.json.decode(text, type=_Document | list[msgspec.Raw])
@@ -70,7 +69,7 @@ def read_json(name: str, content: bytes, attributes: Attributes) -> Iterator[Fea
         if _ESRI.search(text[: 2**16]) and b'"coordinates"' not in content:
             yield from read_esri_json(name, text, attributes)
         elif document.features is None:
-            yield from read_mapping(name, msgspec.json.decode(text), attributes)
+            yield from read_mapping(msgspec.json.decode(text), attributes)
         else:
             crs = _crs(name, document.crs)
             batch_of = np.arange(len(spans)) // BATCH_ROWS + np.cumsum(sizes) // _BATCH_BYTES
@@ -81,8 +80,8 @@ def read_json(name: str, content: bytes, attributes: Attributes) -> Iterator[Fea
         raise InputError(f"{name} is not GeoJSON ({error}). Export it again.") from None
 
 
-def read_mapping(name: str, mapping: dict[str, Any], attributes: Attributes) -> Iterator[Features]:
-    kind = mapping.get("type")
+def read_mapping(mapping: dict[str, Any], attributes: Attributes) -> Iterator[Features]:
+    name, kind = attributes.name, mapping.get("type")
     if isinstance(members := mapping.get("features"), list | tuple):
         limits.check_plots(name, len(members))
     elif kind == "Feature" or str(kind) in KINDS:
@@ -104,21 +103,19 @@ def _check_size(name: str, feature: memoryview) -> None:
 
 
 def _read_batch(spans: list[msgspec.Raw], attributes: Attributes, crs: str) -> Iterator[Features]:
+    """Only the geometries that are not plain are decoded into Python's lists, which takes far longer."""
     try:
         features = msgspec.json.decode(b"[" + b",".join(spans) + b"]", type=list[_Feature])
     except msgspec.DecodeError:
         return from_mappings(map(_decoded, spans), attributes, crs)
     absent = _Geometry()
     written = [feature.geometry or absent for feature in features]
-    geometries: list[Any] = plain_wkb([each.type for each in written], [each.coordinates for each in written])
-    others = ((shape or _geometry_of(span)) for shape, span in zip(geometries, spans, strict=True))
+    geometries: list[Any] = wkb.from_plain_json([each.type for each in written], [each.coordinates for each in written])
+    for row in [row for row, shape in enumerate(geometries) if shape is None]:
+        feature = _decoded(spans[row])
+        geometries[row] = feature if isinstance(feature, Unusable) else feature["geometry"]
     properties, ids = [feature.properties or {} for feature in features], [feature.id for feature in features]
-    return iter([with_properties(others if None in geometries else geometries, properties, ids, attributes, crs)])
-
-
-def _geometry_of(span: msgspec.Raw) -> Any:
-    feature = _decoded(span)
-    return feature if isinstance(feature, Unusable) else feature["geometry"]
+    return iter([with_properties(geometries, properties, ids, attributes).in_crs(crs)])
 
 
 def _decoded(span: msgspec.Raw) -> Any:

@@ -1,14 +1,13 @@
 """Check, repair and measure a batch of geometries. Each step takes only the rows that the quicker ones left."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 import shapely
 
 from timbercube.errors import InputError
 from timbercube.inputs.plots import repair, rings, wkb
-from timbercube.inputs.plots.crs import to_wgs84
+from timbercube.inputs.plots.crs import is_wgs84, to_wgs84
+from timbercube.inputs.plots.features import Features
 from timbercube.inputs.plots.mappings import Unusable
 
 MEASURES = ("lon", "lat", "area_ha", "west", "south", "east", "north")
@@ -27,26 +26,28 @@ _OFF_PROJECTION = "The coordinates lie outside the file's declared coordinate sy
 
 
 class Shapes:
-    """Some rows of the plots. `run` fills in the measures, notes and faults, which are views of the whole table's."""
+    """The geometries of some features. `check` measures them, and adds to those features' own notes and faults."""
 
-    def __init__(
-        self, given: pa.Array, declared_ha: np.ndarray, measures: np.ndarray, notes: np.ndarray, faults: np.ndarray
-    ) -> None:
-        self.given, self.declared_ha = given, declared_ha
-        self.measures, self.notes, self.faults = measures, notes, faults
-        self.pending, self.has_holes = faults == "", np.zeros(len(given), bool)
-        self.rewritten: list[tuple[np.ndarray, pa.Array]] = []
+    def __init__(self, features: Features) -> None:
+        self.given, self.declared_ha, self.crs = features.wkb, features.area_ha, features.crs
+        self.notes, self.faults = features.notes, features.faults
+        self.measures = np.full((len(MEASURES), len(features)), np.nan)
+        self.has_holes = np.zeros(len(features), bool)
+        self.pending = self.faults == ""  # neither accepted nor failed yet
+        self.rewritten: list[tuple[np.ndarray, pa.Array]] = []  # rows, and the WKB that replaces theirs
 
-    def run(self, system_of: np.ndarray, systems: Sequence[str]) -> pa.Array:
-        """Valid WGS84 polygons as WKB, null where a row has a fault. `systems[0]` is WGS84."""
+    def check(self) -> pa.Array:
+        """Valid WGS84 polygons as WKB, null where a row has a fault."""
+        projections = [crs for crs in set(self.crs) if not is_wgs84(crs)]
+        in_wgs84 = ~np.isin(self.crs, np.array(projections, object))
         with np.errstate(all="ignore"):
-            self._single_rings(system_of == 0)
+            self._single_rings(in_wgs84)
             shapes, unchanged = self._parse()
-            for system in np.unique(system_of[self.pending & (system_of > 0)]):
-                self._reproject(shapes, np.flatnonzero(self.pending & (system_of == system)), systems[system])
+            for crs in projections:
+                self._reproject(shapes, np.flatnonzero(self.pending & (self.crs == crs)), crs)
             bounds = self._check_degrees(shapes)
             self._points(shapes, bounds)
-            self._polygons(shapes, bounds, unchanged & (system_of == 0))
+            self._polygons(shapes, bounds, unchanged & in_wgs84)
         lon, lat, area_ha = self.measures[:3]
         self.faults[area_ha < _MIN_AREA_HA] = repair.NO_AREA
         self.faults[(np.abs(lon) < 1e-6) & (np.abs(lat) < 1e-6) & (area_ha < 100)] = _NULL_ISLAND
@@ -62,6 +63,7 @@ class Shapes:
         self.notes[rows] += " " + note
 
     def _single_rings(self, in_wgs84: np.ndarray) -> None:
+        """Accept the plain outlines, which are most plots, without making Shapely objects of them."""
         rows, vertices, counts = wkb.single_rings(self.given)
         measures, valid = rings.measure_rings(vertices, counts)
         valid &= _on_one_side(measures[3:]) & in_wgs84[rows] & self.pending[rows]
@@ -69,7 +71,7 @@ class Shapes:
 
     def _parse(self) -> tuple[np.ndarray, np.ndarray]:
         """Flat Shapely objects for the pending rows, and which of them the given WKB still describes."""
-        self._fail(self.pending & (wkb.layout(self.given)[2] == 0), _NO_GEOMETRY)
+        self._fail(self.pending & (wkb.sizes(self.given) == 0), _NO_GEOMETRY)
         kind, values = wkb.kinds(self.given), np.full(len(self.given), None)
         values[self.pending] = self.given.filter(self.pending).to_numpy(zero_copy_only=False)
         for row in np.flatnonzero(self.pending & ~np.isin(kind, wkb.SIMPLE_KINDS)).tolist():
@@ -148,6 +150,7 @@ class Shapes:
         self._accept(rows, _measure(shapes[rows]))
 
     def _assemble(self) -> pa.Array:
+        """The given WKB, with the rewritten rows replaced and the failed ones null."""
         failed = self.faults != ""
         pieces = [(rows, values) for rows, values in self.rewritten if len(rows)]
         if not failed.any() and not pieces:

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from timbercube.inputs.plots import limits
+from timbercube.inputs import limits
 from timbercube.inputs.plots.attributes import PLACEMARK_ID, Attributes
 from timbercube.inputs.plots.features import Features
 from timbercube.inputs.plots.mappings import Unusable, from_mappings
-from timbercube.inputs.xml_files import MAX_NESTING, elements
+from timbercube.inputs.xml_files import elements
 
 _SHAPES = ("Point", "LineString", "LinearRing", "Polygon", "Track", "MultiGeometry", "MultiTrack")
 _ROW = re.compile(r"<tr[^<>]*>\s*<t[dh][^<>]*>([^<>]+)</t[dh]>\s*<td[^<>]*>(?!&lt;Null)([^<>]*)</td>\s*</tr>", re.I)
@@ -23,9 +23,8 @@ _LINK = "A NetworkLink points to another file, which is never opened. Save the l
 
 
 def read_kml(name: str, path: Path, attributes: Attributes) -> Iterator[Features]:
-    limits.check(name, path.stat().st_size, limits.FILE_BYTES, "bytes")
     placemarks = elements(name, path, ("Placemark", "NetworkLink"))
-    folder_name = lru_cache(MAX_NESTING)(_folder_name)
+    folder_name = lru_cache(limits.NESTING)(_folder_name)
     mappings = (
         {"properties": _properties(each), "geometry": _geometry(name, each), "folder": folder_name(parent)}
         for each, parent in placemarks

@@ -2,13 +2,14 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from itertools import islice, starmap
 from typing import Any
 
-from timbercube.inputs.plots import limits, wkb
-from timbercube.inputs.plots.attributes import OWN_ID, Attributes, Column
+from timbercube.inputs import limits
+from timbercube.inputs.plots import wkb
+from timbercube.inputs.plots.attributes import OWN_ID, Attributes
 from timbercube.inputs.plots.features import BATCH_ROWS, Features
+from timbercube.inputs.tables.sheet import column_of
 
 _TYPES = ("Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon", "GeometryCollection")
 KINDS = {spelling: kind for kind, name in enumerate(_TYPES, 1) for spelling in (name, name.lower(), name.upper())}
@@ -16,7 +17,6 @@ _MALFORMED = "The coordinates are not numbers, nested as the geometry's type nee
 _QUOTED = "Quoted coordinates were read as numbers."
 _RENESTED = "The coordinates had more or fewer brackets than their type needs, and were read by their nesting."
 _header, _count, _vertex = struct.Struct("<BII").pack, struct.Struct("<I").pack, struct.Struct("<2d").pack
-_POINT_HEADER = struct.pack("<BI", 1, wkb.POINT)
 
 
 class Unusable(Exception):
@@ -35,32 +35,30 @@ def from_mappings(mappings: Iterable[Any], attributes: Attributes, crs: str = ""
             ids.append(feature.get("id"))
         if not shapes:
             return
-        yield with_properties(shapes, properties, ids, attributes, crs)
+        yield with_properties(shapes, properties, ids, attributes).in_crs(crs)
 
 
 def with_properties(
-    geometries: Iterable[Any], properties: list[dict[str, Any]], ids: list[Any], attributes: Attributes, crs: str
+    geometries: Iterable[Any], properties: list[dict[str, Any]], ids: list[Any], attributes: Attributes
 ) -> Features:
     """A batch of features, from each one's geometry, properties and own id."""
     headers = attributes.wanted(sorted(key for key in set().union(*properties) if isinstance(key, str)))
-    columns: list[tuple[str, Column]] = [(header, [each.get(header) for each in properties]) for header in headers]
+    columns = [(header, column_of([each.get(header) for each in properties])) for header in headers]
     if ids.count(None) < len(ids):
-        columns.append((OWN_ID, ids))
-    return attributes.fill(replace(from_geometries(geometries), crs=crs), columns)
+        columns.append((OWN_ID, column_of(ids)))
+    return attributes.fill(from_geometries(geometries), columns)
 
 
 def from_geometries(geometries: Iterable[Any]) -> Features:
     """Each is a GeoJSON geometry, WKB, `Unusable` or None."""
-    shapes: list[bytes | None] = []
-    notes: dict[int, str] = {}
-    faults: dict[int, str] = {}
-    for geometry in geometries:
-        if type(geometry) is not bytes and type(geometry := _packed_if_sound(geometry)) is not bytes:
-            geometry, remark = _pack_leniently(geometry)
-            if remark:
-                (notes if geometry else faults)[len(shapes)] = remark
-        shapes.append(geometry)
-    return replace(Features.from_wkb(shapes), notes=notes, faults=faults)
+    shapes = [each if type(each) is bytes else _packed_if_sound(each) for each in geometries]
+    remarks = {}
+    for row in [row for row, shape in enumerate(shapes) if type(shape) is not bytes]:
+        shapes[row], remarks[row] = _pack_leniently(shapes[row])
+    features = Features.from_wkb(shapes)
+    for row, remark in remarks.items():
+        (features.notes if shapes[row] else features.faults)[row] = remark
+    return features
 
 
 def _packed_if_sound(geometry: Any) -> Any:
@@ -83,7 +81,7 @@ def _pack(geometry: Any, vertex: Callable[..., bytes], depth: int) -> bytes:
 
 def _pack_coordinates(kind: int, coordinates: Any, vertex: Callable[..., bytes]) -> bytes:
     if kind == wkb.POINT:
-        return _POINT_HEADER + _each(vertex, [coordinates])
+        return wkb.POINT_HEADER + _each(vertex, [coordinates])
     packed = [_header(1, kind, len(coordinates))]
     if kind == wkb.POLYGON:
         for ring in coordinates:

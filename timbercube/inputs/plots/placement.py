@@ -46,16 +46,11 @@ def misplaced(lon: np.ndarray, lat: np.ndarray, declared: pa.Array) -> list[tupl
     return problems
 
 
-def unknown_countries(declared: pa.Array) -> pa.Array:
-    """A remark for each row whose country is not known, and "" for the others."""
-    encoded = declared.dictionary_encode()
-    remarks = [
-        f"The declared country {name[:40]!r} is not known, so the plot was not compared with it. Give its ISO code."
-        if name and not countries().find(name)
-        else ""
-        for name in encoded.dictionary.to_pylist()
-    ]
-    return pa.array(remarks, pa.large_string()).take(encoded.indices)
+def unknown_country(name: str) -> str:
+    """A remark if a declared country is not known, and otherwise ""."""
+    if not name or countries().find(name):
+        return ""
+    return f"The declared country {name[:40]!r} is not known, so the plot was not compared with it. Give its ISO code."
 
 
 def _near(regions: tuple[int, ...], lon: np.ndarray, lat: np.ndarray) -> np.ndarray:

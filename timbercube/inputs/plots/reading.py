@@ -1,25 +1,20 @@
 """The checked plots, as Arrow tables."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
+from timbercube.inputs import cells
 from timbercube.inputs.columns import ColumnsInput, read_columns
 from timbercube.inputs.plots.geometry import MEASURES
-from timbercube.inputs.plots.placement import misplaced, unknown_countries
+from timbercube.inputs.plots.pieces import Piece, pieces
+from timbercube.inputs.plots.placement import misplaced, unknown_country
 from timbercube.inputs.plots.rings import metres_per_degree
 from timbercube.inputs.plots.sources import PlotSource, read_source
-from timbercube.inputs.plots.surveys import KINDS, Survey, surveys
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _TEXT = pa.large_string()
 PLOT_SCHEMA = pa.schema(
@@ -45,18 +40,9 @@ _SHARED_ID = "Several features of the file share this id; a claim that names it 
 _HOLES = "The outline has holes. They are left out here, but TRACES counts all the ground within the outer boundary."
 
 
-@dataclass
-class Plots:
-    """A row for each feature, in order. `table` has the columns of `PLOT_SCHEMA`, but for the geometry and kind."""
-
-    table: pd.DataFrame
-    wkb: pa.ChunkedArray
-
-
-def read_plots(source: PlotSource, columns: ColumnsInput | None = None) -> Plots:
+def read_plots(source: PlotSource, columns: ColumnsInput | None = None) -> pd.DataFrame:
     """All of `stream_plots` at once."""
-    table = pa.concat_tables(stream_plots(source, columns))
-    return Plots(table.drop_columns(["geometry", "kind"]).to_pandas(), table["geometry"])
+    return pa.concat_tables(stream_plots(source, columns)).to_pandas()
 
 
 def stream_plots(source: PlotSource, columns: ColumnsInput | None = None, *, alone: bool = True) -> Iterator[pa.Table]:
@@ -65,56 +51,42 @@ def stream_plots(source: PlotSource, columns: ColumnsInput | None = None, *, alo
     A file that cannot be read is one error row, or raises if it is the whole input. Pass `alone=False` where `source`
     is one of several `plot_groups`. A file too large for one table that fails part way ends with an error row.
     """
-    return map(_tabulate, surveys(read_source(source, read_columns(columns)), alone))
+    return map(_tabulate, pieces(read_source(source, read_columns(columns)), alone))
 
 
-def _tabulate(found: Survey) -> pa.Table:
-    ids, country, notes, faults = found.ids(), found.text("country"), found.notes, found.faults
-    notes[_repeated(found.file_of, ids)] += " " + _SHARED_ID
-    whole_country = found.is_kind("country")
-    notes[whole_country] = ""
-    repaired = pc.not_equal(_trimmed(notes), "").to_numpy(zero_copy_only=False) | whole_country
+def _tabulate(piece: Piece) -> pa.Table:
+    files, kinds, ids, country = piece.of_batches("file"), piece.of_batches("kind"), piece.ids(), piece.text("country")
+    notes, faults, measures = piece.notes, piece.faults, piece.measures
+    plot, _ = cells.distinct_rows([files, ids])
+    notes[np.bincount(plot)[plot] > 1] += " " + _SHARED_ID
+    is_country = np.asarray(pc.equal(kinds, "country"))
+    notes[is_country] = ""
+    is_repaired = cells.given(_trimmed(notes)) | is_country
 
-    far = np.zeros(len(ids), bool)
-    found.measures[:, faults != ""] = np.nan
-    for rows, remark, explained in misplaced(
-        np.where(whole_country, np.nan, found.measures[0]), found.measures[1], country
-    ):
-        (faults if explained else notes)[rows] += " " + remark
-        far[rows] = not explained
+    is_far = np.zeros(len(ids), bool)
+    lon, lat = np.where(is_country | (faults != ""), np.nan, measures[:2])
+    for rows, remark, is_slip in misplaced(lon, lat, country):
+        (faults if is_slip else notes)[rows] += " " + remark
+        is_far[rows] = not is_slip
+    notes[piece.has_holes & ~is_country] += " " + _HOLES
     failed = faults != ""
-    notes[found.has_holes & ~whole_country] += " " + _HOLES
-    found.measures[:, failed] = np.nan
-    of_batches = pa.array([batch.remark for batch in found.batches], _TEXT)
-    batch_of = np.repeat(np.arange(len(of_batches)), [len(batch) for batch in found.batches])
-    remarks = sentences(of_batches.take(batch_of), unknown_countries(country))
+    measures[:, failed] = np.nan
+    remarks = sentences(piece.of_batches("remark"), cells.each_distinct(country, unknown_country))
     columns = {
-        "file": pa.array(found.files, _TEXT).take(found.file_of),
+        **{field: piece.text(field) for field in ("alias", "reference", "linked", "shipment_id")},
+        **dict(zip(MEASURES, measures, strict=True)),
+        "file": files,
         "plot_id": ids,
-        "alias": found.text("alias"),
-        "reference": found.text("reference"),
-        "linked": found.text("linked"),
-        "kind": pa.array(KINDS, _TEXT).take(found.kinds),
-        "shipment_id": found.text("shipment_id"),
+        "kind": kinds,
         "country": country,
-        "outcome": pa.array(["ok", "repaired", "error"], _TEXT).take(np.where(failed, 2, repaired)),
+        "outcome": pa.array(["ok", "repaired", "error"], _TEXT).take(np.where(failed, 2, is_repaired)),
         "reason": sentences(_trimmed(np.where(failed, faults, notes)), remarks),
         "remark": remarks,
-        **dict(zip(MEASURES, found.measures, strict=True)),
-        "extent_km": _extent_km(found.measures[3:], found.wkb),
-        "misplaced": far,
-        "geometry": _without(found.wkb, failed),
+        "extent_km": _extent_km(measures[3:], piece.wkb),
+        "misplaced": is_far,
+        "geometry": pc.if_else(failed, None, piece.wkb) if failed.sum() > piece.wkb.null_count else piece.wkb,
     }
     return pa.table(columns, schema=PLOT_SCHEMA)
-
-
-def _repeated(file_of: np.ndarray, ids: pa.Array) -> np.ndarray:
-    """The rows whose id occurs again in their file."""
-    encoded = ids.dictionary_encode()
-    if len(encoded.dictionary) == len(ids):
-        return np.zeros(0, int)
-    pairs = pa.array(file_of * len(ids) + encoded.indices.to_numpy()).dictionary_encode().indices.to_numpy()
-    return np.flatnonzero(np.bincount(pairs)[pairs] > 1)
 
 
 def _extent_km(bounds: np.ndarray, wkb: pa.ChunkedArray) -> np.ndarray:
@@ -135,10 +107,4 @@ def _trimmed(remarks: np.ndarray) -> pa.Array:
 
 def sentences(first: pa.Array, second: pa.Array) -> pa.Array:
     """Each row's two texts, one after the other."""
-    return pc.ascii_trim_whitespace(pc.binary_join_element_wise(first, second, pa.scalar(" ", _TEXT)))
-
-
-def _without(wkb: pa.ChunkedArray, failed: np.ndarray) -> pa.ChunkedArray:
-    masks = np.split(failed, np.cumsum([len(chunk) for chunk in wkb.chunks])[:-1])
-    pairs = zip(wkb.chunks, masks, strict=True)
-    return pa.chunked_array([pc.if_else(m, None, chunk) if m.sum() > chunk.null_count else chunk for chunk, m in pairs])
+    return pc.ascii_trim_whitespace(cells.join(first, second, between=" "))

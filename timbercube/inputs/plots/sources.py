@@ -1,7 +1,6 @@
 """From files, archives and Python objects to each format's reader."""
 
 import lzma
-import math
 import posixpath
 import re
 import shutil
@@ -10,17 +9,20 @@ import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
+import pandas as pd
 import pyarrow as pa
 
 from timbercube import storage
 from timbercube.errors import InputError, LimitError, NotFoundError
+from timbercube.inputs import limits
 from timbercube.inputs.columns import NO_COLUMNS, ColumnMap
-from timbercube.inputs.parquet_files import check_growth, check_unpacked_size
-from timbercube.inputs.plots import gdal, limits, wkb
+from timbercube.inputs.parquet_files import check_unpacked_size
+from timbercube.inputs.plots import gdal, wkb
 from timbercube.inputs.plots.attributes import Attributes
 from timbercube.inputs.plots.features import Features, noting_encoding, stand_in
 from timbercube.inputs.plots.geojson import read_geojson, read_mapping
@@ -34,11 +36,8 @@ from timbercube.inputs.xml_files import markup_start, xml_encoding
 from timbercube.locations import Location, public_url
 from timbercube.storage import InputFile
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-PlotsInMemory: TypeAlias = "pd.DataFrame | pd.Series | dict[str, Any]"
-PlotSource: TypeAlias = "Sequence[InputFile] | PlotsInMemory"
+PlotsInMemory: TypeAlias = pd.DataFrame | pd.Series | dict[str, Any]
+PlotSource: TypeAlias = Sequence[InputFile] | PlotsInMemory
 
 _IN_MEMORY = "plots"
 _TEXT_TABLES = (*TABLE_SUFFIXES, ".wkt", ".dat", ".tab", "")
@@ -66,16 +65,11 @@ def fetch_plots(location: Location) -> list[InputFile]:
 
 def plot_groups(files: Sequence[InputFile]) -> list[list[InputFile]]:
     """Consecutive groups of files that can be read apart. A shapefile stays with its side-cars."""
-    groups: list[list[InputFile]] = []
-    fullness = math.inf
-    for unit in _with_side_cars(files):
-        share = sum(file.path.stat().st_size for file in unit) / _GROUP_BYTES + 1 / _GROUP_FILES
-        if fullness + share > 1:
-            groups.append([])
-            fullness = 0
-        groups[-1] += unit
-        fullness += share
-    return groups or [list(files)]
+
+    def cost(unit: list[InputFile]) -> float:
+        return sum(file.path.stat().st_size for file in unit) / _GROUP_BYTES + 1 / _GROUP_FILES
+
+    return [list(chain.from_iterable(lot)) for lot in limits.in_lots(_with_side_cars(files), cost, 1)]
 
 
 def read_source(source: PlotSource, columns: ColumnMap = NO_COLUMNS) -> list[tuple[str, Iterator[Features]]]:
@@ -90,7 +84,7 @@ def _checked(name: str, reader: Generator[Features, None, None]) -> Iterator[Fea
     try:
         for batch in filter(len, reader):
             limits.check_plots(name, count := count + len(batch))
-            limits.check_vertices(name, wkb.layout(batch.wkb)[2].max() // wkb.VERTEX_BYTES)
+            limits.check_vertices(name, wkb.sizes(batch.wkb).max() // wkb.VERTEX_BYTES)
             yield from batch.split()
     except RecursionError:
         raise limits.too_deep(name) from None
@@ -104,9 +98,7 @@ def _checked(name: str, reader: Generator[Features, None, None]) -> Iterator[Fea
 
 
 def _in_memory(source: PlotsInMemory, attributes: Attributes) -> Generator[Features, None, None]:
-    yield from (
-        read_mapping(_IN_MEMORY, source, attributes) if isinstance(source, dict) else read_frame(source, attributes)
-    )
+    yield from read_mapping(source, attributes) if isinstance(source, dict) else read_frame(source, attributes)
 
 
 @dataclass
@@ -155,13 +147,10 @@ def _read(
         return
     if suffix in SIDE_CARS:
         raise InputError(f"{file.name} is only a part of a shapefile. Give the .shp file, with the others beside it.")
+    is_zip = start.startswith(b"PK" if suffix in (".zip", ".kmz") else b"PK\3\4")
     if suffix == ".shp":
         yield from gdal.read_shapefile(file.name, file.path, side_cars, attributes)
-    elif (
-        start.startswith(b"PK")
-        and (suffix in (".zip", ".kmz") or start[2:4] == b"\3\4")
-        and suffix not in _NOT_ARCHIVES
-    ):
+    elif is_zip and suffix not in _NOT_ARCHIVES:
         yield from _read_archive(file, columns, unpacked)
     elif start.startswith(b"SQLite format 3"):
         yield from gdal.read_geopackage(file.name, file.path, attributes)
@@ -223,14 +212,15 @@ def _unpack(file: InputFile, folder: Path, unpacking: _Unpacked) -> list[InputFi
             limits.check(file.name, unpacking.members, limits.ARCHIVE_MEMBERS, "files")
             limits.check(file.name, unpacking.size, limits.UNPACKED_BYTES, "bytes when unpacked")
             unpacking.packed_size = unpacking.packed_size or file.path.stat().st_size
-            check_growth(file.name, unpacking.size, unpacking.packed_size)
+            limits.check_growth(file.name, unpacking.size, unpacking.packed_size)
             for number, entry in enumerate(archive.infolist()):
                 inner = entry.filename.replace("\\", "/")
                 if worth_opening(inner) and not entry.is_dir():
                     name, path = f"{file.name}/{inner}", folder / str(number)
                     with archive.open(entry) as packed, path.open("wb") as unpacked:
                         shutil.copyfileobj(packed, unpacked)
-                    members += [InputFile(name, name, path, "")] * might_hold_plots(name, path)
+                    if might_hold_plots(name, path):
+                        members.append(InputFile(name, name, path, ""))
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError) as error:
         cause = "it needs a password" if "password" in str(error) else error
         raise InputError(f"{file.name} cannot be unpacked ({cause}). Zip it again.") from None

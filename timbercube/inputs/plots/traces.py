@@ -11,7 +11,7 @@ import shapely
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inputs.plots.attributes import Attributes
-from timbercube.inputs.plots.features import Features
+from timbercube.inputs.plots.features import Features, faulty_row
 from timbercube.inputs.plots.geojson import read_json
 from timbercube.inputs.regions import countries
 from timbercube.inputs.statements import Producer, read_statements
@@ -26,7 +26,7 @@ def read_statement_plots(file: InputFile, attributes: Attributes) -> Iterator[Fe
         batches = [batch for each in dict.fromkeys(statement.producers) for batch in _plots(title, each, attributes)]
         for linked in statement.linked:
             fault = f"{title} takes plots from statement {linked}, which was not given. Add it to the plot files."
-            batches.append(_faulty(fault, plot_id=f"statement {linked}", linked=linked))
+            batches.append(faulty_row(fault, plot_id=f"statement {linked}", linked=linked))
         for batch in batches:
             batch.text["reference"] = pa.repeat(statement.reference, len(batch))
             yield batch
@@ -49,11 +49,11 @@ def _plots(title: str, producer: Producer, attributes: Attributes) -> list[Featu
     except LimitError:
         raise
     except (binascii.Error, UnicodeError):
-        return [_faulty(f"{name} is not GeoJSON in base64. Retrieve the statement again.", country=producer.country)]
+        return [faulty_row(f"{name} is not GeoJSON in base64. Retrieve the statement again.", country=producer.country)]
     except InputError as error:
-        return [_faulty(str(error), country=producer.country)]
+        return [faulty_row(str(error), country=producer.country)]
     for batch in batches:
-        own = batch.text.get("country", pa.repeat("", len(batch)))
+        own = batch.text_of("country")
         batch.text["country"] = pc.if_else(pc.equal(own, ""), producer.country, own)
     return batches or [_country(title, producer)]
 
@@ -62,12 +62,8 @@ def _country(title: str, producer: Producer) -> Features:
     cause = "gives only an address or a cadastral number" if producer.has_address else "withholds the geolocation"
     if not (found := countries().find(producer.country) if producer.country else []):
         fault = f"{title} {cause} of some goods, and names no known country for them. Ask for the plots."
-        return _faulty(fault, country=producer.country)
+        return faulty_row(fault, country=producer.country)
     outline = shapely.multipolygons(shapely.get_parts(countries().geometries[found]))
     remark = f"{title} {cause} of a producer, so all of {countries().names[found[0]]} stands in for the plots."
     text = {"plot_id": pa.array([producer.country]), "country": pa.array([producer.country])}
     return replace(Features.from_wkb([outline.wkb]), text=text, remark=remark, kind="country")
-
-
-def _faulty(fault: str, **text: str) -> Features:
-    return replace(Features.from_wkb([None]), faults={0: fault}, text={key: pa.array([text[key]]) for key in text})

@@ -10,7 +10,7 @@
 """
 
 from timbercube.inputs.tables.files import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, check_rows, count_rows
-from timbercube.inputs.tables.sheet import Sheet, check_size
+from timbercube.inputs.tables.sheet import Sheet
 from timbercube.inputs.tables.stage import Table, read_records, read_tables
 from timbercube.inputs.tables.wanted import Wanted
 
@@ -21,7 +21,6 @@ __all__ = [
     "Table",
     "Wanted",
     "check_rows",
-    "check_size",
     "count_rows",
     "read_records",
     "read_tables",

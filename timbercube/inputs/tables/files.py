@@ -1,27 +1,21 @@
 """The cells of each table in a file or a DataFrame, a batch at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from timbercube.errors import InputError
-from timbercube.inputs import cells
+from timbercube.inputs import cells, limits
 from timbercube.inputs.parquet_files import check_unpacked_size, open_parquet
-from timbercube.inputs.tables import sheet as sizes
-from timbercube.inputs.tables.sheet import Sheet, check_size, column_of, row_text
+from timbercube.inputs.tables.sheet import Sheet, column_of, row_text
 from timbercube.inputs.tables.text_files import text_batches
 from timbercube.inputs.tables.wanted import Wanted
 from timbercube.inputs.tables.workbooks import read_worksheets
 from timbercube.storage import InputFile
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOK_SUFFIXES)
@@ -48,10 +42,10 @@ def read_sheets(source: InputFile | pd.DataFrame, wanted: Wanted) -> list[Iterat
 
 def check_rows(files: Sequence[InputFile]) -> None:
     """Refuse too many rows at once, and not after reading the first millions. Rows are counted without parsing."""
-    is_large = sum(file.path.stat().st_size for file in files) > sizes.MAX_ROWS
+    is_large = sum(file.path.stat().st_size for file in files) > limits.ROWS
     # Text takes at least a byte for a row, but Parquet can take far less.
     counted = [file for file in files if is_large or file.name.lower().endswith(".parquet")]
-    check_size(files[0].name if len(files) == 1 else "The input", sum(map(_count_lines, counted)))
+    limits.check_size(files[0].name if len(files) == 1 else "The input", sum(map(_count_lines, counted)))
 
 
 def count_rows(file: InputFile, most: int) -> int:
@@ -92,7 +86,7 @@ def _checked(name: str, batches: Iterator[Sheet]) -> Iterator[Sheet]:
     with _readable(name):
         for batch in batches:
             rows += len(batch)
-            check_size(name, rows, len(batch.headers))
+            limits.check_size(name, rows, len(batch.headers))
             yield batch.without(_blank_rows(batch))
 
 
@@ -107,7 +101,7 @@ def _blank_rows(sheet: Sheet) -> np.ndarray:
 def _parquet_batches(source: InputFile) -> Iterator[Sheet]:
     with open_parquet(source.path, buffer_size=2**20, pre_buffer=False) as file:
         names = file.schema_arrow.names
-        check_size(source.name, file.metadata.num_rows, len(names))
+        limits.check_size(source.name, file.metadata.num_rows, len(names))
         check_unpacked_size(source.name, source.path)
         empty = [pa.RecordBatch.from_pylist([], file.schema_arrow)]
         start = 1
@@ -120,7 +114,7 @@ def _parquet_batches(source: InputFile) -> Iterator[Sheet]:
 
 
 def _frame_batches(frame: pd.DataFrame) -> Iterator[Sheet]:
-    check_size("DataFrame", *frame.shape)
+    limits.check_size("DataFrame", *frame.shape)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     headers = row_text([" ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.columns])

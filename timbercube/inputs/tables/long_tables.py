@@ -6,20 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from timbercube.errors import LimitError
-from timbercube.inputs import cells
+from timbercube.inputs import cells, limits
 from timbercube.inputs.tables.layout import find_roles
 from timbercube.inputs.tables.measured import companion_of
 from timbercube.inputs.tables.orientation import analyte_evidence
 from timbercube.inputs.tables.places import axis_columns
 from timbercube.inputs.tables.qualifiers import limit_signs
 from timbercube.inputs.tables.rows import looks_merged
-from timbercube.inputs.tables.sheet import Sheet, check_size, is_number
+from timbercube.inputs.tables.sheet import Sheet, is_number
 from timbercube.inputs.tables.wanted import Wanted, split_bracket
 from timbercube.inputs.units import one_unit, stated_unit
 
-# A long table is spread into a rectangle, which a few rows for each of many analytes would make huge.
-MAX_SPREAD_CELLS = 200_000_000
 _NO_SAMPLE = "The row has no sample_id, so its result belongs to no sample. Give it one."
 _NO_ANALYTE = "The row has a result, but names no analyte. Give it one."
 
@@ -94,11 +91,8 @@ def spread(sheet: Sheet, long: LongColumns, wanted: Wanted) -> Sheet:
     measured, _ = cells.distinct_rows([sample, names])
     row, first_rows = cells.distinct_rows([sample, _earlier_equals(measured)])
     column, first_of_column = cells.distinct_rows([names, units])
-    check_size(sheet.name, len(first_rows), len(first_of_column))
-    if len(first_rows) * len(first_of_column) > MAX_SPREAD_CELLS:
-        raise LimitError(
-            f"{sheet.name} has more than the limit of {MAX_SPREAD_CELLS:,} samples times analytes. Split it."
-        )
+    limits.check_size(sheet.name, len(first_rows), len(first_of_column))
+    limits.check(sheet.name, len(first_rows) * len(first_of_column), limits.SPREAD_CELLS, "samples times analytes")
     source = np.full((len(first_of_column), len(first_rows)), -1, np.int32)
     source[column, row] = np.arange(len(sheet))
 

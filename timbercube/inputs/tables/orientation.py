@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from timbercube.errors import InputError
-from timbercube.inputs import cells
+from timbercube.inputs import cells, limits
 from timbercube.inputs.analytes import guess, kind
-from timbercube.inputs.tables.sheet import FIRST_CELLS, Sheet, check_size, is_number
+from timbercube.inputs.tables.sheet import FIRST_CELLS, Sheet, is_number
 from timbercube.inputs.tables.wanted import Wanted
 from timbercube.inputs.units import read_unit
 
@@ -62,7 +62,7 @@ def label_column(sheet: Sheet, wanted: Wanted) -> int | None:
 def turned(sheet: Sheet, label_at: int, wanted: Wanted) -> Sheet:
     """A transposed table, with its labels as headers."""
     top, width = sheet.top or [sheet.headers], len(sheet.headers)
-    check_size(sheet.name, 0, len(top) + len(sheet))
+    limits.check_size(sheet.name, 0, len(top) + len(sheet))
     body = zip(*(cells.text(column).to_pylist() for column in sheet.columns), strict=True)
     rows = [(row + [""] * width)[:width] for row in top] + list(map(list, body))
     for at, fault in sheet.faults.items():

@@ -1,20 +1,15 @@
 """Some rows of a table, as its headers, Arrow columns and the file's own row numbers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from timbercube.errors import LimitError
 from timbercube.inputs import cells
 
-MAX_ROWS = 20_000_000
-MAX_COLUMNS = 2_000
 # What a column holds is judged from this many cells.
 FIRST_CELLS = 500
 _NUMBER = re.compile(r"[-−+<>≤ ]*[.,]?\d[\d., ]*([eE][-+]?\d+)? *(‰|(±|\+/?-).*)?")
@@ -57,7 +52,7 @@ class Sheet:
         distinct = set(self.first_cells(index))
         return 2 * sum(map(is_number, distinct)) >= len(distinct) > 0
 
-    def without(self, positions: Sequence[int] | np.ndarray) -> Sheet:
+    def without(self, positions: Sequence[int] | np.ndarray) -> Self:
         if not len(positions):
             return self
         kept = np.delete(np.arange(len(self)), positions)
@@ -67,7 +62,7 @@ class Sheet:
         columns = pa.record_batch(self.columns, names=self.headers).take(kept).columns
         return replace(self, columns=columns, row_numbers=self.row_numbers[kept], faults=faults)
 
-    def noting(self, *notes: str) -> Sheet:
+    def noting(self, *notes: str) -> Self:
         return replace(self, notes=[*self.notes, *notes])
 
 
@@ -88,12 +83,6 @@ def stacked(table: Iterable[Sheet]) -> Sheet:
         faults={start + at: why for start, b in zip(starts, batches, strict=False) for at, why in b.faults.items()},
         notes=[note for batch in batches for note in batch.notes],
     )
-
-
-def check_size(name: str, rows: int, columns: int = 0) -> None:
-    for count, limit, what in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
-        if count > limit:
-            raise LimitError(f"{name} has more than the limit of {limit:,} {what}. Split it.")
 
 
 def is_number(cell: str) -> bool:

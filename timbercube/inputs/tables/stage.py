@@ -1,13 +1,13 @@
 """From a file to tidy tables, in which every column and row is either used or named as unused."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import Self
+
+import pandas as pd
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
@@ -23,9 +23,6 @@ from timbercube.inputs.tables.wanted import COLUMNS, IGNORE, ROWS, Wanted
 from timbercube.inputs.tables.workbooks import SAID_TO_IGNORE, table_names
 from timbercube.locations import Location, public_url
 from timbercube.storage import InputFile, fetch
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _LARGE_BYTES = 2**22
 
@@ -52,7 +49,7 @@ class Table:
         """All its batches, which can be read only once."""
         return chain([self.sheet], self.rest)
 
-    def whole(self) -> Table:
+    def whole(self) -> Self:
         """The table with all its rows in `sheet`."""
         return replace(self, sheet=stacked(self.batches()))
 
@@ -98,8 +95,6 @@ def read_records(
     >>> read_records(pd.DataFrame({"File name": ["a.jpg"], "Size": [3]}), ["path", "label"]).to_dict("records")
     [{'place': 'DataFrame row 1', 'fault': '', 'path': 'a.jpg'}]
     """
-    import pandas as pd
-
     if isinstance(source, str | os.PathLike):
         if len(files := fetch(source, TABLE_SUFFIXES)) > 1:
             raise InputError(f"{public_url(source)} holds {len(files)} tables. Name one of them.")

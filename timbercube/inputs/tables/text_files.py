@@ -1,29 +1,27 @@
 """Tables in text: CSV and its relatives."""
 
-import codecs
 import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from timbercube.errors import InputError, LimitError
-from timbercube.inputs import cells
+from timbercube.errors import InputError
+from timbercube.inputs import cells, limits
 from timbercube.inputs.encodings import UTF_8, assumed_encoding, encoding_of
 from timbercube.inputs.tables.header_rows import HEADER_ROWS, Known, find_header, read_headers
-from timbercube.inputs.tables.sheet import Sheet, check_size
+from timbercube.inputs.tables.sheet import Sheet
 from timbercube.storage import InputFile
 
-MAX_LINE_CHARACTERS = 2**26
 BATCH_CHARACTERS = 2**22
+_MOST_LINES_IN_A_CELL = 1000
 # Where two fit equally well, the earlier is less likely to be part of a cell.
 _DELIMITERS = "\t;|,"
 _WKT = r"^[A-Za-z\s]+\([-+.,()\w\s]*\)\s*$"
@@ -32,8 +30,8 @@ _WKT = r"^[A-Za-z\s]+\([-+.,()\w\s]*\)\s*$"
 def text_batches(source: InputFile, known: Known) -> Iterator[Sheet]:
     """A table some megabytes at a time, with every cell as text."""
     name, encoding = source.name, encoding_of(source.path)
-    with _opened(source.path, encoding) as file:
-        block, delimiters = _next_block(name, file).removeprefix(codecs.BOM_UTF8), _DELIMITERS
+    with source.path.open(encoding=encoding) as file:
+        block, delimiters = _next_block(name, file), _DELIMITERS
         if declared := re.match(rb'"?sep=([ -~\t])"?[,;\t]*\n', block, re.IGNORECASE):
             delimiters, block = declared[1].decode(), block[declared.end() :]
         delimiter, rows, line_counts = _first_rows(block, delimiters, known)
@@ -45,7 +43,7 @@ def text_batches(source: InputFile, known: Known) -> Iterator[Sheet]:
         widths = Counter(len(row) for row in rows[at + 1 :] if len(row) >= len(headers) and not row[-1])
         widths[len(headers)] = sum(len(row) == len(headers) for row in rows[at + 1 :])
         width = max(widths, key=lambda width: (widths[width], -width))
-        check_size(name, 0, max(width, len(headers)))
+        limits.check_size(name, 0, max(width, len(headers)))
         sheet = Sheet(name, headers, [], np.empty(0, int), top=rows[: at + 1])
         block, next_row = b"".join(block.split(b"\n", line_counts[at])[line_counts[at] :]), at + 2
         while True:
@@ -56,13 +54,6 @@ def text_batches(source: InputFile, known: Known) -> Iterator[Sheet]:
             yield batch
             if not (block := _next_block(name, file)):
                 return
-
-
-def _opened(path: Path, encoding: str) -> IO[Any]:
-    """A file that gives bytes where they are UTF-8 with the usual line ends, which spares decoding them. Else text."""
-    with path.open("rb") as file:
-        is_plain = encoding == UTF_8 and b"\n" in file.read(2**16)
-    return path.open("rb") if is_plain else path.open(encoding=encoding)
 
 
 def _first_rows(block: bytes, delimiters: str, known: Known) -> tuple[str, list[list[str]], list[int]]:
@@ -89,30 +80,21 @@ def _fit(rows: list[list[str]], known: Known) -> tuple[bool, int, int]:
     return lined_up > 0 and score > 0, score, lined_up
 
 
-def _next_block(name: str, file: IO[Any]) -> bytes:
-    """Some megabytes of UTF-8 that end with a whole row."""
-
-    def encoded(piece: str | bytes) -> bytes:
-        return piece if isinstance(piece, bytes) else piece.encode()
-
+def _next_block(name: str, file: TextIO) -> bytes:
+    """Some megabytes that end with a whole row, as UTF-8."""
     remedy = 'Save it as "CSV UTF-8" or as an .xlsx workbook.'
     try:
-        pieces = [encoded(file.read(BATCH_CHARACTERS)), encoded(file.readline(MAX_LINE_CHARACTERS))]
-        if len(pieces[1]) >= MAX_LINE_CHARACTERS:
-            raise LimitError(f"{name} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
-        quotes = sum(piece.count(b'"') for piece in pieces if b'"' in piece)
-        while quotes % 2 and pieces[-1] and len(pieces) < 1000:
-            pieces.append(encoded(file.readline(MAX_LINE_CHARACTERS)))
-            quotes += pieces[-1].count(b'"')
-        block = b"".join(pieces)
-        if not block.isascii():
-            block.decode()  # only to check it
+        pieces = [file.read(BATCH_CHARACTERS), file.readline(limits.LINE_CHARACTERS + 1)]
+        limits.check(name, len(pieces[1]), limits.LINE_CHARACTERS, "characters in one line", "Is it a table?")
+        quotes = sum(piece.count('"') for piece in pieces if '"' in piece)
+        while quotes % 2 and pieces[-1] and len(pieces) < _MOST_LINES_IN_A_CELL:
+            pieces.append(file.readline(limits.LINE_CHARACTERS))
+            quotes += pieces[-1].count('"')
     except UnicodeError:
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. {remedy}") from None
+    block = "".join(pieces).encode()
     if b"\0" in block:
         raise InputError(f"{name} holds NUL bytes, so it is damaged or is not UTF-8 text. {remedy}")
-    if b"\r" in block:
-        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return block.removesuffix(b"\x1a")
 
 

@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from timbercube.errors import InputError, LimitError
-from timbercube.inputs.parquet_files import check_growth
+from timbercube.errors import InputError
+from timbercube.inputs import limits
 from timbercube.inputs.tables.header_rows import HEADER_ROWS, find_header, read_headers
-from timbercube.inputs.tables.sheet import Sheet, check_size, column_of, row_text
+from timbercube.inputs.tables.sheet import Sheet, column_of, row_text
 from timbercube.inputs.tables.wanted import IGNORE, Wanted
 from timbercube.inputs.vocabulary import phrases, words_of
 from timbercube.storage import InputFile
 
 SAID_TO_IGNORE = "--columns says so"
-MAX_WORKBOOK_BYTES = 2**30
-MAX_WORKSHEET_CELLS = 50_000_000
 
 
 def read_worksheets(source: InputFile, wanted: Wanted) -> list[Sheet]:
@@ -47,7 +45,7 @@ def read_worksheets(source: InputFile, wanted: Wanted) -> list[Sheet]:
         name = source.name if len(found) == len(reasons) + 1 and title not in reasons else f"{source.name} [{title}]"
         headers, at = read_headers(tops[title], at, wanted.knows)
         rows = [] if title in reasons else grids.pop(title)
-        check_size(name, len(rows), len(headers) if rows else 0)
+        limits.check_size(name, len(rows), len(headers) if rows else 0)
         columns = [column_of([row[index] for row in islice(rows, at + 1, None)]) for index in range(len(headers))]
         numbers, top = np.arange(at + 2, len(rows) + 1), tops[title][: at + 1]
         sheets.append(Sheet(name, headers, columns, numbers, title=title, top=top, passed_over=reasons.get(title, "")))
@@ -104,16 +102,12 @@ def _check_workbook(source: InputFile) -> None:
         return
     with zipfile.ZipFile(source.path) as archive:
         unpacked = sum(entry.file_size for entry in archive.infolist())
-        if unpacked > MAX_WORKBOOK_BYTES:
-            raise LimitError(f"{source.name} unpacks past the limit of {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
-        check_growth(source.name, unpacked, source.path.stat().st_size)
-        for entry in archive.namelist():
-            if entry.startswith("xl/worksheets/"):
-                with archive.open(entry) as part:
-                    corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
-                width = sum((letter - 64) * 26**at for at, letter in enumerate(corner[1][::-1])) if corner else 0
-                if corner and width * int(corner[2]) > MAX_WORKSHEET_CELLS:
-                    raise LimitError(
-                        f"{source.name} has a worksheet that reaches cell {(corner[1] + corner[2]).decode()}, past "
-                        f"the limit of {MAX_WORKSHEET_CELLS:,} cells. Delete its unused rows and columns."
-                    )
+        limits.check(source.name, unpacked, limits.UNPACKED_BYTES, "bytes when unpacked", "Save it as CSV.")
+        limits.check_growth(source.name, unpacked, source.path.stat().st_size)
+        for entry in (entry for entry in archive.namelist() if entry.startswith("xl/worksheets/")):
+            with archive.open(entry) as part:
+                corner = re.search(r'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096).decode("latin-1"))
+            if corner:
+                width = sum((ord(letter) - 64) * 26**at for at, letter in enumerate(reversed(corner[1])))
+                remedy = f"A worksheet reaches cell {corner[1]}{corner[2]}. Delete its unused rows and columns."
+                limits.check(source.name, width * int(corner[2]), limits.WORKSHEET_CELLS, "cells", remedy)

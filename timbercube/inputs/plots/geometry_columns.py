@@ -11,7 +11,7 @@ from timbercube.errors import InputError
 from timbercube.inputs import cells
 from timbercube.inputs.plots.cell_shapes import BINARY, GEOJSON, HEX_WKB, WKT, decoded, read_shapes
 from timbercube.inputs.positions import LABELLED, axis_of, stated_order
-from timbercube.inputs.tables import Sheet, Table, Wanted
+from timbercube.inputs.tables import Sheet, Table
 from timbercube.inputs.tables.places import coordinate_pairs
 from timbercube.inputs.vocabulary import key_of, phrases, words_of
 
@@ -26,7 +26,7 @@ _SAME_OUTLINE = 0.05
 
 
 @dataclass
-class PlotColumns:
+class GeometryColumns:
     """Columns by their position. A row's geometry comes from the first that is filled of those above `others`."""
 
     outlines: list[int]
@@ -41,8 +41,9 @@ class PlotColumns:
         return {*self.outlines, *self.corners, *self.points, *(at for pair in self.pairs for at in pair)}
 
 
-def find_layout(table: Table, sheet: Sheet, wanted: Wanted) -> PlotColumns | None:
+def geometry_columns(table: Table, sheet: Sheet) -> GeometryColumns | None:
     """None if nothing in a batch gives a geometry. An outline is known by its content, whatever its header."""
+    wanted = table.wanted
     headers = [wanted.meaning(header) if header else " " for header in sheet.headers]
     areas, named, points, unread = [], [], [], []
     for at, header in enumerate(headers):
@@ -72,7 +73,7 @@ def find_layout(table: Table, sheet: Sheet, wanted: Wanted) -> PlotColumns | Non
     if not (chosen or named or found.pairs or points):
         return None
     points = [at for at in points if at not in corners]
-    return PlotColumns(chosen + named, corners, found.pairs, points, others, " ".join(remarks))
+    return GeometryColumns(chosen + named, corners, found.pairs, points, others, " ".join(remarks))
 
 
 def _is_corner(header: str) -> bool:
@@ -87,8 +88,7 @@ def _agreeing(sheet: Sheet, headers: list[str], outlines: list[int]) -> list[int
         return outlines
     shapes = {}
     for at in outlines:
-        column = sheet.columns[at][:_SAMPLED_ROWS]
-        read = read_shapes(sheet.name, headers[at], column, np.ones(len(column), bool))
+        read = read_shapes(sheet.name, headers[at], sheet.columns[at][:_SAMPLED_ROWS])
         shapes[at] = shapely.from_wkb(read.wkb.to_numpy(zero_copy_only=False), on_invalid="ignore")
     best, *others = sorted(outlines, key=lambda at: shapely.is_missing(shapes[at]).sum())
     bounds = shapely.bounds(shapes[best])
