@@ -6,7 +6,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist
 
-from timbercube.cube.sphere import spread_out
+from timbercube.cube.sphere import compact_order, spread_out
 from timbercube.inference.origin.constants import BLOCK_SHARE_OF_SPAN, FOLDS, MIN_SITES, SITE_KM, SLAB_SHARE
 from timbercube.inference.origin.fit.model import BY_BLOCK, BY_SITE, BY_SLAB
 from timbercube.inference.origin.fit.positions import compass
@@ -43,20 +43,15 @@ def site_centres(xyz: np.ndarray, site: np.ndarray) -> np.ndarray:
     return np.column_stack([np.bincount(site, axis) for axis in xyz.T]) / np.bincount(site)[:, None]
 
 
-def deal(group: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:
-    """A fold for each sample, the same throughout a group."""
-    return (rng.permutation(group.max() + 1) % folds)[group]
-
-
 def calibration_folds(xyz: np.ndarray, site: np.ndarray) -> list[tuple[np.ndarray, int]]:
     """Masks of the samples to hold out, each with its kind: single sites, blocks of the map, or a slab on one side."""
-    rng, centres = np.random.default_rng(0), site_centres(xyz, site)
-    block = clusters(centres, span_km(xyz) * BLOCK_SHARE_OF_SPAN)[site]
-    folds = [
-        (dealt == index, kind)
-        for dealt, kind in ((deal(site, FOLDS, rng), BY_SITE), (deal(block, FOLDS, rng), BY_BLOCK))
-        for index in range(FOLDS)
-    ]
+    centres = site_centres(xyz, site)
+    # Neighbouring sites go to different folds, so a held-out site keeps the neighbours that a claim there would have.
+    of_site = np.argsort(compact_order(centres, FOLDS)) % FOLDS
+    block = clusters(centres, span_km(xyz) * BLOCK_SHARE_OF_SPAN)
+    of_block = (np.random.default_rng(0).permutation(block.max() + 1) % FOLDS)[block]
+    folds = [((of_site == fold)[site], BY_SITE) for fold in range(FOLDS)]
+    folds += [((of_block == fold)[site], BY_BLOCK) for fold in range(FOLDS)]
     for along in compass(xyz, 4) @ centres.T:
         folds.append(((along > np.quantile(along, 1 - SLAB_SHARE))[site], BY_SLAB))
     return [(held, kind) for held, kind in folds if held.any() and len(set(site[~held])) >= MIN_SITES / 2]
