@@ -7,8 +7,8 @@ import shapely
 import timbercube
 from timbercube.errors import InputError
 from timbercube.inference.origin.fit.model import Reference
-from timbercube.training.origin.advice import MapVariance, plan
 from timbercube.training.origin.kernels import Places
+from timbercube.training.origin.map_variance import MapVariance, choose_sites
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +35,9 @@ def test_variances_match_a_process_refitted_with_the_chosen_sites():
 
     reference = Reference(*sampled.T, np.arange(12), np.ones((12, 1)))
     places = Places.at(*targets.T, 0), Places.at(*offered.T, 0)
-    found = plan([MapVariance(reference, 0, settings, *places, np.ones(50), np.ones(30, bool))], 5)
-    after = variance(np.vstack([sampled, offered[found.chosen]]))
-    assert found.removed[-1] == pytest.approx(1 - after / variance(sampled), abs=1e-4)
+    chosen, removed = choose_sites([MapVariance(reference, 0, settings, *places, np.ones(50), np.ones(30, bool))], 5)
+    after = variance(np.vstack([sampled, offered[chosen]]))
+    assert removed[-1] == pytest.approx(1 - after / variance(sampled), abs=1e-4)
     by_chance = [variance(np.vstack([sampled, rng.permutation(offered)[:5]])).mean() for _ in range(50)]
     assert after.mean() < min(by_chance)
 

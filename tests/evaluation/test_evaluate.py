@@ -84,7 +84,8 @@ def test_plot_claims_fare_as_they_do_in_screen(found, by_hand):
     assert ours.verdict.tolist() == true.verdict.where(true.covered == 1, "not_assessed").tolist()
     row = overall(found.claims, claim="plot", country="all").iloc[0]
     assert row.specificity == pytest.approx((assessed(true).verdict == "not_rejected").mean())
-    assert row.sensitivity == pytest.approx((false.verdict == "rejected").mean(), abs=1e-3)
+    # `evaluate` looks for a sample's gross errors once for all false claims, and every seventh sample here has one.
+    assert row.sensitivity == pytest.approx((false.verdict == "rejected").mean(), abs=0.005)
     assert row.false_not_assessed == pytest.approx(1 - len(assessed(false)) / len(false))
     assert row.false_not_assessed > 0
     assert false.reason.str.contains("decimal point").any()
@@ -93,7 +94,7 @@ def test_plot_claims_fare_as_they_do_in_screen(found, by_hand):
 def test_country_claims_fare_as_they_do_in_screen(found, by_hand):
     screened = by_hand[0][by_hand[0].claimed_site.isna()]
     expected = assessed(screened, 0.95).groupby(["name", "claim"]).verdict.agg(lambda v: np.mean(v == "rejected"))
-    ours = overall(found.countries).set_index(["country", "declared"]).rejected
+    ours = overall(found.countries).set_index(["country", "declared"]).rejected.sort_index()
     # `evaluate` looks for a sample's gross errors once, and not for each of its claims.
     assert ours.dropna().index.tolist() == expected.index.tolist()
     assert np.isclose(ours.dropna(), expected).mean() > 0.98

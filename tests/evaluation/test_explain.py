@@ -56,6 +56,13 @@ def test_values_add_up_to_the_mode_that_locate_gives(study, cube):
     assert (np.random.get_state()[1] == state).all()
 
 
+def test_the_lab_option_counts_as_a_lab_column(study, cube):
+    sheet = study.trees(25, 55).drop(columns="lab", errors="ignore")
+    by_option = timbercube.explain(cube, sheet, lab="Another lab").shap
+    pd.testing.assert_frame_equal(by_option, timbercube.explain(cube, sheet.assign(lab="Another lab")).shap)
+    assert set(by_option.analyte) == {name for name in cube.analytes if name.startswith("d")}
+
+
 def test_every_sample_gets_a_row_and_a_named_one_its_waterfall(study, cube, cli, tmp_path):
     samples = study.trees(25, 55, 5).assign(sample_id=["a", "b", "../$x^{$<i>", "teak", "bare"])
     samples.loc[3, "genus"], samples.loc[4, "d2H":] = "Tectona", np.nan

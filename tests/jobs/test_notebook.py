@@ -42,6 +42,12 @@ def test_projected_points_build_the_cube_that_degrees_do_and_need_no_folder(stud
     assert run.posterior(screened.samples["sample_id"][0]).sum() == pytest.approx(1, abs=1e-4)
 
 
+def test_a_reference_of_polygons_is_told_that_it_needs_points(study):
+    trees = study.reference.drop(columns=["lon", "lat"])[:20]
+    with pytest.raises(InputError, match="holds no points"):
+        timbercube.build(geopandas.GeoDataFrame(trees, geometry=[shapely.box(26, 56, 27, 57)] * 20, crs=4326))
+
+
 def test_a_samples_geometry_is_its_claim_and_comes_back_with_a_verdict(cube, study):
     home, away = shapely.box(26, 56, 26.01, 56.01), shapely.box(33, 65, 33.01, 65.01)
     trees = study.trees(26, 56, 4, claim=["stale", "stale", None, "LV"]).set_axis([7, 7, 3, 1])

@@ -59,6 +59,7 @@ def evaluate(**given: Any) -> None:
 @click.option("--keep", default=0.9, help="The share of the power that the smallest panel must keep.")
 @click.option("--manifest", metavar="TABLE", help="Genera that the sheets lack.")
 @options.comparable
+@options.lab
 @click.option("--bridge", metavar="TABLE", help="Pieces measured both ways, by two labs or as two materials.")
 @options.columns
 @options.overwrite

@@ -9,8 +9,8 @@ from operator import attrgetter
 from timbercube.errors import InputError
 from timbercube.inference.paperwork.yields import MAX_YIELD_M3_PER_HA
 from timbercube.inputs.columns import ColumnsInput
+from timbercube.inputs.geoframes import with_claims
 from timbercube.inputs.sources import PlotInput, TableInput, gather_plots
-from timbercube.jobs.geoframes import with_claims
 from timbercube.locations import Location
 from timbercube.pipeline.batch import Batch
 from timbercube.pipeline.reading import reading_tasks

@@ -10,11 +10,11 @@ from timbercube.errors import InputError
 from timbercube.inference.origin.lab_values.bridge import Bridge
 from timbercube.inputs.columns import ColumnMap, ColumnsInput, read_columns
 from timbercube.inputs.gazetteer import read_regions
+from timbercube.inputs.geoframes import with_positions
 from timbercube.inputs.lab.genera import latin
 from timbercube.inputs.lab.reading import read_reference
 from timbercube.inputs.lab.table import LabTable
 from timbercube.inputs.sources import Gathered, PlotInput, TableInput, gather_plots, gather_table
-from timbercube.jobs.geoframes import with_positions
 from timbercube.locations import Location
 from timbercube.samples.bridges import read_bridge
 from timbercube.storage import checksums, fetch

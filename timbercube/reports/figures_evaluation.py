@@ -105,7 +105,8 @@ def countries(genus: str, table: pd.DataFrame) -> Figure:
         branches = axes.inset_axes((0, 1.01, 1, 0.16), xlim=(0, 10 * len(names)), title=str(method).capitalize())
         branches.plot(np.transpose(drawn["icoord"]), np.transpose(drawn["dcoord"]), color=GREY, linewidth=0.7)
         branches.set_axis_off()
-    figure.colorbar(image, ax=panels, shrink=0.8, format=PercentFormatter(1), label="Assessed claims rejected")
+    label = "Assessed claims rejected (grey: none assessed)"
+    figure.colorbar(image, ax=panels, shrink=0.8, format=PercentFormatter(1), label=label)
     return figure
 
 

@@ -84,9 +84,12 @@ def uncertainty(genus: str, grid: Grid, layer: np.ndarray, lon: np.ndarray, lat:
     return figure
 
 
-def advice(title: str, grid: Grid, layer: np.ndarray, sites: pd.DataFrame, lon: np.ndarray, lat: np.ndarray) -> Figure:
+def advice(
+    watch: list[str], grid: Grid, layer: np.ndarray, sites: pd.DataFrame, lon: np.ndarray, lat: np.ndarray
+) -> Figure:
     """`layer` is the share by which the advised `sites` lower the map's variance on the ground that counts."""
     bounds = _bounds(grid, ~np.isnan(layer), sites.lon, sites.lat)
+    title = f"Where to sample next, for {', '.join(watch) or 'the whole map'}"
     figure = canvas(title, 0.8 + _height(bounds, 3.6), 5.2)
     axes = figure.subplots()
     image = _map(axes, grid, bounds, 100 * layer, cmap=_GREENS, vmin=0)

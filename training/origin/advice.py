@@ -1,109 +1,114 @@
-"""Choose new sites, one at a time, that most lower the variance of the Gaussian processes' maps.
+"""Where to sample next: the ground whose map should improve, the places that can be sampled, and the best of those."""
 
-A process's variance depends on where samples are taken and not on their values, so it is known beforehand.
-"""
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.linalg import solve_triangular
+import pandas as pd
+import shapely
+from scipy.spatial import KDTree
 
-from timbercube.cube.sphere import spread_out, to_lon_lat, to_xyz
-from timbercube.inference.origin.fit.model import Reference
-from timbercube.training.origin.folds import site_centres, span_km
-from timbercube.training.origin.kernels import Kernel, Places, axis_kernel, two_range_kernels
+from timbercube.atlas import GenusMap
+from timbercube.cube.footprints import cells_of
+from timbercube.cube.sphere import nearest_km, spread_out, to_xyz
+from timbercube.errors import InputError
+from timbercube.execution.scheduling import run_tasks
+from timbercube.execution.torch_threads import one_torch_thread
+from timbercube.inputs.regions import countries
+from timbercube.training.origin.kernels import Places
+from timbercube.training.origin.map_variance import MapVariance, choose_sites
 
-MOST_SITES = 3000
+# This many points stand for the ground, and this many places compete, so the cost is the same at any resolution.
+TARGETS = 600
+CANDIDATES = 600
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`chosen` indexes the candidates. `removed` is over (step, target): the share of its variance gone by then."""
+class Advice:
+    sites: pd.DataFrame  # best first
+    removed: np.ndarray  # a raster of the share of the map's variance that they would remove
+    sampled: np.ndarray  # the longitudes and the latitudes of the reference samples
 
-    chosen: np.ndarray
-    removed: np.ndarray
 
+def advise_sites(
+    maps: Sequence[GenusMap], count: int, watched: shapely.Geometry | None, candidates: pd.DataFrame | None
+) -> Advice:
+    """Up to `count` sites for the `watched` ground, or else all mapped ground.
 
-class MapVariance:
-    """What one analyte's process does not know, in units of its variance.
-
-    `covariance` is between the targets, then the candidates, and the candidates. `weight` is each target's part in
-    the aim, and `open_to` marks the candidates where the genus grows.
+    They are rows of `candidates`, which have `lon` and `lat`, or else any places on that ground.
     """
+    grid = maps[0].cube.grid
+    grounds = np.array([genus.prior > 0 for genus in maps]) if watched is None else _watched_ground(maps, watched)
+    cells = np.flatnonzero(grounds.any(axis=0))
+    xyz = to_xyz(*grid.centres(cells))
+    # Each target stands for the cells nearest to it, and weighs as much as their area.
+    targets = _evenly_spread(xyz, TARGETS)
+    target_of = KDTree(xyz[targets]).query(xyz)[1]
+    areas = grid.area_km2(cells) * grounds[:, cells]
+    weights = np.array([np.bincount(target_of, area, len(targets)) for area in areas])
 
-    def __init__(
-        self,
-        reference: Reference,
-        analyte: int,
-        settings: Mapping[str, float],
-        targets: Places,
-        candidates: Places,
-        weight: np.ndarray,
-        open_to: np.ndarray,
-    ) -> None:
-        xyz, noise = to_xyz(reference.lon, reference.lat), settings["noise"] / settings["variance"]
-        kernel, shared = _kernel(settings, xyz), settings.get("site_share", 0)
-        sites, trees = _sites(xyz, reference.site, ~np.isnan(reference.values[:, analyte]))
-        # The published kernel works in degrees, which must not jump at the antimeridian.
-        sites, targets, candidates = (
-            replace(places, lon=(places.lon - targets.lon[0] + 180) % 360) for places in (sites, targets, candidates)
+    places = _on_land(*grid.centres(cells)) if candidates is None else candidates
+    places = places[_in_range(maps, places.lon, places.lat).any(axis=0)]
+    if places.empty:
+        raise InputError("No place to sample lies in the range of the cube's genera. Check --candidates and --watch.")
+    places = places.iloc[_evenly_spread(to_xyz(places.lon, places.lat), CANDIDATES)]
+    grows = _in_range(maps, places.lon, places.lat)
+
+    points = Places.at(*grid.centres(cells[targets]), 0), Places.at(places.lon.to_numpy(), places.lat.to_numpy(), 0)
+    tasks = [
+        partial(MapVariance, genus.model.reference, analyte, settings, *points, weight, open_to)
+        for genus, weight, open_to in zip(maps, weights, grows, strict=True)
+        for analyte, settings in enumerate(_hyperparameters(genus))
+    ]
+    with one_torch_thread():
+        chosen, removed = choose_sites(run_tasks(tasks, None, "Weighing places"), min(count, len(places)))
+
+    sampled = np.hstack([(genus.model.reference.lon, genus.model.reference.lat) for genus in maps])
+    genera = np.array([genus.genus for genus in maps])
+    sites = places.iloc[chosen].reset_index(drop=True)
+    sites.insert(0, "rank", sites.index + 1)
+    sites["country"] = np.array([*countries().names, ""])[countries().at(sites.lon, sites.lat)]
+    sites["genera"] = ["; ".join(genera[grows[:, site]]) for site in chosen]
+    sites["distance_km"] = nearest_km(to_xyz(sites.lon, sites.lat), to_xyz(*sampled)).round(1)
+    sites["variance_removed"] = np.average(removed, axis=1, weights=weights.sum(axis=0)).round(4)
+    return Advice(sites, grid.paint(cells, removed[-1, target_of]), sampled)
+
+
+def _watched_ground(maps: Sequence[GenusMap], watched: shapely.Geometry) -> np.ndarray:
+    """Over (genus, cell): the watched ground in the genus's range, whether or not it is within reach yet."""
+    grid = maps[0].cube.grid
+    cells, grounds = cells_of(grid, watched), np.zeros((len(maps), grid.size), bool)
+    if (inside := shapely.intersects_xy(watched, *grid.centres(cells))).any():
+        cells = cells[inside]
+    grounds[:, cells] = _in_range(maps, *grid.centres(cells))
+    if not grounds.any():
+        raise InputError(
+            "No watched ground lies in both the cube's bounds and a genus's range. "
+            "Check --watch, or build the cube with wider --bounds."
         )
-        # The 1 added to each covariance stands for the unknown mean.
-        root = np.linalg.cholesky(kernel(sites, sites) + 1 + np.diag(shared + noise / trees + 1e-6))
-        seen = [solve_triangular(root, kernel(sites, places) + 1, lower=True) for places in (targets, candidates)]
-        before = np.vstack([kernel(targets, candidates), kernel(candidates, candidates)]) + 1
-        self.covariance = (before - np.hstack(seen).T @ seen[1]).astype(np.float32)
-        self.weight, self.open_to = weight, open_to
-        self.variance = np.maximum(2 - (seen[0] ** 2).sum(axis=0), 1e-9)
-        self._tree_noise, self._site_noise = shared + noise, shared + noise / np.median(trees)
-
-    def gains(self) -> np.ndarray:
-        """How much each candidate lowers the mean log variance of a new sample, to first order."""
-        targets = len(self.weight)
-        weight = (self.weight / (self.variance + self._tree_noise)).astype(np.float32)
-        own = np.diagonal(self.covariance[targets:]) + self._site_noise
-        return weight @ np.square(self.covariance[:targets]) / own * self.open_to
-
-    def sample(self, candidate: int) -> None:
-        if self.open_to[candidate]:
-            targets = len(self.weight)
-            column = self.covariance[:, candidate]
-            learnt = column / np.float32(np.sqrt(column[targets + candidate] + self._site_noise))
-            self.covariance -= np.outer(learnt, learnt[targets:])
-            self.variance -= learnt[:targets] ** 2
-
-    @property
-    def share_of_a_sample(self) -> np.ndarray:
-        """At each target, the part of a new sample's variance that better maps could remove."""
-        return self.variance / (self.variance + self._tree_noise)
+    return grounds
 
 
-def plan(doubts: Sequence[MapVariance], count: int) -> Plan:
-    """Analytes count by how much of a new sample's variance is the map's, so pure noise draws no site."""
-    parts = [doubt.share_of_a_sample * (doubt.weight > 0) for doubt in doubts]
-    before, chosen, removed = [doubt.variance.copy() for doubt in doubts], list[int](), []
-    for _ in range(count):
-        gains = np.sum([doubt.gains() for doubt in doubts], axis=0)
-        gains[chosen] = -1
-        chosen.append(int(gains.argmax()))
-        for doubt in doubts:
-            doubt.sample(chosen[-1])
-        gone = [1 - doubt.variance / start for doubt, start in zip(doubts, before, strict=True)]
-        removed.append(np.average(gone, axis=0, weights=parts))
-    return Plan(np.array(chosen), np.array(removed))
+def _in_range(maps: Sequence[GenusMap], lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """Over (genus, point). A genus without a range grows everywhere."""
+    everywhere = np.ones(len(lon), bool)
+    return np.array([shapely.intersects_xy(genus.range, lon, lat) if genus.range else everywhere for genus in maps])
 
 
-def _kernel(settings: Mapping[str, float], xyz: np.ndarray) -> Kernel:
-    if "range_km" not in settings:
-        return axis_kernel(settings["range_east_degrees"], settings["range_north_degrees"])
-    offered = two_range_kernels(span_km(xyz), (0,))
-    return min(offered, key=lambda kernel: abs(kernel.settings["range_km"] - settings["range_km"]))
+def _evenly_spread(xyz: np.ndarray, count: int) -> np.ndarray:
+    """The indices of up to `count` points. They are chosen from a random few, for speed."""
+    some = np.random.default_rng(0).permutation(len(xyz))[: 30 * count]
+    return some[spread_out(xyz[some], count)]
 
 
-def _sites(xyz: np.ndarray, site: np.ndarray, measured: np.ndarray) -> tuple[Places, np.ndarray]:
-    """The centres of the sites that measured an analyte, and their numbers of trees."""
-    _, site, trees = np.unique(site[measured], return_inverse=True, return_counts=True)
-    centres = site_centres(xyz[measured], site)
-    kept = spread_out(centres, MOST_SITES) if len(trees) > MOST_SITES else slice(None)
-    return Places.at(*to_lon_lat(centres[kept]), 0), trees[kept]
+def _on_land(lon: np.ndarray, lat: np.ndarray) -> pd.DataFrame:
+    places, land = pd.DataFrame({"lon": lon, "lat": lat}), countries().at(lon, lat) >= 0
+    return places[land] if land.any() else places
+
+
+def _hyperparameters(genus: GenusMap) -> list[dict[str, float]]:
+    """Those of each analyte's Gaussian process."""
+    stored = {str(name): layer for name, layer in genus.cube.dataset.items() if str(name).startswith("gp_")}
+    columns = {name.removeprefix("gp_"): layer.to_numpy()[genus.index, genus.columns] for name, layer in stored.items()}
+    return pd.DataFrame(columns).to_dict("records")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,22 +16,19 @@ COALITIONS_AN_ANALYTE = 32
 _ROWS_AT_ONCE = 512
 
 
-@dataclass(frozen=True)
-class Attribution:
-    """`values` over (analyte, 2) add up to the mode minus `base`. The last axis is longitude and latitude."""
-
-    base: np.ndarray
-    values: np.ndarray
-
-
 def background(panel: Panel) -> np.ndarray:
     """The reference samples whose values stand in for a hidden analyte: a random few of the most complete."""
     modelled = np.random.default_rng(0).permutation(panel.modelled(panel.model.reference.values))
     return np.nan_to_num(modelled[np.argsort(np.isnan(modelled).sum(axis=1), kind="stable")[:BACKGROUND]])
 
 
-def attribute(panel: Panel, mapped: MappedCells, modelled: np.ndarray, mode: int, others: np.ndarray) -> Attribution:
-    """Explain one sample, whose likeliest cell is `mode` among the ground's, against the background `others`."""
+def attribute(
+    panel: Panel, mapped: MappedCells, modelled: np.ndarray, mode: int, others: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean place of the background `others`, and each analyte's step from there to one sample's likeliest cell.
+
+    `mode` is that cell's position in `mapped`. Places and steps are longitude and latitude.
+    """
     import shap
 
     # Searching the anchors costs the same at any resolution, and with the mode among them the sum stays exact.
@@ -52,7 +48,7 @@ def attribute(panel: Panel, mapped: MappedCells, modelled: np.ndarray, mode: int
     with _seeded():
         coalitions = COALITIONS_AN_ANALYTE * len(modelled)
         values = explainer.shap_values(modelled, nsamples=coalitions, l1_reg=False, silent=True)
-    return Attribution(explainer.expected_value, values)
+    return explainer.expected_value, values
 
 
 def _centres(grid: Grid, cells: np.ndarray) -> np.ndarray:

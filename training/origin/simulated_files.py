@@ -1,11 +1,13 @@
 """The simulated world as the tables and plots that a user would bring."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
+from shapely.geometry import mapping
 
 from timbercube.cube.sphere import KM_PER_DEGREE, distance_km, to_xyz
 from timbercube.inputs.regions import countries
@@ -34,6 +36,15 @@ def squares(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     half = 0.1 / KM_PER_DEGREE
     wide = half / np.cos(np.radians(lat))
     return shapely.box(*np.round([lon - wide, lat - half, lon + wide, lat + half], 6))
+
+
+def plot_collection(ids: Iterable[str], codes: Iterable[str], lon: np.ndarray, lat: np.ndarray) -> dict[str, Any]:
+    """GeoJSON of four-hectare plots, each with its id and the code of its declared country."""
+    features = [
+        {"type": "Feature", "properties": {"plot_id": plot, "ProducerCountry": code}, "geometry": mapping(shape)}
+        for plot, code, shape in zip(ids, codes, squares(lon, lat), strict=True)
+    ]
+    return {"type": "FeatureCollection", "features": features}
 
 
 def measured(world: World, table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
@@ -73,19 +84,12 @@ def trade(world: World, rng: np.random.Generator, shipments: int, lying: float, 
     table["supplier"] = [f"Simulated supplier {code}-{rng.integers(1, 4)}" for code in country]
     table["claim"] = [f"P-{row + 1:05}" for row in range(shipments)]
     table["lon"], table["lat"] = grown.round(4)
-    features = [
-        {
-            "type": "Feature",
-            "properties": {"plot_id": plot, "ProducerCountry": code},
-            "geometry": shape.__geo_interface__,
-        }
-        for plot, code, shape in zip(table["claim"], country.tolist(), squares(*declared), strict=True)
-    ]
+    plots = plot_collection(table["claim"], country.tolist(), *declared)
     boards = table.loc[table.index.repeat(rng.integers(1, most_samples + 1, shipments))].reset_index(drop=True)
     boards["sample_id"] = boards["shipment_id"] + "-" + (boards.groupby("shipment_id").cumcount() + 1).astype(str)
     samples = boards[["sample_id", "shipment_id", "supplier", "genus", "claim"]].assign(lab=LAB)
     truth = table[["shipment_id", "lies", "lon", "lat"]].assign(country=country_codes(*grown))
-    return Trade(samples.join(measured(world, boards, rng)), {"type": "FeatureCollection", "features": features}, truth)
+    return Trade(samples.join(measured(world, boards, rng)), plots, truth)
 
 
 def with_repeat_liars(trade: Trade, rng: np.random.Generator, traders: int, lies: int, honest: int) -> Trade:
@@ -111,7 +115,6 @@ def late_files(world: World, trade: Trade, caught: list[str], rng: np.random.Gen
     declared = shapely.geometry.shape(plots[board["claim"].iloc[0]]["geometry"]).centroid
     board = board[:1].assign(sample_id=f"{topped_up}-late")
     board = board.assign(**measured(world, board.assign(lon=declared.x, lat=declared.y), rng))
-    lon, lat, country = truth.loc[refiled, ["lon", "lat", "country"]]
-    properties = {"plot_id": again["claim"].iloc[0], "ProducerCountry": country}
-    moved = {"type": "Feature", "properties": properties, "geometry": shapely.geometry.mapping(squares(lon, lat))}
-    return Trade(pd.concat([board, again]), {"type": "FeatureCollection", "features": [moved]}, trade.truth)
+    grown = truth.loc[[refiled]]
+    moved = plot_collection(again["claim"][:1], grown["country"], grown["lon"].to_numpy(), grown["lat"].to_numpy())
+    return Trade(pd.concat([board, again]), moved, trade.truth)

@@ -7,7 +7,7 @@ import pandas as pd
 from rasterio.io import MemoryFile
 from rasterio.transform import from_origin
 
-from timbercube.training.origin.simulated_files import squares
+from timbercube.training.origin.simulated_files import plot_collection
 
 # The plots stand on a grid in Latvia, and the maps are of that district alone.
 _WEST, _NORTH, _PLOTS_A_SIDE, _PLOT_STEP, _PIXELS_A_PLOT = 25.3, 57.2, 14, 0.01, 10
@@ -37,21 +37,13 @@ def paperwork_files(rng: np.random.Generator) -> dict[str, bytes]:
     for position, changes in enumerate(PLANTED.values()):
         for name, value in changes.items():
             table.loc[position, name] = value
-    shapes = squares(table["lon"].to_numpy(), table["lat"].to_numpy())
-    features = [
-        {
-            "type": "Feature",
-            "properties": {"plot_id": plot, "ProducerCountry": code},
-            "geometry": shape.__geo_interface__,
-        }
-        for plot, code, shape in zip(ids, table["country"], shapes, strict=True)
-    ]
+    plots = plot_collection(ids, table["country"], table["lon"].to_numpy(), table["lat"].to_numpy())
     forest = rng.random((_PLOTS_A_SIDE * _PIXELS_A_PLOT,) * 2) < 0.95
     forest[:_PIXELS_A_PLOT, :_PIXELS_A_PLOT] = False
     loss = forest * (rng.random(forest.shape) < 0.3) * rng.integers(15, 26, forest.shape)
     return {
         "manifest.csv": table.drop(columns=["lon", "lat", "country"]).to_csv(index=False).encode(),
-        "plots.geojson": json.dumps({"type": "FeatureCollection", "features": features}).encode(),
+        "plots.geojson": json.dumps(plots).encode(),
         "forest.tif": _geotiff(forest),
         "loss.tif": _geotiff(loss),
     }

@@ -1,8 +1,6 @@
 """The true and false claims that held-out samples make, from countries down to plots."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -21,25 +19,21 @@ MOST_FALSE_PLACES = 500
 # Mortier et al. (2024) cut these two countries to their sampled provinces.
 CUT_TO_SAMPLED = ("Russia", "Ukraine")
 # Each point's ground, or -1, and the grounds' shapes.
-Found = tuple[np.ndarray, np.ndarray]
+PointGrounds = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Level:
-    """The grounds of one size that a genus's samples claim. `own` is each sample's true ground, or -1.
-
-    Every sample also claims each of `offered`, and `is_false` over (site, offered) says where that is a lie.
-    `scopes` are masks of `offered`. `regions` holds named regions' ground in the genus range, and is None for plots.
-    """
+    """The grounds of one size that a genus's samples claim."""
 
     name: str
-    cells: Ragged
-    inside: np.ndarray
-    regions: np.ndarray | None
-    own: np.ndarray
-    offered: np.ndarray
-    is_false: np.ndarray
-    scopes: dict[str, np.ndarray]
+    cells: Ragged  # those that each ground touches
+    inside: np.ndarray  # each ground's share within the grid
+    regions: np.ndarray | None  # each country's or province's shape within the genus's range
+    own: np.ndarray  # each sample's true ground, or -1
+    offered: np.ndarray  # the grounds that every sample claims too
+    is_false: np.ndarray  # over (site, offered ground): it holds none of the site's trees
+    scopes: dict[str, np.ndarray]  # masks of `offered`, each of which gets a sensitivity of its own
 
 
 class Declarations:
@@ -60,23 +54,24 @@ class Declarations:
         nations = np.array([gazetteer.shape(gazetteer.find(name)) for name in self.countries], object)
         self._site, self._trees = samples.site, shapely.points(samples.lon, samples.lat)
         spread = _spread_evenly(genus.prior, grid, nations, rng)
+        # Every claim is the ground round one of these points. The first `size` are the trees.
         points, size = np.concatenate([self._trees, spread]), len(self._trees)
         province, provinces = _regions(points, gazetteer.geometries[: gazetteer.own])
         sampled = np.setdiff1d(province[:size], [-1])
         if published_protocol and len(sampled):
             _cut(nations, self.countries, provinces[sampled])
         own = np.array([self.countries.index(name) if name else -1 for name in self.country])
-        self.levels = [self._level("country", (own, nations), {"sampled": np.arange(size)}, True)]
+        self.levels = [self._level("country", (own, nations), {"sampled": np.arange(size)}, named=True)]
         scopes = {"sampled": rng.permutation(size)[:MOST_FALSE_PLACES], "anywhere": np.arange(size, len(points))}
         if len(sampled):
             scopes["sampled_provinces"] = size + np.flatnonzero(np.isin(province[size:], sampled))
-            self.levels.append(self._level("province", (province, provinces), scopes, True))
-        small: dict[str, Callable[[np.ndarray], Found]]
-        small = {f"concession_{side}": partial(_tiles, side) for side in CONCESSION_DEGREES} | {"plot": _plots}
-        self.levels += [self._level(name, find(points), scopes, False) for name, find in small.items()]
+            self.levels.append(self._level("province", (province, provinces), scopes, named=True))
+        for side in CONCESSION_DEGREES:
+            self.levels.append(self._level(f"concession_{side}", _tiles(side, points), scopes, named=False))
+        self.levels.append(self._level("plot", _plots(points), scopes, named=False))
         self.levels = [level for level in self.levels if len(level.offered)]
 
-    def _level(self, name: str, found: Found, scopes: dict[str, np.ndarray], named: bool) -> Level:
+    def _level(self, name: str, found: PointGrounds, scopes: dict[str, np.ndarray], named: bool) -> Level:
         """`scopes` lists the points whose grounds are offered."""
         ground, shapes = found
         own = ground[: len(self._trees)]
@@ -110,13 +105,14 @@ def _spread_evenly(prior: np.ndarray, grid: Grid, nations: np.ndarray, rng: np.r
 
 
 def _cut(nations: np.ndarray, names: list[str], sampled_provinces: np.ndarray) -> None:
+    """Replace the shapes of the countries in `CUT_TO_SAMPLED` by their sampled provinces."""
     middles = shapely.point_on_surface(sampled_provinces)
     for index in np.flatnonzero(np.isin(names, CUT_TO_SAMPLED)):
         if (mine := shapely.intersects(nations[index], middles)).any():
             nations[index] = shapely.union_all(sampled_provinces[mine])
 
 
-def _regions(points: np.ndarray, shapes: np.ndarray) -> Found:
+def _regions(points: np.ndarray, shapes: np.ndarray) -> PointGrounds:
     """The smallest region that holds each point. Regions without a point are dropped."""
     shapes = shapes[np.argsort(-shapely.area(shapes), kind="stable")]
     shape, point = shapely.STRtree(points).query(shapes, "intersects")
@@ -126,12 +122,12 @@ def _regions(points: np.ndarray, shapes: np.ndarray) -> Found:
     return np.where(index >= 0, np.searchsorted(used, index), -1), shapes[used]
 
 
-def _tiles(side: float, points: np.ndarray) -> Found:
+def _tiles(side: float, points: np.ndarray) -> PointGrounds:
     corners, index = np.unique(np.floor(shapely.get_coordinates(points) / side) * side, axis=0, return_inverse=True)
     # A hair inside, so that a tile does not touch the cells that only share its edge.
     return index, shapely.box(*(corners + 1e-7).T, *(corners + side - 1e-7).T)
 
 
-def _plots(points: np.ndarray) -> Found:
+def _plots(points: np.ndarray) -> PointGrounds:
     places, index = np.unique(shapely.get_coordinates(points), axis=0, return_inverse=True)
     return index, squares(*places.T)

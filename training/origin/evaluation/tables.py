@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, VERDICTS
 from timbercube.training.origin.cross_validation import Interval, mean_interval, rate_interval
 
 KEYS = ["genus", "analytes", "method"]
+ANALYTE_SETS = ("isotopes", "elements", "all")
 ALPHAS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
 DISTANCE_BANDS = 4
 SENSITIVITIES = {
@@ -19,7 +21,30 @@ SENSITIVITIES = {
 }
 
 
-def location_table(samples: pd.DataFrame) -> pd.DataFrame:
+class Evaluation(NamedTuple):
+    """The tables that `evaluate` writes as CSV."""
+
+    location: pd.DataFrame
+    claims: pd.DataFrame
+    countries: pd.DataFrame
+    false_alarms: pd.DataFrame
+    held_out: pd.DataFrame
+
+
+def evaluation_tables(samples: pd.DataFrame, claims: pd.DataFrame, alpha: float) -> Evaluation:
+    """From the `Outcomes` of every trial, with the trial's `KEYS` and `fold`."""
+    samples, claims = _in_order(samples), _in_order(claims)
+    first = [*KEYS, "sample_id", "fold"]
+    held_out = samples[[*first, *samples.columns.drop(first)]]
+    return Evaluation(_location(samples), _claims(claims), _countries(claims), _false_alarms(samples, alpha), held_out)
+
+
+def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
+    order = np.lexsort([rows.analytes.map(ANALYTE_SETS.index), rows.genus.to_numpy(str)])
+    return rows.iloc[order].reset_index(drop=True)
+
+
+def _location(samples: pd.DataFrame) -> pd.DataFrame:
     """Coverage counts the samples whose true place is on the fold's mapped ground; `unmapped` is the share left."""
     samples = samples.assign(one=1, mapped=samples.in_region.notna(), unmapped=samples.in_region.isna())
     groups = samples.groupby(KEYS, sort=False)
@@ -35,7 +60,7 @@ def location_table(samples: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(columns, axis=1).reset_index()
 
 
-def claims_table(claims: pd.DataFrame) -> pd.DataFrame:
+def _claims(claims: pd.DataFrame) -> pd.DataFrame:
     """Specificity counts among assessed claims, and a false claim that is not assessed counts as missed."""
     keys = [*KEYS, "claim", "country"]
     claims = pd.concat([claims.assign(country="all"), claims[claims.country != ""]])
@@ -48,15 +73,13 @@ def claims_table(claims: pd.DataFrame) -> pd.DataFrame:
     return columns[0].join(columns[1:], how="left").reset_index()
 
 
-def country_table(countries: pd.DataFrame) -> pd.DataFrame:
+def _countries(claims: pd.DataFrame) -> pd.DataFrame:
     """`rejected` is a share of the assessed claims."""
-    keys, countries = [*KEYS, "country", "declared"], countries[countries.country != ""]
-    return (
-        _sizes(countries, keys, "").join(_estimate(countries, keys, "rejected", "assessed", "rejected")).reset_index()
-    )
+    keys, rows = [*KEYS, "country", "declared"], claims.query("scope == 'declared' and country != ''")
+    return _sizes(rows, keys, "").join(_estimate(rows, keys, "rejected", "assessed", "rejected")).reset_index()
 
 
-def false_alarm_table(samples: pd.DataFrame, alpha: float) -> pd.DataFrame:
+def _false_alarms(samples: pd.DataFrame, alpha: float) -> pd.DataFrame:
     """True plots that were rejected: at several alphas, and at `alpha` by country and by distance."""
     true = samples[samples.verdict != VERDICTS[NOT_ASSESSED]].assign(alpha=alpha, one=1)
     parts = [true.assign(by="alpha", group="all", alpha=each) for each in sorted({*ALPHAS, alpha})]

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from timbercube.errors import InputError
 from timbercube.inputs.sources import PlotInput, TableInput
+from timbercube.inputs.vocabulary import phrases
 
 
 def with_positions(reference: TableInput) -> TableInput:
@@ -17,7 +19,9 @@ def with_positions(reference: TableInput) -> TableInput:
     points = (shapes.to_crs(4326) if shapes.crs else shapes).to_numpy()
     is_point = shapely.get_num_coordinates(points) == 1
     if not is_point.any():
-        return _without(reference)
+        if any(phrases(role).found_in(str(header)) for header in reference.columns for role in ("lon", "x")):
+            return _without(reference)
+        raise InputError("The reference's geometry holds no points. Give each tree a point, or add `lon` and `lat`.")
     positions = np.full((len(points), 2), np.nan)
     positions[is_point] = shapely.get_coordinates(points[is_point])
     table = _without(reference, "lon", "lat")
