@@ -45,8 +45,10 @@ def eager_network(network: Network) -> Network:
 
 def main(model_folder: str, images: str, out: str) -> None:
     model, paths = StoredModel.open(model_folder).load(), sorted(Path(images).iterdir())
-    loader = DataLoader(Photographs(paths, model.eyes.framing), batch_size=32, num_workers=len(os.sched_getaffinity(0)))
-    network, best = eager_network(model.eyes.network), []
+    loader = DataLoader(
+        Photographs(paths, model.extractor.framing), batch_size=32, num_workers=len(os.sched_getaffinity(0))
+    )
+    network, best = eager_network(model.extractor.network), []
     with torch.inference_mode():
         for looks, *views in loader:
             features = np.stack([network(view).numpy() for view in views], axis=1)

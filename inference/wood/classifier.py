@@ -15,7 +15,10 @@ TRAINING_CAMERA = "training"
 
 @dataclass(frozen=True)
 class Metric:
-    """Coordinates in which images of one wood spread alike in every direction."""
+    """Coordinates in which images of one wood spread alike in every direction.
+
+    An image's texture is its network features, and its look is its colour and sharpness.
+    """
 
     centre: np.ndarray
     whitener: np.ndarray
@@ -59,9 +62,9 @@ def clues(scores: np.ndarray, distances: Sequence[np.ndarray], colour_lags: np.n
 class Calibration:
     """What held-out specimens of one training collection scored."""
 
-    # Weights of the `clues`. Nearness and colour tell much through a known camera and mislead through any other.
-    at_home: np.ndarray
-    abroad: np.ndarray
+    # Nearness and colour tell much through a known camera and mislead through any other, so there are two weightings.
+    at_home: np.ndarray  # the weights of the `clues` for a familiar image
+    abroad: np.ndarray  # those for an unfamiliar one
     usual: np.ndarray  # the median distances to the best class
     reach: np.ndarray  # how far past those an image is still familiar
     margins: np.ndarray  # of each familiar image: the log probability of its true class, less the best class's
@@ -70,23 +73,25 @@ class Calibration:
     specimens: np.ndarray  # in the collection, for each class known at the time
 
     def weigh(self, clues: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Log probabilities, and a strangeness that is 0 for a typical image and above 1 for an unfamiliar one."""
+        """Log probabilities, and an unfamiliarity that is 0 for a typical image and above 1 for an unfamiliar one."""
         home = clues @ self.at_home
         nearest = distances[np.arange(len(home)), home.argmax(axis=1)]
-        strangeness = ((nearest - self.usual) / self.reach).max(axis=1)
-        away = (strangeness[:, None] - 1).clip(0, 1)
-        return log_softmax((1 - away) * home + away * (clues @ self.abroad)), strangeness
+        unfamiliarity = ((nearest - self.usual) / self.reach).max(axis=1)
+        away = (unfamiliarity[:, None] - 1).clip(0, 1)
+        return log_softmax((1 - away) * home + away * (clues @ self.abroad)), unfamiliarity
 
 
 @dataclass(frozen=True)
 class Judged:
+    """What a classifier makes of some images."""
+
     log_probabilities: np.ndarray  # (images, classes)
-    strangeness: np.ndarray
+    unfamiliarity: np.ndarray
     collection: np.ndarray  # the training collection that each image is most like
 
     @property
     def familiar(self) -> np.ndarray:
-        return self.strangeness <= 1
+        return self.unfamiliarity <= 1
 
     @property
     def confident(self) -> np.ndarray:
@@ -124,7 +129,7 @@ def camera_key(name: str) -> str:
 
 @dataclass(frozen=True)
 class Classifier:
-    """Each adaptation adds a collection."""
+    """Judges images by their features. Training gives it one collection, and each adaptation adds another."""
 
     head: Head
     metric: Metric
@@ -140,9 +145,9 @@ class Classifier:
             # An image is never familiar for resembling what some other camera saw.
             foreign = np.array([known.calibration_for(camera) is None for camera in cameras])[:, None, None]
             weighed.append(known.calibration.weigh(clues(scores, distances, lags), np.where(foreign, np.inf, own)))
-        log_probabilities, strangeness = map(np.array, zip(*weighed, strict=True))
-        collection = strangeness.argmin(axis=0)
-        return Judged(log_probabilities[collection, np.arange(len(collection))], strangeness.min(axis=0), collection)
+        log_probabilities, unfamiliarity = map(np.array, zip(*weighed, strict=True))
+        collection = unfamiliarity.argmin(axis=0)
+        return Judged(log_probabilities[collection, np.arange(len(collection))], unfamiliarity.min(axis=0), collection)
 
 
 def log_softmax(scores: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """EfficientNet-B0 (Tan and Le, 2019), with torchvision's names for its weights.
 
-Importing torchvision for its own takes as long as identifying 150 photographs.
+Importing torchvision for its own would add a second to every run.
 """
 
 from torch import Tensor, nn
@@ -9,8 +9,13 @@ from torch.nn import functional
 STOCHASTIC_DEPTH = 0.1  # how often a training view skips the last block; earlier blocks are skipped less
 # Each stage's expansion, kernel, stride, channels and blocks.
 _STAGES = (
-    *((1, 3, 1, 16, 1), (6, 3, 2, 24, 2), (6, 5, 2, 40, 2), (6, 3, 2, 80, 3)),
-    *((6, 5, 1, 112, 3), (6, 5, 2, 192, 4), (6, 3, 1, 320, 1)),
+    (1, 3, 1, 16, 1),
+    (6, 3, 2, 24, 2),
+    (6, 5, 2, 40, 2),
+    (6, 3, 2, 80, 3),
+    (6, 5, 1, 112, 3),
+    (6, 5, 2, 192, 4),
+    (6, 3, 1, 320, 1),
 )
 
 

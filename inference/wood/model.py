@@ -20,8 +20,8 @@ T = TypeVar("T", LinearHead, NeighbourHead, ColourHead, Metric, References, Cali
 
 
 @dataclass(frozen=True)
-class Eyes:
-    """A model's networks, and how they look at a photograph."""
+class Extractor:
+    """Turns photographs into features, with a model's views and networks."""
 
     framing: Framing
     network: Network
@@ -51,20 +51,22 @@ class Eyes:
 
 
 @dataclass(frozen=True)
-class Model:
+class WoodModel:
+    """`arrays` gives what is stored of it, and the two `restore_` functions read that back."""
+
     classes: list[str]
-    eyes: Eyes
+    extractor: Extractor
     classifier: Classifier
     # What `train --from` extends. It is the classifier itself, unless that is the published network's own.
     adaptable: Classifier
 
     def observe(self, squares: Sequence[Image.Image]) -> Observed:
-        return self.eyes.observe(squares, any(known.colour_head for known in self.classifier.collections))
+        return self.extractor.observe(squares, any(known.colour_head for known in self.classifier.collections))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        parts: dict[str, Any] = {"network": self.eyes.network.arrays()}
-        if self.eyes.untuned and self.eyes.untuned is not self.eyes.network:
-            parts["untuned"] = self.eyes.untuned.arrays()
+        parts: dict[str, Any] = {"network": self.extractor.network.arrays()}
+        if self.extractor.untuned and self.extractor.untuned is not self.extractor.network:
+            parts["untuned"] = self.extractor.untuned.arrays()
         classifiers = {"classifier": self.classifier}
         if self.adaptable is not self.classifier:
             classifiers["adaptable"] = self.adaptable
@@ -80,7 +82,7 @@ class Model:
         return {f"{at}.{name}": array.copy("C") for at, part in parts.items() for name, array in part.items()}
 
 
-def restore_eyes(arrays: Mapping[str, np.ndarray], framing: Framing, backbone: str) -> Eyes:
+def restore_extractor(arrays: Mapping[str, np.ndarray], framing: Framing, backbone: str) -> Extractor:
     def network(at: str) -> Network:
         weights = {name.removeprefix(at): torch.tensor(each) for name, each in arrays.items() if name.startswith(at)}
         # An adapted network keeps the output layer of its first classes.
@@ -89,7 +91,7 @@ def restore_eyes(arrays: Mapping[str, np.ndarray], framing: Framing, backbone: s
         return restored
 
     main = network("network.")
-    return Eyes(framing, main, None if main.published else network("untuned.") if main.trained else main)
+    return Extractor(framing, main, None if main.published else network("untuned.") if main.trained else main)
 
 
 def restore_classifier(arrays: Mapping[str, np.ndarray], name: str, cameras: Sequence[list[str] | None]) -> Classifier:

@@ -21,7 +21,9 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(word for word in re.findall(r"[^\W_]+", name.casefold()) if word not in _ANY_SPECIES)
 
 
-class Names:
+class WoodNames:
+    """`merges` gives the class of each taxon that was merged into one."""
+
     def __init__(self, classes: Sequence[str], merges: Mapping[str, str]) -> None:
         index = {name: number for number, name in enumerate(classes)}
         taxa = {**index, **{taxon: index[name] for taxon, name in merges.items() if name in index}}

@@ -4,6 +4,7 @@ import os
 import signal
 from collections import Counter
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import psutil
@@ -151,9 +152,11 @@ def test_a_worker_of_another_version_is_refused(site, cluster, monkeypatch):
     site.assert_unfinished()
 
 
-def test_a_worker_that_lacks_the_code_says_so(cluster):
+def test_a_worker_that_lacks_the_code_says_so(cluster, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("def task(): ...")
+    monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(ClusterError, match=r"cannot import.* Install Timbercube"):
-        run_tasks([partial(wait_for, list)], cluster.address, "Testing")
+        run_tasks([import_module("only_here").task], cluster.address, "Testing")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from timbercube import wood
 from timbercube.inference.wood import engine
 from timbercube.inference.wood.network import Network
 from timbercube.runs.wood import blocks
-from timbercube.training.wood.courses import FieldCourse
+from timbercube.training.wood.recipes import FieldRecipe
 
 CUDA_ERROR = getattr(torch, "AcceleratorError", RuntimeError)
 ADVICE = "\nCUDA kernel errors might be asynchronously reported at some other API call, so the stacktrace below might"
@@ -80,18 +80,18 @@ def test_every_recipe_trains_without_the_kernels_of_its_gpu(few, gpu, recipe, tm
 
 
 def test_a_gpu_that_fills_up_in_training_loses_only_its_last_round(few, gpu, tmp_path, monkeypatch):
-    rounds, batches = [], FieldCourse.batches
+    rounds, batches = [], FieldRecipe.batches
 
-    def filling(course, number, rng, on):
+    def filling(recipe, number, rng, on):
         rounds.append((number, on == engine.GPU))
-        yield from batches(course, number, rng, on)
+        yield from batches(recipe, number, rng, on)
         if rounds[-1] == (1, True):
             raise FULL
 
-    monkeypatch.setattr(FieldCourse, "STEPS_A_ROUND", 1)
+    monkeypatch.setattr(FieldRecipe, "STEPS_A_ROUND", 1)
     plain = wood.train(few, tmp_path / "plain", backbone="tiny", steps=3)
     gpu()
-    monkeypatch.setattr(FieldCourse, "batches", filling)
+    monkeypatch.setattr(FieldRecipe, "batches", filling)
     fallen = wood.train(few, tmp_path / "fallen", backbone="tiny", steps=3)
     assert rounds == [(0, True), (1, True), (1, False), (2, False)]
     assert fallen.description.weights_sha256 == plain.description.weights_sha256

@@ -12,7 +12,8 @@ from timbercube.inputs.images import files, photos
 from timbercube.inputs.images.depths import eight_bit
 from timbercube.inputs.images.photos import Listing, fingerprint
 from timbercube.inputs.images.tables import read_declared, read_merges
-from timbercube.training.wood.labels import collection_notes, labelled_photos
+from timbercube.reports.wood_sentences import collection_notes
+from timbercube.training.wood.labels import labelled_photos
 
 pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
 

@@ -14,11 +14,10 @@ from timbercube.inference.wood.network import Network
 from timbercube.inference.wood.views import Framing
 from timbercube.inputs.images.photos import Photo
 from timbercube.training.wood.augment import published_patch
-from timbercube.training.wood.courses import FieldCourse, PublishedCourse
-from timbercube.training.wood.descent import descend
-from timbercube.training.wood.learning import tuning_steps
 from timbercube.training.wood.random_cameras import RandomCameras
+from timbercube.training.wood.recipes import FieldRecipe, PublishedRecipe, train_network
 from timbercube.training.wood.settings import WoodSettings
+from timbercube.training.wood.trainer import tuning_steps
 from timbercube.training.wood.weights import _torchvision_name, fetch_weights, new_network
 
 
@@ -85,12 +84,12 @@ def test_patches_have_the_published_shape_with_flips_and_cutout():
 
 def published(head_epochs, epochs):
     squares = np.random.default_rng(0).integers(0, 256, (32, 64, 64, 3), np.uint8)
-    return PublishedCourse(squares, np.arange(32) % 2, np.arange(32), 0, (64, 24), head_epochs, epochs)
+    return PublishedRecipe(squares, np.arange(32) % 2, np.arange(32), 0, (64, 24), head_epochs, epochs)
 
 
-def checkpoints(recipe, course, start=None):
-    network = new_network(WoodSettings(recipe, "tiny"), [], 2)
-    return [torch.load(io.BytesIO(saved)) for saved in descend(network, course, CPU, start or {})], network
+def checkpoints(name, recipe, start=None):
+    network = new_network(WoodSettings(name, "tiny"), [], 2)
+    return [torch.load(io.BytesIO(saved)) for saved in train_network(network, recipe, CPU, start or {})], network
 
 
 def test_the_backbone_learns_only_in_the_second_stage():
@@ -111,21 +110,21 @@ def test_training_resumes_exactly_from_any_epoch():
 
 def test_tuning_learns_and_resumes_exactly(monkeypatch):
     """Dark and light stripes of two widths, at any angle once the random cameras have turned them."""
-    monkeypatch.setattr(FieldCourse, "STEPS_A_ROUND", 30)
+    monkeypatch.setattr(FieldRecipe, "STEPS_A_ROUND", 30)
     stripes = np.array([np.broadcast_to(np.arange(64) // width % 2 * 200, (64, 64)) for width in (2, 32)], np.uint8)
-    course = FieldCourse(stripes, np.arange(2), np.arange(2), seed=0, side=24, steps=40)
-    (first, last), network = checkpoints("field", course)
+    recipe = FieldRecipe(stripes, np.arange(2), np.arange(2), seed=0, side=24, steps=40)
+    (first, last), network = checkpoints("field", recipe)
     views = RandomCameras(1, CPU).views(torch.from_numpy(stripes.repeat(50, axis=0)), 24)
     with torch.no_grad():
         named = network.scores(views.expand(-1, 3, -1, -1)).argmax(1).numpy()
     assert (named == np.arange(2).repeat(50)).mean() > 0.8
-    torch.testing.assert_close(checkpoints("field", course, first)[1].state_dict(), last["network"], atol=0, rtol=0)
+    torch.testing.assert_close(checkpoints("field", recipe, first)[1].state_dict(), last["network"], atol=0, rtol=0)
 
 
 def test_classes_are_drawn_by_the_square_root_of_their_size():
     classes = np.repeat([0, 1], [4, 36])
-    course = FieldCourse(np.zeros((40, 16, 16), np.uint8), classes, np.arange(40), seed=0, side=12, steps=30)
-    drawn = np.concatenate([rows for rows, _ in course.batches(0, np.random.default_rng(0), CPU)])
+    recipe = FieldRecipe(np.zeros((40, 16, 16), np.uint8), classes, np.arange(40), seed=0, side=12, steps=30)
+    drawn = np.concatenate([rows for rows, _ in recipe.batches(0, np.random.default_rng(0), CPU)])
     assert classes[drawn].mean() == pytest.approx(6 / 8, abs=0.03)
 
 

@@ -8,7 +8,7 @@ from PIL import Image, ImageFilter
 
 from timbercube import wood
 from timbercube.errors import InputError
-from timbercube.training.wood import learning
+from timbercube.training.wood import trainer
 
 
 def listed(folder, step=1):
@@ -25,7 +25,7 @@ def test_a_model_is_safetensors_json_and_an_example_of_each_class(model, referen
 
 
 def test_a_finished_model_is_repeated_at_once_and_never_overwritten(model, reference, cli, monkeypatch):
-    monkeypatch.setattr(learning.Learner, "fit", None)
+    monkeypatch.setattr(trainer.Trainer, "fit", None)
     options = {"backbone": "tiny", "specimen_folders": True, "field_mm": 6, "simulated": True}
     assert wood.train(reference, model.url, **options).id == model.id
     assert "--overwrite" in cli("wood", "train", reference, "--out", model.url, "--backbone", "tiny", status=2)
@@ -48,7 +48,7 @@ def test_a_damaged_or_newer_model_is_refused(model, shipment, cli, tmp_path, nam
 
 def test_the_published_recipe_learns_resumes_after_a_kill_and_adapts(reference, shipment, draw, tmp_path, monkeypatch):
     options = {"recipe": "published", "backbone": "tiny", "head_epochs": 4, "epochs": 8, "patch_width": 128}
-    saved, write = [], learning.write_bytes
+    saved, write = [], trainer.write_bytes
 
     def dying(url, data):
         write(url, data)
@@ -56,7 +56,7 @@ def test_the_published_recipe_learns_resumes_after_a_kill_and_adapts(reference, 
         if len(saved) == 6:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(learning, "write_bytes", dying)
+    monkeypatch.setattr(trainer, "write_bytes", dying)
     with pytest.raises(KeyboardInterrupt):
         wood.train(listed(reference), tmp_path / "model", **options)
     with pytest.raises(InputError, match="not a finished model"):
@@ -71,8 +71,8 @@ def test_the_published_recipe_learns_resumes_after_a_kill_and_adapts(reference, 
 
 
 def test_a_tuned_model_is_calibrated_only_on_specimens_that_its_network_never_saw(reference, tmp_path, monkeypatch):
-    taught, descend = [], learning.descend
-    monkeypatch.setattr(learning, "descend", lambda *given: taught.append(given[1].rows) or descend(*given))
+    taught, train_network = [], trainer.train_network
+    monkeypatch.setattr(trainer, "train_network", lambda *given: taught.append(given[1].rows) or train_network(*given))
     table = listed(reference, 4)
     model = wood.train(table, tmp_path / "model", backbone="tiny", steps=2)
     calibration = model.load().classifier.collections[0].calibration

@@ -5,20 +5,20 @@ from scipy.stats import binomtest
 from timbercube.inference.wood.cameras import CameraSigns
 from timbercube.inference.wood.classifier import Judged, TrainingCollection, clues, log_softmax
 from timbercube.inference.wood.declared import DeclaredEvidence, most_favourable_first
-from timbercube.inference.wood.names import DeclaredWood, Names
+from timbercube.inference.wood.names import DeclaredWood, WoodNames
 from timbercube.inference.wood.votes import vote
-from timbercube.training.wood.calibration import HeldOutVotes, calibrate
+from timbercube.training.wood.calibration import HeldOutImages, calibrate
 from timbercube.training.wood.folds import assign_folds, calibration_folds, kept_back
 from timbercube.training.wood.scoring import share
 
 
-def judged(probabilities, strangeness=0.0):
+def judged(probabilities, unfamiliarity=0.0):
     logs = np.log(probabilities)
-    return Judged(logs, np.broadcast_to(strangeness, len(logs)), np.zeros(len(logs), int))
+    return Judged(logs, np.broadcast_to(unfamiliarity, len(logs)), np.zeros(len(logs), int))
 
 
 def evidence_of(judged, calibration):
-    count, collections = len(judged.strangeness), [TrainingCollection(None, calibration, {})]
+    count, collections = len(judged.unfamiliarity), [TrainingCollection(None, calibration, {})]
     return DeclaredEvidence.of(judged, collections, CameraSigns(np.full(count, ""), *np.ones((3, count), bool)))
 
 
@@ -34,7 +34,7 @@ def calibrated(rng, specimens, counts=(9, 9, 9, 9), **options):
     scores, classes, owners = simulate(rng, specimens, 3, **options)
     distances = rng.normal(size=(*scores.shape, 2))
     return calibrate(
-        HeldOutVotes(clues(scores, [distances]), distances, classes, owners), np.array(counts), by_nearness=False
+        HeldOutImages(clues(scores, [distances]), distances, classes, owners), np.array(counts), by_nearness=False
     )
 
 
@@ -59,7 +59,7 @@ def test_true_declarations_are_rarely_rejected_in_any_class_and_false_ones_often
 
 
 @pytest.mark.parametrize(
-    ("specimens", "counts", "strangeness", "verdict"),
+    ("specimens", "counts", "unfamiliarity", "verdict"),
     [
         (80, (9, 9, 9, 9), 0, "rejected"),
         (80, (9, 9, 9, 9), 1.5, "not_assessed"),
@@ -68,9 +68,9 @@ def test_true_declarations_are_rarely_rejected_in_any_class_and_false_ones_often
     ],
     ids=["enough", "unfamiliar", "few specimens", "one of the declared"],
 )
-def test_missing_knowledge_never_rejects(specimens, counts, strangeness, verdict):
+def test_missing_knowledge_never_rejects(specimens, counts, unfamiliarity, verdict):
     calibration = calibrated(np.random.default_rng(1), specimens, counts, signal=(9, 9, 9, 9))
-    evidence = evidence_of(judged([[0.97, 0.01, 0.01, 0.01]], strangeness), calibration)
+    evidence = evidence_of(judged([[0.97, 0.01, 0.01, 0.01]], unfamiliarity), calibration)
     assert evidence.assess(DeclaredWood((1,), "species", (1,)), np.array([0]), 0.05).verdict == verdict
 
 
@@ -94,7 +94,7 @@ def test_one_image_that_fits_the_declared_wood_prevents_a_rejection():
 )
 def test_a_name_means_the_classes_that_hold_it(name, expected):
     classes = ["Dalbergia_latifolia", "Dalbergia_oliveri", "Intsia_spp", "Diospyros_ebenum_Koenig", "Red meranti"]
-    assert Names(classes, {"Shorea ovata": "Red meranti", "Shorea albida": "Red meranti"}).meaning(name) == expected
+    assert WoodNames(classes, {"Shorea ovata": "Red meranti", "Shorea albida": "Red meranti"}).meaning(name) == expected
 
 
 def test_a_pass_stands_before_a_doubt_and_a_rejection_of_the_genus_comes_last():

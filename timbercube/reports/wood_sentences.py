@@ -9,6 +9,7 @@ import pandas as pd
 from timbercube.inference.wood import cameras
 from timbercube.inference.wood.classifier import MIN_PROBABILITY, TRAINING_CAMERA, Judged, TrainingCollection
 from timbercube.inference.wood.declared import MIN_SPECIMENS, WoodReason, WoodVerdict
+from timbercube.inputs.images.photos import Photo
 
 LISTED = 8  # names in one sentence
 DIVIDED = f"No class reaches a probability of {MIN_PROBABILITY:.0%}."
@@ -75,6 +76,44 @@ def camera_notes(signs: cameras.CameraSigns, collections: Sequence[TrainingColle
         "Give the same --camera when identifying."
     )
     return [*notes, remedy] if notes else []
+
+
+def collection_notes(photos: Sequence[Photo]) -> list[str]:
+    """What a reader should know of a labelled collection, once its photos have been read."""
+    notes = []
+    if faulty := [photo for photo in photos if photo.fault]:
+        notes.append(f"{len(faulty):,} images were left out, such as {faulty[0].path}: {faulty[0].fault}")
+    if misfiled := [photo for photo in photos if photo.filed_as]:
+        first = misfiled[0]
+        notes.append(
+            f"The folders and the XyloTron names of {len(misfiled):,} images disagree, and the names were used: "
+            f"{first.path} is in {first.filed_as}, but counts as {first.label}. Correct any wrong name, or merge "
+            "species with --classes."
+        )
+    if count := sum(not photo.specimen and not photo.fault for photo in photos):
+        notes.append(
+            f"{count:,} images have no specimen, so each stands for one. Pictures of one block then count as "
+            "independent, which flatters accuracies, intervals and p-values. Give a `specimen` column, XyloTron names "
+            "or --specimen-folders."
+        )
+    return notes
+
+
+def model_notes(simulated: bool, field_mm: float | None, photos: Sequence[Photo]) -> list[str]:
+    """What a reader must know of a model's answers on these photos."""
+    notes = ["The model learned from simulated images. It says nothing of real wood."] if simulated else []
+    if field_mm is None and any(photo.field_mm > 0 for photo in photos):
+        notes.append("The model has no field of view, so no image was rescaled. Train it with --field-mm.")
+    return notes
+
+
+def already_learned(photos: Sequence[Photo], learned: pd.DataFrame) -> list[str]:
+    """A warning of test images that repeat a file or a specimen of the model's `images.csv`."""
+    learned = learned.query("sha256 != ''")
+    files, specimens = set(learned["sha256"]), set(zip(learned["label"], learned["specimen"], strict=True))
+    repeated = [p for p in photos if p.sha256 in files or (p.specimen and (p.label, p.specimen) in specimens)]
+    note = f"{len(repeated):,} images are of files or specimens that the model learned from, which flatters it."
+    return [note] if repeated else []
 
 
 def gpu_notes(faults: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ import pandas as pd
 from timbercube.inference.wood.cameras import CameraSigns
 from timbercube.inference.wood.classifier import Judged, TrainingCollection
 from timbercube.inference.wood.declared import DeclaredEvidence, WoodReason, WoodVerdict
-from timbercube.inference.wood.names import Names, words
+from timbercube.inference.wood.names import WoodNames, words
 from timbercube.inference.wood.votes import top_three, vote
 from timbercube.inputs.images.photos import Photo
 from timbercube.reports.wood_sentences import declared_reason, image_reasons
@@ -37,7 +37,7 @@ class ImageFindings:
         judged, top = self.judged, top_three(self.judged.log_probabilities)
         found = self._candidates(top, np.exp(np.take_along_axis(judged.log_probabilities, top, axis=1)))
         found.insert(0, "verdict", np.where(judged.confident & self.cameras.trusted, "identified", "unsure"))
-        found["unfamiliarity"] = judged.strangeness.astype(float).clip(0, 99).round(2)
+        found["unfamiliarity"] = judged.unfamiliarity.astype(float).clip(0, 99).round(2)
         found["reason"] = image_reasons(judged, self.cameras)
         rows = [(photo.path, photo.group, photo.sha256, photo.camera, photo.fault) for photo in self.photos]
         listed = pd.DataFrame(rows, columns=["path", "specimen", "sha256", "camera", "fault"])
@@ -69,7 +69,7 @@ class ImageFindings:
         names.columns, shares.columns = ["top1", "top2", "top3"], ["probability1", "probability2", "probability3"]
         return names.join(shares).assign(others=(1 - shares.sum(axis=1)).clip(0).round(4))
 
-    def declared(self, manifest: pd.DataFrame, names: Names, alpha: float) -> pd.DataFrame:
+    def declared(self, manifest: pd.DataFrame, names: WoodNames, alpha: float) -> pd.DataFrame:
         """A row for each of the manifest's, in order."""
         evidence, meanings_of = DeclaredEvidence.of(self.judged, self.collections, self.cameras), cache(names.meanings)
         specimens = self.images["specimen"].iloc[self.readable]

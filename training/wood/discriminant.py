@@ -21,7 +21,7 @@ COLOUR_TURNS = (45, 90, 135)
 
 
 @dataclass(frozen=True)
-class Lessons(ImageRows):
+class LabelledImages(ImageRows):
     """Labelled images, as a network saw them."""
 
     observed: Observed
@@ -32,25 +32,25 @@ class Lessons(ImageRows):
     cameras: np.ndarray  # names, with "" for none
 
 
-def fit_metric(lessons: Lessons) -> Metric:
-    width, woods = lessons.augmented.shape[-1], np.unique(lessons.classes)
-    views = lessons.augmented.reshape(-1, width)
+def fit_metric(images: LabelledImages) -> Metric:
+    width, woods = images.augmented.shape[-1], np.unique(images.classes)
+    views = images.augmented.reshape(-1, width)
     centre, spread = _centre_and_spread(views)
-    scatter, look_variance = np.zeros((width, width)), np.zeros(lessons.observed.looks.shape[1])
+    scatter, look_variance = np.zeros((width, width)), np.zeros(images.observed.looks.shape[1])
     for wood in woods:
-        rows = lessons.classes == wood
-        own = lessons.augmented[rows]
+        rows = images.classes == wood
+        own = images.augmented[rows]
         residuals = ((own - own.mean(axis=(0, 2), keepdims=True)) / spread).reshape(-1, width)
         scatter += residuals.T @ residuals / len(residuals) / len(woods)
-        look_variance += lessons.observed.looks[rows].var(axis=0) / len(woods)
+        look_variance += images.observed.looks[rows].var(axis=0) / len(woods)
     scatter = (1 - SHRINKAGE) * scatter + SHRINKAGE * (np.trace(scatter) / width + 1e-6) * np.eye(width)
     whitener = np.linalg.inv(np.linalg.cholesky(scatter)).T / spread[:, None]
     return Metric(centre, whitener.astype(np.float32), (np.sqrt(look_variance) + 0.02).astype(np.float32))
 
 
-def fit_references(lessons: Lessons, metric: Metric) -> References:
-    members = (np.flatnonzero(lessons.classes == wood) for wood in np.unique(lessons.classes))
-    kept = lessons[np.concatenate([rows[:: -(-len(rows) // MAX_REFERENCES)] for rows in members])]
+def fit_references(images: LabelledImages, metric: Metric) -> References:
+    members = (np.flatnonzero(images.classes == wood) for wood in np.unique(images.classes))
+    kept = images[np.concatenate([rows[:: -(-len(rows) // MAX_REFERENCES)] for rows in members])]
     return References(*metric.place(kept.observed), kept.classes, kept.augmented.mean(axis=2).astype(np.float16))
 
 
@@ -69,13 +69,13 @@ def fit_head(collections: Sequence[References], metric: Metric) -> NeighbourHead
     return NeighbourHead(metric.centre, projection, exemplars, np.concatenate([known.classes for known in collections]))
 
 
-def fit_colour_head(lessons: Lessons) -> ColourHead | None:
+def fit_colour_head(images: LabelledImages) -> ColourHead | None:
     """Ridge regression on the labels, with every class weighing the same. None if no colours were observed."""
-    turns = lessons.turned_colours.shape[1]
+    turns = images.turned_colours.shape[1]
     if not turns:
         return None
-    colours = lessons.turned_colours.reshape(-1, lessons.turned_colours.shape[2])
-    classes, label, counts = np.unique(lessons.classes.repeat(turns), return_inverse=True, return_counts=True)
+    colours = images.turned_colours.reshape(-1, images.turned_colours.shape[2])
+    classes, label, counts = np.unique(images.classes.repeat(turns), return_inverse=True, return_counts=True)
     centre, spread = _centre_and_spread(colours)
     directions = unit((colours - centre) / spread)
     weighted = directions.T * (counts.mean() / counts[label] / turns).astype(np.float32)

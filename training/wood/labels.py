@@ -8,19 +8,11 @@ import pandas as pd
 
 from timbercube.errors import InputError, LimitError
 from timbercube.inference.wood.classifier import camera_key
-from timbercube.inference.wood.names import words
+from timbercube.inference.wood.names import WoodNames, words
 from timbercube.inputs.images.photos import Listing, Photo
 
 MAX_TRAINING_IMAGES = 100_000
 MAX_CLASSES = 1_000
-NO_SPECIMENS = (
-    "{count:,} images have no specimen, so each stands for one. Pictures of one block then count as independent, which "
-    "flatters accuracies, intervals and p-values. Give a `specimen` column, XyloTron names or --specimen-folders."
-)
-MISFILED = (
-    "The folders and the XyloTron names of {count:,} images disagree, and the names were used: {photo.path} is in "
-    "{photo.filed_as}, but counts as {photo.label}. Correct any wrong name, or merge species with --classes."
-)
 
 
 def labelled_photos(listing: Listing, merges: Mapping[str, str], known: Sequence[str] = ()) -> list[Photo]:
@@ -44,6 +36,15 @@ def labelled_photos(listing: Listing, merges: Mapping[str, str], known: Sequence
                 f"{photo.path}. Correct the label, or give each specimen an id of its own."
             )
     return photos
+
+
+def as_model_classes(photos: Sequence[Photo], classes: Sequence[str], names: WoodNames) -> list[Photo]:
+    """A species counts as the model's class that holds it: a merged one, or its whole genus."""
+    labels = {}
+    for label in {photo.label for photo in photos} - set(classes):
+        if len(found := names.meaning(label).classes) == 1:
+            labels[label] = classes[found[0]]
+    return [photo._replace(label=labels.get(photo.label, photo.label)) for photo in photos]
 
 
 def check_trainable(name: str, photos: Sequence[Photo], known: Sequence[str] = ()) -> None:
@@ -80,14 +81,3 @@ class Labels:
         cameras = [spellings.setdefault(camera_key(photo.camera), photo.camera) for photo in photos]
         classes = np.array([index[photo.label] for photo in photos])
         return cls(names, classes, pd.factorize(specimens)[0], np.array(cameras, object))
-
-
-def collection_notes(photos: Sequence[Photo]) -> list[str]:
-    """What a reader should know of a collection whose unreadable photos carry their faults."""
-    faulty = [photo for photo in photos if photo.fault]
-    notes = [f"{len(faulty):,} images were left out, such as {faulty[0].path}: {faulty[0].fault}"] if faulty else []
-    if misfiled := [photo for photo in photos if photo.filed_as]:
-        notes.append(MISFILED.format(count=len(misfiled), photo=misfiled[0]))
-    if count := sum(not photo.specimen and not photo.fault for photo in photos):
-        notes.append(NO_SPECIMENS.format(count=count))
-    return notes

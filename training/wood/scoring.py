@@ -11,33 +11,38 @@ from timbercube.execution.workers import progress
 from timbercube.inference.wood.cameras import CameraSigns
 from timbercube.inference.wood.classifier import Judged
 from timbercube.inference.wood.names import words
+from timbercube.inference.wood.views import Framing
+from timbercube.inputs.images.files import jpeg
+from timbercube.reports.wood_pages import MAX_ERRORS, MAX_PICTURES
 from timbercube.reports.wood_tables import ImageFindings
+from timbercube.runs.wood.blocks import read_squares
+from timbercube.runs.wood.models import EXAMPLE_SIDE
 from timbercube.training.wood.folds import assign_folds, specimen_counts
-from timbercube.training.wood.learning import Learner
+from timbercube.training.wood.trainer import Trainer
 
 _Z = 1.959964  # of a 95% interval
 
 
-def cross_validate(learner: Learner) -> tuple[ImageFindings, list[bytes]]:
+def cross_validate(trainer: Trainer) -> tuple[ImageFindings, list[bytes]]:
     """Each photo as judged by the other folds' model, and an example of each class. Every camera counts as known."""
-    labels = learner.labels
-    folds = assign_folds(labels.classes, labels.specimens, learner.settings.seed)
+    labels = trainer.labels
+    folds = assign_folds(labels.classes, labels.specimens, trainer.settings.seed)
     if len(np.unique(folds)) < 3:
-        raise InputError(f"{learner.name} has too few specimens to cross-validate. Add some, or test with --model.")
+        raise InputError(f"{trainer.name} has too few specimens to cross-validate. Add some, or test with --model.")
     judged = Judged(np.empty((len(folds), len(labels.names)), np.float32), np.empty(len(folds)), np.zeros_like(folds))
     for fold in progress(np.unique(folds), "Folds"):
-        model, observed = learner.fit(np.flatnonzero(folds != fold), f"fold-{fold}")
+        model, observed = trainer.fit(np.flatnonzero(folds != fold), f"fold-{fold}")
         held_out = model.classifier.judge(observed[folds == fold], [""] * (folds == fold).sum())
         judged.log_probabilities[folds == fold] = held_out.log_probabilities
-        judged.strangeness[folds == fold] = held_out.strangeness
-    notes = learner.notes()
+        judged.unfamiliarity[folds == fold] = held_out.unfamiliarity
+    notes = trainer.notes()
     specimens = specimen_counts(labels.classes, labels.specimens, len(labels.names))
     if alone := ", ".join(labels.names[wood] for wood in np.flatnonzero(specimens == 1)):
         notes.append(f"These have one specimen each, so they are always wrong when it is held out: {alone}.")
     cameras = CameraSigns(labels.cameras, *np.ones((3, len(folds)), bool))
-    findings = ImageFindings(labels.names, learner.photos, judged, cameras, (), notes)
+    findings = ImageFindings(labels.names, trainer.photos, judged, cameras, (), notes)
     findings.images["fold"] = pd.Series(folds + 1, findings.readable, "Int64")
-    return findings, learner.examples(observed)
+    return findings, trainer.examples(observed)
 
 
 class Scores:
@@ -77,6 +82,19 @@ class Scores:
         types = ["" if similar is None else "similar" if found else "dissimilar" for found in alike]
         columns = ["specimen", "label", "verdict", "top1", "probability1", "top2"]
         return wrong[columns].assign(type=pd.Series(types, wrong.index, "str")).sort_values("type", kind="stable")
+
+
+def error_pictures(errors: pd.DataFrame, findings: ImageFindings, framing: Framing) -> dict[str, list[bytes]]:
+    """For each specimen on the page of errors, JPEGs of some of its images: those that were named wrongly first."""
+    images = findings.images.iloc[findings.readable]
+    images = images[images["specimen"].isin(errors["specimen"].head(MAX_ERRORS))]
+    right = [findings.photos[at].label == top for at, top in images["top1"].items()]
+    shown = images.iloc[np.argsort(right, kind="stable")].groupby("specimen").head(MAX_PICTURES)
+    pictures: dict[str, list[bytes]] = {}
+    for photo, square in read_squares([findings.photos[at] for at in shown.index], framing, EXAMPLE_SIDE):
+        if square:
+            pictures.setdefault(photo.group, []).append(jpeg(square, EXAMPLE_SIDE))
+    return pictures
 
 
 def _shares(table: pd.DataFrame) -> dict[str, Any]:

@@ -5,14 +5,14 @@ import pandas as pd
 
 from timbercube.inference.wood.cameras import SPECIMENS_A_WOOD, WANTED_IN_ALL
 from timbercube.inference.wood.classifier import Calibration
-from timbercube.inference.wood.model import Model
+from timbercube.inference.wood.model import WoodModel
 
 NEEDED_IN_ALL = 19  # familiar held-out specimens, for a test at alpha 0.05
 # A wood that is named rightly less often than this, when held out, needs another SPECIMENS_A_WOOD.
 MIN_RECOGNISED = 0.7
 
 
-def wanted_table(model: Model) -> pd.DataFrame:
+def wanted_table(model: WoodModel) -> pd.DataFrame:
     """A row for each wood and each camera of the latest collection. The camera is "" if none was named."""
     latest, tables = model.classifier.collections[-1], []
     for camera, calibration in (latest.cameras or {"": latest.calibration}).items():

@@ -43,17 +43,20 @@ class Demo:
 def demo(out: Location = "wood-demo", *, overwrite: bool = False) -> Demo:
     """Draw a reference collection, a test collection and a shipment with two false declarations, and run them all.
 
-    Args:
-        out: The folder for the simulated images and the results.
-        overwrite: Whether to replace a different run in `out`.
+    Parameters
+    ----------
+    out : the folder for the simulated images and the results.
+    overwrite : whether to replace a different run in `out`.
 
-    Returns:
-        The `model`, its `evaluation` and the shipment's `identification`.
+    Returns
+    -------
+    The `model`, its `evaluation` and the shipment's `identification`.
 
-    Example:
-        >>> declared = timbercube.wood.demo("wood-demo").identification.declared
-        >>> list(declared.query("verdict == 'rejected'")["sample_id"])
-        ['S-6', 'S-7']
+    Examples
+    --------
+    >>> declared = timbercube.wood.demo("wood-demo").identification.declared
+    >>> list(declared.query("verdict == 'rejected'")["sample_id"])
+    ['S-6', 'S-7']
     """
     outputs = ["simulated", "model", "evaluation", "run"]
     with RunFolder(out, "wood demo", options={}, inputs={}, outputs=outputs, overwrite=overwrite) as run:

@@ -3,7 +3,6 @@
 from itertools import chain
 
 from timbercube.errors import InputError
-from timbercube.inference.wood.names import Names
 from timbercube.inputs.images.photos import Listing, fingerprint
 from timbercube.inputs.images.tables import Source, read_declared, table_input
 from timbercube.locations import Location
@@ -31,24 +30,27 @@ def identify(
 ) -> Identification:
     """Name the wood in every photograph, and check any declared woods.
 
-    Args:
-        model: A model from `train`, or its folder.
-        images: A folder, a bucket prefix, or a table of `path` and `specimen`.
-        out: The run's folder.
-        declared: A table of `sample_id` and `species` or `genus`.
-        alpha: A declared wood is rejected at or below this p-value.
-        specimen_folders: Whether the folder that holds an image names its specimen.
-        field_mm: Millimetres of wood across each image's shorter side.
-        camera: The camera's name, for images that have none in a `camera` column. EXIF names it otherwise.
-        scheduler: The address of a Dask cluster.
-        overwrite: Whether to replace a different run in `out`.
+    Parameters
+    ----------
+    model : a model from `train`, or its folder.
+    images : a folder, a bucket prefix, or a table of `path` and `specimen`.
+    out : the run's folder.
+    declared : a table of `sample_id` and `species` or `genus`.
+    alpha : a declared wood is rejected at or below this p-value.
+    specimen_folders : whether the folder that holds an image names its specimen.
+    field_mm : millimetres of wood across each image's shorter side.
+    camera : the camera's name, for images that have none in a `camera` column. EXIF names it otherwise.
+    scheduler : the address of a Dask cluster.
+    overwrite : whether to replace a different run in `out`.
 
-    Returns:
-        The run, with its `images`, `specimens` and `declared` tables.
+    Returns
+    -------
+    The run, with its `images`, `specimens` and `declared` tables.
 
-    Example:
-        >>> model = timbercube.wood.demo("wood-demo").model
-        >>> run = timbercube.wood.identify(model, "wood-demo/simulated/shipment", "named", camera="Simulated camera")
+    Examples
+    --------
+    >>> model = timbercube.wood.demo("wood-demo").model
+    >>> run = timbercube.wood.identify(model, "wood-demo/simulated/shipment", "named", camera="Simulated camera")
     """
     if not 0 < alpha < 1:
         raise InputError(f"--alpha is {alpha}, but must lie between 0 and 1. The usual value is 0.05.")
@@ -71,7 +73,7 @@ def identify(
         findings, parts = judge_photos(stored, photos, run, scheduler)
         tables, notes = {"images": findings.images, "specimens": findings.specimens}, findings.notes
         if manifest is not None:
-            tables["declared"] = findings.declared(manifest, Names(stored.classes, stored.description.merges), alpha)
+            tables["declared"] = findings.declared(manifest, stored.names, alpha)
             notes += [f"From the model's training: {note}" for note in stored.notes]
         for name, table in tables.items():
             write_csv(run.file(f"{name}.csv"), table)

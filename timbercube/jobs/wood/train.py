@@ -17,8 +17,8 @@ from timbercube.runs.wood import models
 from timbercube.runs.wood.models import StoredModel
 from timbercube.storage import checksums
 from timbercube.training.wood.labels import labelled_photos
-from timbercube.training.wood.learning import Learner
 from timbercube.training.wood.settings import WoodSettings
+from timbercube.training.wood.trainer import Trainer
 from timbercube.training.wood.wanted import wanted_table
 from timbercube.training.wood.weights import fetch_weights
 
@@ -38,25 +38,28 @@ def train(
 ) -> StoredModel:
     """Train a model on labelled photographs, or adapt one to a new camera or wood.
 
-    Args:
-        images: A folder with a sub-folder for each class, or a table of `path`, `label` and `specimen`.
-        out: The model's folder.
-        from_model: A model to adapt. It keeps its recipe, network and classes.
-        classes: A table that merges each `taxon` into a `class`.
-        specimen_folders: Whether the folder that holds an image names its specimen.
-        field_mm: Millimetres of wood across each image's shorter side.
-        camera: The camera's name, for images that have none in a `camera` column. EXIF names it otherwise.
-        simulated: Whether to mark the model as learned from simulated images.
-        overwrite: Whether to replace a different model in `out`.
-        **settings: `recipe`, `backbone`, `weights` and `seed`; the field recipe's `steps`; and the published
-            recipe's `head_epochs`, `epochs` and `patch_width`.
+    Parameters
+    ----------
+    images : a folder with a sub-folder for each class, or a table of `path`, `label` and `specimen`.
+    out : the model's folder.
+    from_model : a model to adapt. It keeps its recipe, network and classes.
+    classes : a table that merges each `taxon` into a `class`.
+    specimen_folders : whether the folder that holds an image names its specimen.
+    field_mm : millimetres of wood across each image's shorter side.
+    camera : the camera's name, for images that have none in a `camera` column. EXIF names it otherwise.
+    simulated : whether to mark the model as learned from simulated images.
+    overwrite : whether to replace a different model in `out`.
+    **settings : `recipe`, `backbone`, `weights` and `seed`; the field recipe's `steps`; and the published
+        recipe's `head_epochs`, `epochs` and `patch_width`.
 
-    Returns:
-        The model. Its `wanted` table says which woods need more specimens.
+    Returns
+    -------
+    The model. Its `wanted` table says which woods need more specimens.
 
-    Example:
-        >>> made = timbercube.wood.demo("wood-demo")
-        >>> model = timbercube.wood.train("wood-demo/simulated/test", "adapted", from_model=made.model, camera="port")
+    Examples
+    --------
+    >>> made = timbercube.wood.demo("wood-demo")
+    >>> model = timbercube.wood.train("wood-demo/simulated/test", "adapted", from_model=made.model, camera="port")
     """
     chosen, listing = WoodSettings(**settings), Listing(images, specimen_folders, field_mm, camera)
     parent = StoredModel.open(from_model) if from_model is not None else None
@@ -83,10 +86,10 @@ def train(
     with run:
         if run.finished:
             return StoredModel.open(run.url)
-        learner = Learner(listing.name, photos, chosen, weights, run, parent.load() if parent else None)
-        model, observed = learner.fit(np.arange(len(learner.readable)), "network")
-        examples = (parent.examples() if parent else []) + learner.examples(observed)
-        listed = pd.DataFrame(learner.photos)[["path", "label", "specimen", "fault", "sha256", "camera"]]
+        trainer = Trainer(listing.name, photos, chosen, weights, run, parent.load() if parent else None)
+        model, observed = trainer.fit(np.arange(len(trainer.readable)), "network")
+        examples = (parent.examples() if parent else []) + trainer.examples(observed)
+        listed = pd.DataFrame(trainer.photos)[["path", "label", "specimen", "fault", "sha256", "camera"]]
         write_csv(run.file(models.IMAGES), listed.rename(columns={"fault": "reason"}))
         wanted = wanted_table(model)
         write_csv(run.file(models.WANTED), wanted)
@@ -97,9 +100,9 @@ def train(
             merges=merges,
             adapted_from=parent.id if parent else None,
             simulated=simulated,
-            images=len(learner.readable),
-            steps=parent.description.steps if parent else learner.steps,
-            notes=learner.notes() + still_wanted(wanted, bool(parent)),
+            images=len(trainer.readable),
+            steps=parent.description.steps if parent else trainer.steps,
+            notes=trainer.notes() + still_wanted(wanted, bool(parent)),
         )
         run.finish(model=stored.id)
     return stored

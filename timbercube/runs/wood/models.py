@@ -13,9 +13,9 @@ import safetensors.numpy
 
 from timbercube import __version__
 from timbercube.errors import InputError, NotFoundError, StoreError
-from timbercube.inference.wood.model import Model, restore_classifier, restore_eyes
+from timbercube.inference.wood.model import WoodModel, restore_classifier, restore_extractor
+from timbercube.inference.wood.names import WoodNames
 from timbercube.inference.wood.views import Framing
-from timbercube.inputs.images.photos import Photo
 from timbercube.locations import Location, public_url
 from timbercube.runs.folder import key_of
 from timbercube.runs.wood.results import read_result
@@ -103,30 +103,25 @@ class StoredModel:
         """How a run's record names the model."""
         return {"url": self.url, "id": self.id}
 
-    def cautions(self, photos: Sequence[Photo]) -> list[str]:
-        """What a reader must know of this model's answers on these photos."""
-        notes = []
-        if self.description.simulated:
-            notes.append("The model learned from simulated images. It says nothing of real wood.")
-        if self.description.field_mm is None and any(photo.field_mm > 0 for photo in photos):
-            notes.append("The model has no field of view, so no image was rescaled. Train it with --field-mm.")
-        return notes
+    @property
+    def names(self) -> WoodNames:
+        return WoodNames(self.classes, self.description.merges)
 
-    def load(self) -> Model:
+    def load(self) -> WoodModel:
         weights = read_bytes(f"{self.url}/{WEIGHTS}")
         if hashlib.sha256(weights).hexdigest() != self.description.weights_sha256:
             raise StoreError(f"{self.url}/{WEIGHTS} does not match its checksum. Copy the model again.")
         about, arrays = self.description, safetensors.numpy.load(weights)
         own = restore_classifier(arrays, "classifier", about.cameras)
         adaptable = restore_classifier(arrays, "adaptable", about.cameras) if "adaptable.head.owners" in arrays else own
-        return Model(about.classes, restore_eyes(arrays, about.framing, about.backbone), own, adaptable)
+        return WoodModel(about.classes, restore_extractor(arrays, about.framing, about.backbone), own, adaptable)
 
     def examples(self) -> list[bytes]:
         return concurrently(read_bytes, [_example(self.url, number) for number in range(len(self.classes))], self.url)
 
 
-def save_model(url: str, model: Model, examples: Sequence[bytes], **history: Any) -> StoredModel:
-    """`history` is the part of the description that the model cannot tell. It is written last, to mark the end."""
+def save_model(url: str, model: WoodModel, examples: Sequence[bytes], **history: Any) -> StoredModel:
+    """`history` is the part of the description that the model cannot tell. `model.json` goes last, to mark the end."""
     weights = safetensors.numpy.save(model.arrays())
     write_bytes(f"{url}/{WEIGHTS}", weights)
     for number, example in enumerate(examples):
@@ -136,10 +131,10 @@ def save_model(url: str, model: Model, examples: Sequence[bytes], **history: Any
         version=__version__,
         id=None,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
-        backbone=model.eyes.network.backbone,
+        backbone=model.extractor.network.backbone,
         classes=model.classes,
         cameras=[None if known.cameras is None else list(known.cameras) for known in model.classifier.collections],
-        **asdict(model.eyes.framing) | history,
+        **asdict(model.extractor.framing) | history,
     )
     description = replace(description, id=key_of(asdict(description)))
     write_bytes(f"{url}/{DESCRIPTION}", json.dumps(asdict(description), indent=1, ensure_ascii=False).encode())

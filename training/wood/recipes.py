@@ -1,14 +1,19 @@
-"""What each recipe shows its network, and how fast the network learns from it."""
+"""Train a network by either recipe, in rounds from which a killed training goes on exactly."""
 
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from torch.nn import functional
 from torch.optim.lr_scheduler import OneCycleLR
 
+from timbercube.execution.workers import progress
+from timbercube.inference.wood.engine import as_input
 from timbercube.inference.wood.network import Network
 from timbercube.training.wood.augment import published_patch
 from timbercube.training.wood.random_cameras import RandomCameras
@@ -32,8 +37,8 @@ class _Images:
 
 
 @dataclass(frozen=True)
-class FieldCourse(_Images):
-    """The whole network learns the woods from random cameras' views of them."""
+class FieldRecipe(_Images):
+    """The whole network learns from random cameras' views, under one cycle of the learning rate."""
 
     side: int  # of a view
     steps: int
@@ -65,7 +70,7 @@ class FieldCourse(_Images):
 
 
 @dataclass(frozen=True)
-class PublishedCourse(_Images):
+class PublishedRecipe(_Images):
     """The head alone learns, and then everything, each under one cycle of Adam. A round is an epoch."""
 
     patch: tuple[int, int]
@@ -103,4 +108,37 @@ class PublishedCourse(_Images):
             yield rows, torch.from_numpy(np.stack(patches)).to(device)
 
 
-Course = FieldCourse | PublishedCourse
+Recipe = FieldRecipe | PublishedRecipe
+
+
+def train_network(
+    network: Network, recipe: Recipe, device: torch.device, checkpoint: dict[str, Any]
+) -> Iterator[bytes]:
+    """Train in place, from a checkpoint or an empty dict. Yield a checkpoint after each round, for `torch.load`."""
+    if checkpoint:
+        network.load_state_dict(checkpoint["network"])
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # On a CPU, the gradients of depthwise convolutions are far slower in bfloat16.
+    bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    first = checkpoint.get("rounds", 0)
+    for number in progress(range(first, recipe.rounds), "Rounds of training"):
+        if number == first or recipe.starts_a_cycle(number):
+            cycle = recipe.cycle(network, number)
+            if not recipe.starts_a_cycle(number):
+                cycle.optimizer.load_state_dict(checkpoint["optimiser"])
+                cycle.load_state_dict(checkpoint["cycle"])
+        rng = np.random.default_rng([recipe.seed, number])
+        torch.manual_seed(int(rng.integers(2**31)))
+        for rows, views in recipe.batches(number, rng, device):
+            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+                scores = network.scores(as_input(views))
+                truth = torch.from_numpy(recipe.classes[rows]).to(device)
+                loss = functional.cross_entropy(scores, truth, label_smoothing=recipe.label_smoothing)
+            cycle.optimizer.zero_grad()
+            loss.backward()
+            cycle.optimizer.step()
+            cycle.step()
+        now = {"network": network.state_dict(), "optimiser": cycle.optimizer.state_dict(), "cycle": cycle.state_dict()}
+        torch.save(now | {"rounds": number + 1}, file := io.BytesIO())
+        yield file.getvalue()
+    network.cpu().eval()
