@@ -88,7 +88,7 @@ def test_plot_claims_fare_as_they_do_in_screen(found, by_hand):
     assert row.sensitivity == pytest.approx((false.verdict == "rejected").mean(), abs=0.005)
     assert row.false_not_assessed == pytest.approx(1 - len(assessed(false)) / len(false))
     assert row.false_not_assessed > 0
-    assert false.reason.str.contains("decimal point").any()
+    assert false.reason.str.contains("set aside").any()
 
 
 def test_country_claims_fare_as_they_do_in_screen(found, by_hand):
