@@ -38,6 +38,8 @@ _DEBRIS = re.compile(r"(^|/)(\.|__MACOSX/|~\$)")
 # One of these files marks a folder as a run or a cube.
 _RECORDS = ("run.json", "unfinished.json", "checksums.json")
 _SIGNATURE_WITHIN_BYTES = 4096
+# A smaller file goes up by `write_bytes`, since gcsfs would send it as a multipart form too.
+_STREAMED_FROM_BYTES = 5 << 20
 # Each kind of bucket, with the extra that installs its library.
 _BUCKETS = {"s3": "", "s3a": "", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _BUCKET_SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_", "AZURE_")
@@ -323,12 +325,15 @@ def check_output_file(location: Location, what: str, suffixes: Sequence[str], si
 def write_bytes(location: Location, data: bytes | memoryview) -> None:
     """Write a file whole or not at all."""
     fs, path = filesystem(location)
-    if fs.async_impl:
-        with store_errors(location):
-            fs.pipe_file(path, bytes(data))
-    else:
+    if isinstance(fs, LocalFileSystem):
         with writing(location) as draft:
             draft.write_bytes(data)
+        return
+    # gcsfs sends what is smaller than its `chunksize` as a multipart form, and ends it with a bare line feed. A store
+    # may take a last carriage return for part of that line ending, and drop it.
+    options = {"chunksize": len(data)} if "gs" in fs.protocol and data[-1:] == b"\r" else {}
+    with store_errors(location):
+        fs.pipe_file(path, bytes(data), **options)
 
 
 @contextmanager
@@ -353,7 +358,10 @@ def writing(location: Location) -> Iterator[Path]:
             with scratch_folder() as folder:
                 draft = Path(folder, posixpath.basename(path))
                 yield draft
-                fs.put_file(str(draft), path)
+                if draft.stat().st_size < _STREAMED_FROM_BYTES:
+                    write_bytes(location, draft.read_bytes())
+                else:
+                    fs.put_file(str(draft), path)
 
 
 def copy(source: Location, target: Location) -> None:

@@ -55,6 +55,14 @@ def test_a_cube_is_built_and_a_run_is_repaired_and_replaced(place, study, tmp_pa
     assert timbercube.Run(out).samples["p_value"].equals(here.samples["p_value"])
 
 
+@pytest.mark.parametrize("data", [b"", b"\r", b"row\r", b"row\r\n", bytes(range(256))], ids=len)
+def test_every_byte_is_stored_whatever_the_last_one_is(place, data):
+    storage.write_bytes(f"{place}/a", data)
+    with storage.writing(f"{place}/b") as draft:
+        draft.write_bytes(data)
+    assert storage.read_bytes(f"{place}/a") == storage.read_bytes(f"{place}/b") == data
+
+
 def test_another_processs_writes_are_seen_at_once(place):
     other = fsspec.filesystem(place[:2], skip_instance_cache=True)
     storage.write_bytes(f"{place}/a.csv", b"1")
