@@ -1,4 +1,4 @@
-"""Do advised sites beat random ones? Prints the table of docs/advise.md, from the real surveys in ../shared.
+"""Do advised sites beat random ones? Prints the table of docs/accuracy.md, from the real surveys in ../shared.
 
     python -m benchmarks.advise [SURVEY ...] [--repeats 8]
 

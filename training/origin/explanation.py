@@ -66,7 +66,7 @@ def explain_samples(atlas: Atlas, samples: Samples, ids: Sequence[str], limit: i
     return Explanation(predictions, shap, importance, pd.concat(panels, ignore_index=True))
 
 
-def _attributions(genus: GenusMap, measured: Measurements) -> Iterator[tuple[int, list[float], pd.DataFrame]]:
+def _attributions(genus: GenusMap, measured: Measurements) -> Iterator[tuple[int, np.ndarray, pd.DataFrame]]:
     """For each sample that can be placed: its row in `measured`, its `PREDICTED`, and a row for each analyte."""
     values = measured.values
     for panel, members in _exact_panels(genus, measured):
@@ -76,7 +76,8 @@ def _attributions(genus: GenusMap, measured: Measurements) -> Iterator[tuple[int
                 base, parts = attribute(panel, genus.mapped, panel.modelled(values[[row]])[0], mode, others)
                 table = pd.DataFrame({"analyte": names, "value": values[row, panel.columns]})
                 table[["shap_lon", "shap_lat"]] = parts
-                yield row, [*genus.cube.grid.centres(genus.mapped.cells.id[mode]), *base, off_map], table
+                lon, lat = genus.cube.grid.centres(genus.mapped.cells.id[mode])
+                yield row, np.array([lon, lat, *base, off_map]), table
 
 
 def _exact_panels(genus: GenusMap, measured: Measurements) -> Iterator[tuple[Panel, np.ndarray]]:

@@ -16,7 +16,8 @@ from PIL import Image
 
 from timbercube.errors import InputError, LimitError, StoreError
 from timbercube.inputs.images import files
-from timbercube.inputs.images.tables import Source, read_image_list
+from timbercube.inputs.images.tables import read_image_list
+from timbercube.inputs.sources import TableInput
 from timbercube.inputs.tables import TABLE_SUFFIXES
 from timbercube.locations import public_url
 from timbercube.names import name_key
@@ -65,7 +66,7 @@ class Photo(NamedTuple):
 class Listing:
     """How to read a collection. With `specimen_folders`, the folder that holds an image is its specimen."""
 
-    source: Source
+    source: TableInput
     specimen_folders: bool = False
     field_mm: float | None = None
     camera: str | None = None

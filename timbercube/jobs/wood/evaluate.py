@@ -6,7 +6,8 @@ from typing import Any
 
 from timbercube.errors import InputError
 from timbercube.inputs.images.photos import Listing, fingerprint
-from timbercube.inputs.images.tables import Source, read_merges, read_similar, table_input
+from timbercube.inputs.images.tables import read_merges, read_similar, table_input
+from timbercube.inputs.sources import TableInput
 from timbercube.locations import Location
 from timbercube.reports import wood_pages
 from timbercube.reports.pages import render
@@ -27,12 +28,12 @@ OUTPUTS = ["metrics.json", "images.csv", "specimens.csv", "confusion.csv", "erro
 
 
 def evaluate(
-    images: Source,
+    images: TableInput,
     out: Location,
     *,
     model: Location | StoredModel | None = None,
-    classes: Source | None = None,
-    similar: Source | None = None,
+    classes: TableInput | None = None,
+    similar: TableInput | None = None,
     specimen_folders: bool = False,
     field_mm: float | None = None,
     camera: str | None = None,

@@ -4,7 +4,8 @@ from itertools import chain
 
 from timbercube.errors import InputError
 from timbercube.inputs.images.photos import Listing, fingerprint
-from timbercube.inputs.images.tables import Source, read_declared, table_input
+from timbercube.inputs.images.tables import read_declared, table_input
+from timbercube.inputs.sources import TableInput
 from timbercube.locations import Location
 from timbercube.reports import wood_pages
 from timbercube.reports.tables import write_csv
@@ -17,10 +18,10 @@ from timbercube.storage import write_bytes
 
 def identify(
     model: Location | StoredModel,
-    images: Source,
+    images: TableInput,
     out: Location,
     *,
-    declared: Source | None = None,
+    declared: TableInput | None = None,
     alpha: float = 0.05,
     specimen_folders: bool = False,
     field_mm: float | None = None,

@@ -8,7 +8,8 @@ import pandas as pd
 
 from timbercube.errors import InputError
 from timbercube.inputs.images.photos import Listing, fingerprint
-from timbercube.inputs.images.tables import Source, read_merges, table_input
+from timbercube.inputs.images.tables import read_merges, table_input
+from timbercube.inputs.sources import TableInput
 from timbercube.locations import Location, public_url
 from timbercube.reports.tables import write_csv
 from timbercube.reports.wood_sentences import still_wanted
@@ -24,11 +25,11 @@ from timbercube.training.wood.weights import fetch_weights
 
 
 def train(
-    images: Source,
+    images: TableInput,
     out: Location,
     *,
     from_model: Location | StoredModel | None = None,
-    classes: Source | None = None,
+    classes: TableInput | None = None,
     specimen_folders: bool = False,
     field_mm: float | None = None,
     camera: str | None = None,
