@@ -18,6 +18,7 @@ import pytest
 import shapely
 
 import timbercube
+from tests.cube.test_forest_areas import CODES, save
 from tests.fixtures.outside import ROOT
 from timbercube.commands import main
 from timbercube.jobs.wood.demo import write_specimen
@@ -26,12 +27,12 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs"
 WOODS = ["Fictia fasciata", "Simulia porosa"]
 COPIES = {
     "demo/reference.csv": ["reference.csv"],
-    "demo/samples.csv": ["samples.csv", "manifest.csv", "april.csv"],
+    "demo/samples.csv": ["samples.csv", "manifest.csv", "april.csv", "june.csv"],
     "demo/plots.geojson": [
         *("plots.geojson", "statement.geojson", "statements/all.geojson", "plots/all.geojson"),
         "bucket/importer/statements/all.geojson",
     ],
-    "demo/cube.zarr": ["cube.zarr", "bucket/lab/birch.zarr"],
+    "demo/cube.zarr": ["cube.zarr", "new.zarr", "bucket/lab/birch.zarr"],
     "demo/run": ["march", "runs/march", "bucket/importer/runs/april"],
 }
 
@@ -68,6 +69,8 @@ def files(study, tmp_path_factory):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if (folder / source).is_dir() else shutil.copy)(folder / source, folder / name)
     geopandas.GeoSeries([shapely.box(10, 45, 40, 70)], crs=4326).to_file(folder / "betula.gpkg")
+    save(folder / "gfc2020/tile.tif", CODES > 0)
+    save(folder / "lossyear/tile.tif", CODES)
     (folder / "columns.csv").write_text("header,means\nParcel,plot_id\n")
     return folder
 
