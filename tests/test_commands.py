@@ -25,6 +25,13 @@ def test_the_demo_catches_lies_keeps_its_templates_and_points_to_its_report(cli,
     caught, wrongly = (float(share) for share in re.findall(r"\(([\d.]+)%\)", printed))
     assert caught > 60
     assert wrongly < 7
+    assert "a board from its plot: rejected on 4 samples" in printed
+    assert "where the wood grew: not rejected on 3 samples; action: check the paperwork" in printed
+    flags = timbercube.Run(tmp_path / "paperwork-run").shipments.sort_values("shipment_id")["flags"].tolist()
+    planted = ["not forest", "50,000 m³", "another supplier", "another supplier", "range of Fagus", "at sea"]
+    planted += ["cannot be used", "watched origin", "cannot be used"]
+    assert all(words in flag for words, flag in zip(planted, flags, strict=False))
+    assert not any(flags[len(planted) :])
     assert printed.endswith(f"{tmp_path.as_posix()}/run/report.html\n")
     reference = pd.read_csv(tmp_path / "reference.csv")
     assert (len(reference), reference["genus"].nunique(), set(reference["lab"])) == (929, 4, {"simulated"})

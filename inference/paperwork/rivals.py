@@ -20,13 +20,15 @@ class Rivals:
 def find_rivals(supplier: np.ndarray, claims: Ragged, plots: Ragged, overlaps: Overlaps) -> Rivals:
     """`claims` lists each shipment's claims, and `plots` each claim's plots. A `supplier` of -1 is nobody's rival.
 
-    It is enough to know the first and the last supplier on each piece of ground: one of them is another, if any is.
+    If any supplier on a piece of ground differs from a shipment's own, the lowest or the highest numbered one does.
+    So only those two are looked for.
     """
-    count, ground = len(supplier), overlaps.original[plots.values]
-    plot, rival = np.full((2, count), -1)
-    for sign in (1, -1):
-        # One number orders the shipments by their suppliers, and still says which shipment it is.
-        mark = np.where(supplier >= 0, sign * (supplier * float(count) + np.arange(count)), np.nan)
+    ground = overlaps.original[plots.values]
+    plot, rival = np.full((2, len(supplier)), -1)
+    by_supplier = np.argsort(supplier, kind="stable")
+    for order in (by_supplier, by_supplier[::-1]):
+        # The highest rank passes from the shipments to their ground, on to the ground that overlaps it, and back.
+        mark = np.where(supplier >= 0, np.argsort(order), np.nan)
         on_claim = _highest(claims.values, np.repeat(mark, claims.counts), len(plots))
         on_ground = _highest(ground, np.repeat(on_claim, plots.counts), len(overlaps.original))
         nearby = _highest(overlaps.pairs.ravel(), on_ground[overlaps.pairs[::-1].ravel()], len(on_ground))
@@ -36,7 +38,7 @@ def find_rivals(supplier: np.ndarray, claims: Ragged, plots: Ragged, overlaps: O
         best_claim = claims.argmax(of_plot[best_plot][claims.values])
         rows = np.flatnonzero((best_claim >= 0) & (supplier >= 0))
         at = best_plot[claims.values[best_claim[rows]]]
-        other = (sign * of_plot[at]).astype(np.int64) % max(count, 1)
+        other = order[of_plot[at].astype(np.int64)]
         differs = supplier[other] != supplier[rows]
         plot[rows[differs]], rival[rows[differs]] = plots.values[at[differs]], other[differs]
     found = np.flatnonzero(rival >= 0)

@@ -200,6 +200,11 @@ class TestWhichShipmentsAreTheSame:
         year(later.drop(columns="shipment_id"))
         assert only(year(manifest=later[["sample_id", "genus"]].assign(claim="north"))).action == "not sampled"
 
+    def test_a_shipment_that_gains_a_statement_is_the_same(self, year, fraud):
+        listed = pd.DataFrame({"shipment_id": "LOT-1", "reference": ["DDS-1", "DDS-2"]})
+        year(fraud, manifest=listed[:1])
+        assert only(year(manifest=listed)).verdict == "rejected"
+
     def test_a_renamed_plot_is_the_same_ground(self, year, fraud, later):
         year(fraud)
         assert only(year(later.assign(claim="renamed"), plots=plots_at(renamed=POLAND))).samples == 4

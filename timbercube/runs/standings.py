@@ -87,20 +87,20 @@ def standings_of(shipments: pa.Table, samples: pa.Table, bounds: np.ndarray) -> 
 def _for_the_supplier(
     shipments: pa.Table, samples: pa.Table, shipment: np.ndarray, sampled: Ragged
 ) -> dict[str, pa.Array]:
-    """The shipment's pooled p-value stands only if all its samples were assessed, and all are this supplier's."""
+    """The columns that test a shipment's supplier. Only that supplier's own samples count, if they may accuse."""
     supplier = _supplier_codes([samples["supplier"], shipments["supplier"]])
     is_theirs = (supplier[: len(samples)] == supplier[len(samples) + shipment]) | ~filled(samples["supplier"])
-    own = samples["firm_p_value"].to_numpy()
-    counts = samples["may_accuse"].to_numpy() & samples["counted"].to_numpy() & is_theirs & ~np.isnan(own)
+    firm = samples["firm_p_value"].to_numpy()
+    counts = samples["may_accuse"].to_numpy() & samples["counted"].to_numpy() & is_theirs & ~np.isnan(firm)
     accusing = sampled.where(counts[sampled.values])
-    untested, own = accusing.counts == 0, own[accusing.values]
+    untested, firm = accusing.counts == 0, firm[accusing.values]
 
-    is_pooled = pc.not_equal(shipments["verdict"], "not_assessed").to_numpy() & (
-        sampled.sum(~is_theirs[sampled.values]) == 0
-    )
-    printed = np.fmax(own, samples["p_value"].to_numpy()[accusing.values])
+    # The shipment's own p-value serves if it rests on just those samples. Otherwise their least does, by Bonferroni.
+    is_assessed = pc.not_equal(shipments["verdict"], "not_assessed").to_numpy()
+    is_pooled = is_assessed & (sampled.sum(~is_theirs[sampled.values]) == 0)
+    printed = np.fmax(firm, samples["p_value"].to_numpy()[accusing.values])
     least = np.minimum(accusing.reduce(np.fmin, printed, np.nan) * accusing.counts, 1)
-    surprise = accusing.sum(-np.log(np.maximum(own, LEAST_P_VALUE))) / np.maximum(accusing.counts, 1)
+    surprise = accusing.sum(-np.log(np.maximum(firm, LEAST_P_VALUE))) / np.maximum(accusing.counts, 1)
     last = np.append(0, accusing.values)[accusing.offsets[1:]]
     analytes = [name for name in samples.column_names if name.startswith("value:")]
     values = np.column_stack([samples[name].to_numpy()[last] for name in analytes])[~untested]

@@ -19,19 +19,9 @@ from timbercube.samples.prepared import with_columns
 Parts: TypeAlias = Callable[[str], Iterator[pa.Table]]
 
 _GIVEN = [
-    "sample_id",
-    "shipment_id",
-    "supplier",
-    "genus",
-    "claim",
-    "reference",
-    "date",
-    "volume",
-    "file",
-    "row",
-    "fault",
+    *("sample_id", "shipment_id", "supplier", "genus", "claim", "reference", "date", "volume"),
+    *("file", "row", "fault", "unsampled", "fingerprint", "shipment_key"),
 ]
-_GIVEN += ["unsampled", "fingerprint", "shipment_key"]
 # Older runs do not say which name gave a sample its places. A place that no name clearly gave joins every claim.
 _CLAIMS = f"""
 SELECT DISTINCT claim_number, ground, CASE WHEN NOT contains(claim, ';') THEN lower(trim(claim))
@@ -97,24 +87,28 @@ def _given(samples: pa.Table) -> pa.Table:
 def _to_format_3(name: str, table: pa.Table, record: RunRecord) -> pa.Table:
     """Format 3 added the shipment's record. In an older run, every shipment is new."""
     if name == "samples":
-        may_accuse = pc.and_(table["whole"], pc.equal(table["fault"], ""))
-        table = with_columns(
-            table, claim_number=table["sample_row"], may_accuse=may_accuse, tested_genus=table["genus"]
+        return with_columns(
+            table,
+            claim_number=table["sample_row"],
+            may_accuse=pc.and_(table["whole"], pc.equal(table["fault"], "")),
+            tested_genus=table["genus"],
+            earlier=False,
+            run="",
+            run_date=record.finished[:10],
+            lab="",
         )
-        return _with_constants(table, earlier=False, run="", run_date=record.finished[:10], lab="")
     if name == "checks":
         return with_columns(table, plots=np.ones(len(table), np.int32))
     if name == "shipments":
-        table = with_columns(table, record_id=new_record_ids(record.key, table["shipment_key"]))
-        table = with_columns(table, absorbed=pa.nulls(len(table), pa.large_list(TEXT)).fill_null([]))
-        blank = dict.fromkeys(["earlier_verdict", "last_verdict", "earlier_run_key", "earlier_record_id"], "")
-        return _with_constants(table, **blank, lifted=False, refiled=False, has_finding=False, was_given=True)
+        return with_columns(
+            table,
+            record_id=new_record_ids(record.key, table["shipment_key"]),
+            absorbed=pa.nulls(len(table), pa.large_list(TEXT)).fill_null([]),
+            was_given=True,
+            **dict.fromkeys(["earlier_verdict", "last_verdict", "earlier_run_key", "earlier_record_id"], ""),
+            **dict.fromkeys(["lifted", "refiled", "has_finding"], False),
+        )
     return table
-
-
-def _with_constants(table: pa.Table, **values: str | bool) -> pa.Table:
-    scalars = {name: pa.scalar(value, TEXT if isinstance(value, str) else None) for name, value in values.items()}
-    return with_columns(table, **{name: pa.repeat(scalar, len(table)) for name, scalar in scalars.items()})
 
 
 def _to_format_2(name: str, parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -128,11 +122,9 @@ def _to_format_2(name: str, parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
             marks = fingerprints(np.column_stack([table[column].to_numpy() for column in values]), analytes)
             table = table.append_column("fingerprint", marks)
         if "shipment_key" in table.column_names:
-            table = with_columns(
-                _with_constants(table, reference="", date=""), volume=pa.nulls(len(table), pa.float64())
-            )
+            table = with_columns(table, reference="", date="", volume=pa.nulls(len(table), pa.float64()))
         if name == "samples":
-            table = _with_constants(table, unsampled=False, doubtful=False)
+            table = with_columns(table, unsampled=False, doubtful=False)
         if name == "samples" and "verdict" in table.column_names:
             whole = pc.and_(
                 pc.not_equal(table["verdict"], "not_assessed"), pc.greater_equal(table["covered"], REGION_COVER)

@@ -103,7 +103,10 @@ class Samples:
 
 
 def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
-    """The table with these columns added or replaced."""
+    """The table with these columns added or replaced. A single text or truth value fills its column."""
+    for name, each in columns.items():
+        if isinstance(each, str | bool):
+            columns[name] = pa.repeat(pa.scalar(each, pa.large_string() if isinstance(each, str) else None), len(table))
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 

@@ -23,7 +23,7 @@ from timbercube.screening.paperwork.each_shipment import with_findings
 from timbercube.screening.paperwork.forests import ForestFigures
 from timbercube.screening.ranking import UNRANKED
 from timbercube.screening.record.outcome import stored_changes, with_records
-from timbercube.screening.record.pooling import SOMETIMES, completed
+from timbercube.screening.record.pooling import completed, without_blanks
 from timbercube.screening.record.values import by_name
 from timbercube.screening.stand_ins import stand_ins
 
@@ -121,8 +121,7 @@ def _given(share: Share, analytes: list[str]) -> pa.Table:
     dealt = share.dealt("samples")
     dealt = dealt.select(["row", "shipment_key"]).filter(dealt["is_given"])
     rows = share.take("samples", dealt["row"].to_numpy())
-    unused = [name for name in rows.column_names if name in SOMETIMES and not filled(rows[name].fill_null("")).any()]
-    return with_columns(by_name(rows.drop_columns(unused), analytes), shipment_key=dealt["shipment_key"])
+    return with_columns(by_name(without_blanks(rows), analytes), shipment_key=dealt["shipment_key"])
 
 
 def _plots_a_check(block: Block) -> np.ndarray:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.inference.origin.testing.blind_spots import blind_spot
-from timbercube.inputs.lab.remarks import empty_text, gathered
+from timbercube.inputs.lab.remarks import gathered
 from timbercube.names import name_keys
 from timbercube.pipeline.dealing import Dealt, Share
 from timbercube.reports import plans
@@ -24,7 +24,7 @@ def as_future_samples(manifest: LargeTable) -> LargeTable:
     def future(rows: pa.Table) -> pa.Table:
         is_whole = rows["unnamed"].to_numpy() & filled(rows["shipment_id"])
         declared = {name: either(is_whole, rows[f"listed_{name}"], rows[name]) for name in ("claim", "genus")}
-        return with_columns(rows, note=empty_text(len(rows)), **declared)
+        return with_columns(rows, note="", **declared)
 
     samples = LargeTable(map(future, manifest))
     samples.about = manifest.about

@@ -15,6 +15,7 @@ from timbercube.reports.phrases import TEXT
 from timbercube.runs.folder import RECORD, read_record
 from timbercube.runs.result import Run
 from timbercube.runs.standings import STANDING
+from timbercube.samples.prepared import with_columns
 from timbercube.storage import concurrently, files_below, names_in
 
 # A standing with the key, the name and the day of its run.
@@ -81,11 +82,8 @@ HistoryInput: TypeAlias = Location | Sequence[Location] | History
 
 def standings_in(run: Run) -> pa.Table:
     """A run's standings, in the form of `EARLIER_STANDING`."""
-    table = run.table("standings")
-    about = [
-        pa.repeat(pa.scalar(each, TEXT), len(table)) for each in (run.record.key, run.name, run.record.finished[:10])
-    ]
-    return pa.table([*table.columns, *about], EARLIER_STANDING.names).cast(EARLIER_STANDING)
+    about = {"run_key": run.record.key, "run": run.name, "run_date": run.record.finished[:10]}
+    return with_columns(run.table("standings"), **about).cast(EARLIER_STANDING)
 
 
 def open_history(history: HistoryInput | None, out: Location | None) -> History | None:

@@ -1,4 +1,7 @@
-"""Tell which shipments of different runs are the same shipment."""
+"""Tell which shipments of different runs are the same shipment. docs/record.md has the rules.
+
+A lone shipment is one sample with no `shipment_id`. It goes by that sample's id.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -67,6 +70,10 @@ class _Standing:
         return [(name.lower(), mark) for name, mark in zip(self.sample_ids, self.fingerprints, strict=True) if mark]
 
     @property
+    def references(self) -> set[str]:
+        return names_in_claim(self.reference)
+
+    @property
     def claimed(self) -> set[str]:
         return {name for claim in self.claims for name in names_in_claim(claim)}
 
@@ -102,8 +109,8 @@ class Identities:
     unclear: list[str]
 
 
-def identify(standings: pa.Table, box_of: Callable[[str], Box] | None = None) -> Identities:
-    """`standings` has the `COLUMNS`, oldest run first. `box_of` finds the bounds of one that has none."""
+def identify(standings: pa.Table, box_of: Callable[[str], Box]) -> Identities:
+    """`standings` has the `COLUMNS`, oldest run first. `box_of` finds the bounds of a record that has none yet."""
     with sql.database(len(standings)) as db:
         db.register("compared", standings.select(COLUMNS).append_column("position", [np.arange(len(standings))]))
         rows = (_Standing(*row) for piece in sql.pieces(db, _IN_QUESTION) for row in sql.rows(piece))
@@ -120,7 +127,7 @@ def identify(standings: pa.Table, box_of: Callable[[str], Box] | None = None) ->
 class _Records:
     """The records so far, and the ways in which a later shipment finds its own."""
 
-    def __init__(self, box_of: Callable[[str], Box] | None) -> None:
+    def __init__(self, box_of: Callable[[str], Box]) -> None:
         self.by_id: dict[str, _Record] = {}
         self._box_of = box_of
         self._by_sample: dict[tuple[str, int], _Record] = {}
@@ -143,8 +150,8 @@ class _Records:
         record.standings.append(standing)
         for sample in standing.samples:
             self._by_sample[sample] = self._by_values[standing.name, sample[1]] = record
-        if standing.reference:
-            self._by_reference[standing.name, standing.reference] = record
+        for reference in standing.references:
+            self._by_reference[standing.name, reference] = record
         self._by_name[standing.name, standing.is_lone][standing.supplier].append(record)
 
     def _unplaced_records_of(self, later: _Standing) -> list[_Record]:
@@ -160,8 +167,9 @@ class _Records:
 
     def _by_its_paperwork(self, later: _Standing) -> _Record | None:
         # One id under one statement is one shipment, whoever is now said to supply it.
-        if not later.is_lone and (found := self._by_reference.get((later.name, later.reference))):
-            return found
+        for reference in sorted(later.references):
+            if not later.is_lone and (found := self._by_reference.get((later.name, reference))):
+                return found
         by_supplier = self._by_name[later.name, later.is_lone]
         lists = [by_supplier[""], by_supplier[later.supplier]] if later.supplier else by_supplier.values()
         namesakes = dict.fromkeys(_current(record) for records in lists for record in records)
@@ -193,7 +201,7 @@ class _Records:
         claimed = later.claimed
         if not claimed or any(claimed & each.claimed for each in record.standings):
             return False
-        box = self._box_of(later.record_id) if self._box_of and None in later.box else later.box
+        box = self._box_of(later.record_id) if None in later.box else later.box
         boxes = np.array([each.box for each in record.standings], float)
         boxes, (west, south, east, north) = boxes[~np.isnan(boxes[:, 0])], np.array(box, float)
         apart = (boxes[:, 0] > east) | (boxes[:, 1] > north) | (boxes[:, 2] < west) | (boxes[:, 3] < south)

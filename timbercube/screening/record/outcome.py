@@ -58,9 +58,10 @@ def stored_changes(shipments: pa.Table, changes: pa.Table, run: str) -> pa.Table
     """Each shipment's changes, oldest first, and then its new verdict. Call `with_records` first."""
     last, now = shipments["last_verdict"], shipments["verdict"]
     turned = shipments.filter(filled(last) & pc.not_equal(last, now).to_numpy())
-    verdicts = {"shipment_key": turned["shipment_key"], "before": turned["last_verdict"], "after": turned["verdict"]}
-    verdicts["what"] = pa.repeat(pa.scalar("verdict", TEXT), len(turned))
-    changes = pa.concat_tables([changes, pa.table(verdicts)], promote_options="permissive")
+    verdicts = pa.table(
+        [turned["shipment_key"], turned["last_verdict"], turned["verdict"]], ["shipment_key", "before", "after"]
+    )
+    changes = pa.concat_tables([changes, with_columns(verdicts, what="verdict")], promote_options="permissive")
     of_each = shipments.select(["shipment_id", "record_id", "last_verdict"]).take(
         pc.index_in(changes["shipment_key"], shipments["shipment_key"].combine_chunks())
     )

@@ -13,7 +13,7 @@ from timbercube.cube.reading import Cube
 from timbercube.inputs.lab import LabTable
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.inputs.lab.table import TEXT_COLUMNS
-from timbercube.reports.phrases import TEXT, text
+from timbercube.reports.phrases import filled, text
 from timbercube.runs import parts, sql
 from timbercube.runs.large_tables import Input, LargeTable, take
 from timbercube.runs.result import Run
@@ -21,21 +21,24 @@ from timbercube.samples.prepared import with_columns
 from timbercube.screening.record import values
 from timbercube.screening.record.replay import PAPERWORK, Change, Row, Sample, Shipment
 
-# What a row has only in some runs, or once it is pooled. `run` and `run_key` are empty for this batch's.
-SOMETIMES = dict.fromkeys([*TEXT_COLUMNS, "note", "listed_claim", "listed_genus", "run", "run_key", "run_date"], "")
-SOMETIMES |= {"sources": "", "measured_by": ""}
-MARKS = ("unnamed", "in_doubt")
+# The columns that a row has only in some runs, or once it is pooled, with their blanks. A new row has no `run`.
+BLANKS: dict[str, str | bool] = dict.fromkeys([*TEXT_COLUMNS, "note", "listed_claim", "listed_genus"], "")
+BLANKS |= dict.fromkeys(["run", "run_key", "run_date", "sources", "measured_by"], "")
+BLANKS |= dict.fromkeys(["unnamed", "in_doubt"], False)
+# This batch comes after every earlier run.
+_THIS_RUN = np.iinfo(np.int32).max
 
 
 def completed(rows: pa.Table) -> pa.Table:
-    """The rows with every column of `SOMETIMES` and `MARKS`."""
-    blanks = {name: pa.scalar("", TEXT) for name in SOMETIMES} | dict.fromkeys(MARKS, pa.scalar(False))
-    has = set(rows.column_names)
-    filled = {
-        name: rows[name].fill_null(blank) if name in has else pa.repeat(blank, len(rows))
-        for name, blank in blanks.items()
-    }
-    return with_columns(rows, **filled)
+    """The rows with every column of `BLANKS`, and no nulls in those."""
+    given = {name: rows[name].fill_null(BLANKS[name]) for name in rows.column_names if name in BLANKS}
+    return with_columns(rows, **BLANKS | given)
+
+
+def without_blanks(rows: pa.Table) -> pa.Table:
+    """The rows without the text that `completed` would give back. A run stores them so."""
+    optional = (name for name in rows.column_names if BLANKS.get(name) == "")
+    return rows.drop_columns([name for name in optional if not filled(rows[name].fill_null("")).any()])
 
 
 class PooledSamples:
@@ -57,33 +60,33 @@ class PooledSamples:
 
     @property
     def changes(self) -> pa.Table:
-        columns = {"record_id": [record for record, _ in self._changes]}
-        columns |= {name: [getattr(change, name) for _, change in self._changes] for name in Change._fields}
-        return pa.table({name: pa.array(column, TEXT) for name, column in columns.items()})
+        rows = [(record_id, *change) for record_id, change in self._changes]
+        return pa.table(
+            {name: text([row[at] for row in rows]) for at, name in enumerate(["record_id", *Change._fields])}
+        )
 
     def _earlier_rows(self, db: sql.Database, runs: dict[int, Run]) -> Iterator[pa.Table]:
+        """The rows that earlier runs were given of the touched records, in this cube's analytes and units."""
         query = "SELECT shipment_key, record_id, run FROM known WHERE run_number = $run AND record_id IN (FROM touched)"
         for number, run in runs.items():
             keys, record_ids, names = sql.fetch(db, query, {"run": number}).columns
-            about = {"run": names[0].as_py(), "run_key": run.record.key, "run_date": run.record.finished[:10]}
+            units = run.record.details.get("units", {})
             for given in run.stored.of_shipments("given", keys.to_numpy()):
-                added = {name: pa.repeat(pa.scalar(said, TEXT), len(given)) for name, said in about.items()}
-                added["record_id"] = record_ids.take(pc.index_in(given["shipment_key"], keys.combine_chunks()))
-                units = run.record.details.get("units", {})
-                rows = values.by_position(
-                    given.drop_columns("shipment_key"), units, self._cube.analytes, self._cube.units
+                yield with_columns(
+                    values.by_position(given.drop_columns("shipment_key"), units, self._cube),
+                    record_id=record_ids.take(pc.index_in(given["shipment_key"], keys.combine_chunks())),
+                    run_number=np.full(len(given), number, np.int32),
+                    run=names[0].as_py(),
+                    run_key=run.record.key,
+                    run_date=run.record.finished[:10],
                 )
-                yield with_columns(rows, run_number=np.full(len(rows), number, np.int32), **added)
 
     def _events(self, db: sql.Database, earlier: LargeTable) -> Iterator[pa.Table]:
         """The fields of `Row` for the batch's rows of the touched records, and for the earlier ones."""
-        own = sql.large(db, "SELECT row, record_id FROM samples JOIN matched USING (group_key) ORDER BY row")
-        for listed in own:
-            last = np.full(len(listed), np.iinfo(np.int32).max, np.int32)
-            rows = take(self._rows, listed["row"].to_numpy())
-            yield _as_events(
-                with_columns(rows, record_id=listed["record_id"], run_number=last), listed["row"].to_numpy()
-            )
+        for own in sql.large(db, "SELECT row, record_id FROM samples JOIN matched USING (group_key) ORDER BY row"):
+            numbers, last = own["row"].to_numpy(), np.full(len(own), _THIS_RUN, np.int32)
+            rows = with_columns(take(self._rows, numbers), record_id=own["record_id"], run_number=last)
+            yield _as_events(rows, numbers)
         for start, rows in zip(earlier.starts, earlier, strict=False):
             yield _as_events(rows, self._size + start + np.arange(len(rows)))
 
@@ -97,20 +100,21 @@ class PooledSamples:
             shipment = Shipment()
             for _, of_run in groupby(of_record, attrgetter("run_number")):
                 shipment.add_run(last := list(of_run))
-            if last[0].row < self._size:
+            if last[0].run_number == _THIS_RUN:
                 self._changes += [(record_id, change) for change in shipment.changes]
             found += [(shipment, sample) for sample in shipment.samples]
         if found:
             yield found
 
     def _pool(self, found: Sequence[tuple[Shipment, Sample]]) -> pa.Table:
+        """A row for each sample, with its joined values and its shipment's present paperwork."""
         measured = [sample.measured for _, sample in found]
         rows = np.array([row.row for each in measured for row in each])
         table = LabTable.from_arrow(completed(take(self._rows, rows)), self._cube.analytes)
         samples = Ragged.from_counts(np.array(list(map(len, measured))), np.arange(len(rows)))
         last = [each[-1] for each in measured]
         for position, before, after in values.corrections(table, samples):
-            if (row := last[position]).row < self._size:
+            if (row := last[position]).run_number == _THIS_RUN:
                 self._changes.append((row.record_id, Change("value", row.sample_id, before, after)))
 
         pooled, faults = values.joined(table, samples), Remarks()
@@ -121,11 +125,11 @@ class PooledSamples:
         for name in PAPERWORK:
             columns[name] = pa.array([shipment.paperwork[name] for shipment, _ in found], pooled.rows[name].type)
         pooled.rows = with_columns(
-            pooled.rows.drop_columns([name for name in ["run_number"] if name in pooled.rows.column_names]),
+            pooled.rows,
             **columns,
             fault=faults.after(pooled.rows["fault"]),
             record_id=text([row.record_id for row in last]),
-            given_row=pa.array([row.row if row.row < self._size else None for row in last], pa.int32()),
+            given_row=pa.array([row.row if row.run_number == _THIS_RUN else None for row in last], pa.int32()),
         )
         return pooled.to_arrow()
 

@@ -60,7 +60,11 @@ PAPERWORK = ("shipment_id", "supplier", "reference", "date", "volume")
 
 
 class Shipment:
-    """`paperwork` has the latest of each of `PAPERWORK`, and `changes` what the last run changed."""
+    """One shipment, after the runs that have been added so far.
+
+    `paperwork` has the latest value of each of `PAPERWORK`, and `changes` lists what the last run changed. A listing is
+    a manifest's row for the whole shipment, and what is `_listed` is the claim and genus that such rows last gave.
+    """
 
     def __init__(self) -> None:
         self.paperwork: dict[str, Any] = dict.fromkeys(PAPERWORK, "") | {"volume": None}
@@ -153,5 +157,5 @@ def _joined(cells: Iterable[str]) -> str:
 
 
 def _differ(before: str, after: str) -> bool:
-    """To fill in a blank is no change."""
+    """Filling in a blank is no change, and nor is another order or letter case."""
     return before not in ("", after) and names_in_claim(before) != names_in_claim(after)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.cube.ragged import Ragged
+from timbercube.cube.reading import Cube
 from timbercube.inputs.analytes import label
 from timbercube.inputs.cells import distinct_rows
 from timbercube.inputs.lab import LabTable
@@ -25,13 +26,11 @@ def by_name(rows: pa.Table, analytes: Sequence[str]) -> pa.Table:
     return rows.rename_columns([f"{kind}:{analytes[int(number)]}" if number else kind for kind, _, number in parts])
 
 
-def by_position(
-    stored: pa.Table, units_then: Mapping[str, str], analytes: Sequence[str], units: Mapping[str, str]
-) -> pa.Table:
+def by_position(stored: pa.Table, units_then: Mapping[str, str], cube: Cube) -> pa.Table:
     """The reverse of `by_name`, for a cube's analytes and in its units. What cannot be converted is left out."""
     columns = {name: stored[name] for name in stored.column_names if ":" not in name}
-    for number, analyte in enumerate(analytes):
-        factor = np.float32(conversion(units_then.get(analyte, ""), units.get(analyte, "")) or np.nan)
+    for number, analyte in enumerate(cube.analytes):
+        factor = np.float32(conversion(units_then.get(analyte, ""), cube.units.get(analyte, "")) or np.nan)
         columns[f"value:{number}"] = np.full(len(stored), np.nan, np.float32)
         for kind in ("value", "uncertainty", "censored", "material"):
             if f"{kind}:{analyte}" in stored.column_names and not np.isnan(factor):
@@ -47,7 +46,8 @@ def joined(table: LabTable, samples: Ragged) -> LabTable:
     Its text is that of its last row. An earlier row's notes and faults stay while any of that row's values does.
     """
     last, chosen = _last_rows(samples), _latest_values(table, samples)
-    values, censored, uncertainty = (np.take_along_axis(each, chosen, 0) for each in _arrays(table))
+    arrays = table.values, table.censored, table.uncertainty
+    values, censored, uncertainty = (np.take_along_axis(each, chosen, 0) for each in arrays)
     in_use = np.isin(samples.values, np.append(chosen, last))
     used, owners = samples.values[in_use], samples.owners[in_use]
     said = {name: gathered(text(table.rows[name]).take(used), owners, len(samples), " ") for name in ("note", "fault")}
@@ -82,10 +82,6 @@ def corrections(table: LabTable, samples: Ragged) -> list[tuple[int, str, str]]:
             (repeated[row], written(old[row], old_sign[row], columns), written(new[row], new_sign[row], columns))
         )
     return found
-
-
-def _arrays(table: LabTable) -> tuple[np.ndarray, ...]:
-    return table.values, table.censored, table.uncertainty
 
 
 def _last_rows(samples: Ragged) -> np.ndarray:
