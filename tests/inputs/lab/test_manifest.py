@@ -88,11 +88,11 @@ def test_a_manifest_needs_an_id_column(samples):
         samples("sample_id,Sr\na,5\n", "container,claim\nA,PL\n")
 
 
-@pytest.mark.parametrize("role", ["sample_id", "shipment_id"])
-def test_an_id_in_another_letter_case_finds_its_row_unless_a_row_has_that_very_id(samples, role):
+@pytest.mark.parametrize(("role", "claims"), [("sample_id", ["FI", "LV"]), ("shipment_id", ["FI;LV", "FI;LV"])])
+def test_letter_case_tells_samples_apart_only_if_the_manifest_does_and_shipments_never(samples, role, claims):
     sheet = "sample_id,shipment_id,Sr\n" + "".join(f"{name},{name},5\n" for name in ("feb-1", "a", "A"))
     rows = samples(sheet, f"{role},claim\nFEB-1,SE\na,FI\nA,LV\n").rows
-    assert rows.claim.tolist() == ["SE", "FI", "LV"]
+    assert rows.claim.tolist() == ["SE", *claims]
 
 
 def test_rows_say_what_the_manifest_gives_their_whole_shipment(samples):

@@ -53,3 +53,9 @@ def test_a_shipment_names_its_statement_in_any_case_and_with_composed_accents(sa
     assert "Pinus" in rows.genus[0]
     rows = samples({"sh-1.csv": "id,Sr\na,5\n"}, {"SH-1.xml": STATEMENT}).rows
     assert rows.shipment_id.tolist() == ["sh-1"]
+
+
+def test_a_shipment_in_another_letter_case_gets_all_its_paperwork(samples):
+    manifest = "shipment_id,claim,volume,date\nSH-1,LV,20,2026-03-14\nSh-1,EE,5,\n"
+    rows = samples("id,shipment,Sr\na,sh-1,5\n", manifest).rows
+    assert rows[["claim", "volume", "date"]].values.tolist() == [["LV;EE", 25, "2026-03-14"]]

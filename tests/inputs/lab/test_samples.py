@@ -94,7 +94,7 @@ def test_a_unit_that_cannot_be_converted_is_a_fault(samples, header, unit):
 def test_two_columns_of_one_analyte_must_agree(samples):
     table = samples("sample_id,Sr (ppm),Sr (%)\na,300,0.03\nb,,0.01\nc,5,0.01\n")
     assert_allclose(table.values[:, 1], [300, 100, nan])
-    assert table.rows.fault.tolist() == ["", "", "Two columns give Sr, as 5 and 100. Keep one of them."]
+    assert table.rows.fault.tolist() == ["", "", "Two columns give Sr, as 5 and 100. Keep only one."]
 
 
 def test_a_shifted_row_keeps_its_id_and_loses_its_values(samples):

@@ -30,5 +30,5 @@ def test_a_stated_uncertainty_is_one_deviation_in_the_cubes_unit(samples, header
 def test_uncertainty_stays_with_its_sample(files):
     sheets = {"irms.csv": "id,d18O\nS-1,24\nS-2,25 ± 2\n", "xrf.csv": "id,Sr\nS-2,50 ± 8\nS-1,40\n"}
     table = read_samples(files(sheets), ["d18O", "Sr"], {})
-    both = LabTable.concatenate([table.take(np.array([1])), table])
+    both = table.take(np.array([1, 0, 1]))
     assert LabTable.from_arrow(both.to_arrow(), table.analytes).uncertainty.tolist() == [[1, 4], [0, 0], [1, 4]]

@@ -1,6 +1,7 @@
 """A lab's own standards and blanks, which are measured among the samples but are not wood to be tested."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -44,10 +45,13 @@ def without_controls(sheet: Sheet, layout: Layout, wanted: Wanted, listed_ids: p
 
     A row that is only named like a control stays a sample if it has its own claim or position, or is in `listed_ids`.
     """
-    controls, doubts = _by_id(sheet, layout, listed_ids)
-    doubts = _under_a_title(sheet, layout) | _by_other_cells(sheet, layout, wanted) | _by_check(sheet, layout) | doubts
+    controls, id_doubts = _by_id(sheet, layout, listed_ids)
+    doubts = _under_a_title(sheet, layout) | _by_other_cells(sheet, layout, wanted) | _by_check(sheet, layout)
     if "sample_type" in layout.roles:
-        controls, doubts = _by_type(sheet, layout, controls, doubts)
+        # A column of types overrules what an id suggests.
+        is_sample, is_control, type_doubts = _by_type(sheet, layout)
+        controls = (controls & ~is_sample) | is_control
+        id_doubts = {at: doubt for at, doubt in id_doubts.items() if not is_sample[at]} | type_doubts
     if "is_control" in layout.roles:
         controls |= _are(sheet.columns[layout.roles["is_control"]], "yes")
     else:
@@ -59,33 +63,33 @@ def without_controls(sheet: Sheet, layout: Layout, wanted: Wanted, listed_ids: p
         )
         more = f" and {rows.size - _CONTROLS_NAMED:,} more" if rows.size > _CONTROLS_NAMED else ""
         sheet = sheet.noting(f"{sheet.name}: the lab's standards and blanks were not read as samples: {shown}{more}.")
-    return replace(sheet, faults=doubts | sheet.faults).without(rows)
+    return replace(sheet, faults=doubts | id_doubts | sheet.faults).without(rows)
 
 
 def _are(column: pa.Array, words: str) -> np.ndarray:
     return cells.matches(cells.text(column), f"^{phrases(words).pattern}$")
 
 
-def _by_type(
-    sheet: Sheet, layout: Layout, controls: np.ndarray, doubts: dict[int, str]
-) -> tuple[np.ndarray, dict[int, str]]:
-    """A column of types overrules the other signs."""
-    encoded = cells.text(sheet.columns[layout.roles["sample_type"]]).dictionary_encode()
-    types, which = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    sure = np.array(list(map(is_control_type, types)), bool)
-    is_sample = np.array([cell in phrases("not_control") for cell in types], bool) & ~sure
-    is_telling = bool(sure.any() or is_sample.any())
+def _by_type(sheet: Sheet, layout: Layout) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
+    """Which rows a column of types calls samples, which it calls controls, and a fault for each that it leaves open."""
+    index = layout.roles["sample_type"]
+    types = cells.text(sheet.columns[index])
+
+    def are(test: Callable[[str], bool]) -> np.ndarray:
+        return np.asarray(cells.each_distinct(types, test, pa.bool_()))
+
+    is_control = are(is_control_type)
+    is_sample = are(lambda cell: cell in phrases("not_control")) & ~is_control
+    is_telling = bool(is_control.any() or is_sample.any())
     # In a reference, a row called Reference or Control is a tree.
-    perhaps = np.array(
-        ["lon" not in layout.roles and is_perhaps_control_type(cell, is_telling) for cell in types], bool
-    )
-    controls = (controls & ~is_sample[which]) | (sure | (perhaps & is_telling))[which]
-    header = sheet.headers[layout.roles["sample_type"]]
-    doubts = {at: doubt for at, doubt in doubts.items() if not (is_sample[which[at]] and doubt.startswith("The id"))}
-    return controls, doubts | _may_be_controls(sheet, layout.roles["sample_type"], perhaps[which] & ~controls, header)
+    perhaps = are(lambda cell: "lon" not in layout.roles and is_perhaps_control_type(cell, is_telling))
+    if is_telling:
+        return is_sample, is_control | perhaps, {}
+    return is_sample, is_control, _may_be_controls(sheet, index, perhaps)
 
 
-def _may_be_controls(sheet: Sheet, index: int, rows: np.ndarray, name: str) -> dict[int, str]:
+def _may_be_controls(sheet: Sheet, index: int, rows: np.ndarray) -> dict[int, str]:
+    name = sheet.column_name(index)
     return {
         at: f"{name} is {sheet.cell(at, index)[:40]!r}, so this may be the lab's own standard or blank. "
         f"Remove the row, or have --columns ignore {name!r}."
@@ -105,7 +109,7 @@ def _by_other_cells(sheet: Sheet, layout: Layout, wanted: Wanted) -> dict[int, s
             if found := list(filter(_says_control, distinct.drop_null().to_pylist())):
                 rows = np.asarray(pc.is_in(column, pa.array(found)))
                 if 2 * rows.sum() <= len(sheet):
-                    doubts |= _may_be_controls(sheet, index, rows, header or f"column {index + 1}")
+                    doubts |= _may_be_controls(sheet, index, rows)
     return doubts
 
 

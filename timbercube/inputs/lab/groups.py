@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from timbercube.errors import InputError
+from timbercube.inputs import limits
 from timbercube.inputs.columns import ColumnMap
 from timbercube.inputs.lab.kinds import of_samples
 from timbercube.inputs.tables import WORKBOOK_SUFFIXES, check_rows, read_tables
 from timbercube.storage import InputFile
 
-# Less than this is read in under a tenth of a second, which is no job for a task of its own.
-GROUP_BYTES = 2**22
+# This much is read in about a tenth of a second. Less is no job for a task of its own.
+GROUP_BYTES = 2**23
 
 
 def independent_groups(
@@ -22,14 +23,7 @@ def independent_groups(
     """
     if len(files) > 1:
         check_rows(files)
-    groups: list[list[InputFile]] = []
-    size = GROUP_BYTES
-    for file in files:
-        if size >= GROUP_BYTES:
-            groups.append([])
-            size = 0
-        groups[-1].append(file)
-        size += file.path.stat().st_size
+    groups = list(limits.in_lots(files, lambda file: file.path.stat().st_size, GROUP_BYTES))
     return groups if len(groups) > 1 and manifest is None and are_alike(files, analytes, columns) else [list(files)]
 
 

@@ -28,10 +28,9 @@ class Manifest:
         self._lookups: dict[tuple[tuple[str, ...], bool], _Lookup] = {}
         self._entries: dict[str, pa.Array] = {}
         self._matched = np.zeros(0, bool)
-        self.sample_ids = rows["sample_id"].filter(_given(rows["sample_id"])).combine_chunks()
-        self._statement_names = pc.split_pattern(
-            rows["statement_names"].filter(_given(rows["statement_names"])).combine_chunks(), _BREAK
-        ).flatten()
+        self.sample_ids = rows["sample_id"].filter(cells.given(rows["sample_id"])).combine_chunks()
+        statements = rows["statement_names"].filter(cells.given(rows["statement_names"])).combine_chunks()
+        self._statement_names = pc.split_pattern(statements, _BREAK).flatten()
 
     @property
     def needs_all_samples(self) -> bool:
@@ -46,20 +45,19 @@ class Manifest:
         if not self._entries:
             self._prepare(pa.table(own | {"reference": samples.rows["reference"]}))
         join, everyone = _Join(own), np.ones(len(samples), bool)
-        named = _given(self._entries["sample_id"])
-        # Labs reuse ids such as 1, so an id counts first together with its shipment.
+        named = cells.given(self._entries["sample_id"])
+        # Labs reuse ids such as 1, so an id counts first together with its shipment. Samples 1a and 1A may be two, but
+        # a shipment is the same in any letter case.
         self._match(join, ("shipment_id", "sample_id"), named, everyone)
         self._match(join, ("sample_id",), named & ~self._matched, ~join.listed)
-        self._match(join, ("shipment_id",), ~named, everyone)
         self._match(join, ("sample_id",), named & ~self._matched, ~join.listed, any_case=True)
-        self._match(join, ("shipment_id",), ~named, ~join.listed, any_case=True)
+        self._match(join, ("shipment_id",), ~named, everyone, any_case=True)
 
         join.notes.add(np.flatnonzero(~join.listed), "The manifest does not list this sample or its shipment.")
-        doubted = _given(own["fault"])
-        join.faults.add(np.flatnonzero(doubted), own["fault"].filter(doubted))
+        join.faults.add_column(own["fault"])
         own["note"], own["fault"] = join.notes.after(samples.rows["note"]), join.faults.after(samples.rows["fault"])
         if len(self._statement_names):
-            own["claim"] = pc.if_else(_given(own["claim"]), own["claim"], own["statement_claim"])
+            own["claim"] = pc.if_else(cells.given(own["claim"]), own["claim"], own["statement_claim"])
         own |= paperwork_of(pa.table(own), self._rows)
         columns = {name: own.get(name, samples.rows[name]) for name in samples.rows.column_names}
         return replace(samples, rows=pa.table(columns | self._of_whole_shipments(own["shipment_id"])))
@@ -68,12 +66,12 @@ class Manifest:
         """The rows that no sample has matched, with the columns of `like`. Only one that names nothing is a fault."""
         lost = with_statement_claims(self._rows).filter(~self._matched)
         sample_id, shipment_id, places = lost["sample_id"], lost["shipment_id"], _places(lost)
-        named, listed = _given(sample_id), _given(sample_id) | _given(shipment_id)
-        what = pc.if_else(named, _join("sample ", sample_id), _join("shipment ", shipment_id))
+        named, listed = cells.given(sample_id), cells.given(sample_id) | cells.given(shipment_id)
+        what = pc.if_else(named, cells.join("sample ", sample_id), cells.join("shipment ", shipment_id))
         unnamed = "The manifest row has neither a sample_id nor a shipment_id. Give it one."
         added = dict(zip(lost.column_names, lost.columns, strict=True)) | {
             "sample_id": pc.if_else(named, sample_id, places),
-            "note": pc.if_else(listed, _join("The manifest lists ", what, ", but no lab sheet does."), ""),
+            "note": pc.if_else(listed, cells.join("The manifest lists ", what, ", but no lab sheet does."), ""),
             "fault": pc.if_else(listed, lost["fault"], unnamed),
             "unsampled": listed,
             "unnamed": ~named,
@@ -81,8 +79,7 @@ class Manifest:
         added |= self._of_whole_shipments(shipment_id.combine_chunks())
         rows = pa.table({name: added.get(name, empty_text(len(lost))) for name in like.rows.column_names})
         notes.append(f"Manifest rows that match no sample: {len(lost):,}. The first is {places[0]}.")
-        shape = len(lost), len(like.analytes)
-        return LabTable(rows, like.analytes, np.full(shape, np.nan), np.zeros(shape, np.int8))
+        return LabTable.unmeasured(rows, like.analytes)
 
     @property
     def has_unsampled(self) -> bool:
@@ -90,17 +87,13 @@ class Manifest:
 
     def _of_whole_shipments(self, shipments: pa.Array) -> dict[str, pa.Array]:
         """`listed_claim` and `listed_genus`: what the rows that name no sample give each of these shipments."""
-        rows = np.flatnonzero(~_given(self._entries["sample_id"]) & _given(self._entries["shipment_id"]))
+        rows = np.flatnonzero(~cells.given(self._entries["sample_id"]) & cells.given(self._entries["shipment_id"]))
         given = dict.fromkeys(("claim", "statement_claim", "genus"), empty_text(len(shipments)))
-        is_open = np.ones(len(shipments), bool)
-        for any_case in (False, True):
-            if rows.size and is_open.any():
-                lookup = self._lookup(rows, ("shipment_id",), any_case)
-                found = pc.if_else(is_open, pc.index_in(_keys([shipments], any_case), lookup.keys), None)
-                for role in given.keys() & lookup.gives.keys():
-                    given[role] = pc.coalesce(lookup.gives[role].take(found), given[role])
-                is_open &= np.asarray(found.is_null())
-        claims = pc.if_else(_given(given["claim"]), given["claim"], given["statement_claim"])
+        if rows.size:
+            lookup = self._lookup(rows, ("shipment_id",), any_case=True)
+            found = pc.index_in(_keys([shipments], any_case=True), lookup.keys)
+            given |= {role: column.take(found).fill_null("") for role, column in lookup.gives.items()}
+        claims = pc.if_else(cells.given(given["claim"]), given["claim"], given["statement_claim"])
         return {"listed_claim": claims, "listed_genus": given["genus"]}
 
     def _lookup(self, entry_rows: np.ndarray, key: tuple[str, ...], any_case: bool) -> "_Lookup":
@@ -111,7 +104,7 @@ class Manifest:
     def _shipments_of(self, rows: pa.Table) -> pa.Array:
         """Each sample's shipment. One that has none takes its file's or folder's name, if the manifest lists that."""
         shipments = rows["shipment_id"].combine_chunks()
-        if _given(shipments).all():
+        if cells.given(shipments).all():
             return shipments
         files = rows["file"].combine_chunks().dictionary_encode()
         listed = self._rows["shipment_id"]
@@ -119,10 +112,10 @@ class Manifest:
             names = cells.text(cells.each_distinct(files.dictionary, name_of)).cast(pa.large_string())
             is_listed = np.asarray(pc.is_in(names, listed.filter(pc.is_in(listed, names))))
             names = pc.if_else(is_listed | self._names_a_statement(names), names, "")
-            shipments = pc.if_else(_given(shipments), shipments, names.take(files.indices))
+            shipments = pc.if_else(cells.given(shipments), shipments, names.take(files.indices))
         # A sample that claims a statement, and has no shipment, is part of that statement's.
         claims = rows["claim"].combine_chunks()
-        return pc.if_else(self._names_a_statement(claims) & ~_given(shipments), claims, shipments)
+        return pc.if_else(self._names_a_statement(claims) & ~cells.given(shipments), claims, shipments)
 
     def _names_a_statement(self, names: pa.Array) -> np.ndarray:
         return np.asarray(pc.is_in(pc.utf8_lower(names), pc.utf8_lower(self._statement_names)))
@@ -130,26 +123,22 @@ class Manifest:
     def _prepare(self, samples: pa.Table) -> None:
         self._rows = by_shipment(link_statements(self._rows, samples))
         self._entries = {role: self._rows[role].combine_chunks() for role in ("sample_id", *_GIVES)}
-        if (faulty := _given(self._entries["fault"])).any():
-            self._entries["fault"] = pc.if_else(faulty, _join(_places(self._rows), ": ", self._entries["fault"]), "")
+        if (faulty := cells.given(self._entries["fault"])).any():
+            self._entries["fault"] = pc.if_else(
+                faulty, cells.join(_places(self._rows), ": ", self._entries["fault"]), ""
+            )
         self._matched = np.zeros(len(self._rows), bool)
 
     def _match(
-        self,
-        join: "_Join",
-        key: tuple[str, ...],
-        entry_mask: np.ndarray,
-        sample_mask: np.ndarray,
-        *,
-        any_case: bool = False,
+        self, join: "_Join", key: tuple[str, ...], entries: np.ndarray, samples: np.ndarray, any_case: bool = False
     ) -> None:
         """Match these manifest rows to these samples where the `key` columns are equal."""
-        entry_rows = np.flatnonzero(entry_mask & _given(self._entries[key[0]]))
-        if not entry_rows.size or not sample_mask.any():
+        entry_rows = np.flatnonzero(entries & cells.given(self._entries[key[0]]))
+        if not entry_rows.size or not samples.any():
             return
         lookup = self._lookup(entry_rows, key, any_case)
         found = pc.index_in(_keys([join.own[role] for role in key], any_case), lookup.keys)
-        found = np.where(sample_mask, found.fill_null(-1).to_numpy(), -1)
+        found = np.where(samples, found.fill_null(-1).to_numpy(), -1)
         join.listed |= found >= 0
         self._matched[entry_rows[np.isin(lookup.groups, found)]] = True
         for role, given in lookup.gives.items():
@@ -169,7 +158,7 @@ class _Lookup:
         keys = _keys([entries[role].take(rows) for role in key], any_case).dictionary_encode()
         groups, size = keys.indices.to_numpy(), len(keys.dictionary)
         gives = {}
-        for role in (role for role in _GIVES if role not in key and _given(entries[role]).any()):
+        for role in (role for role in _GIVES if role not in key and cells.given(entries[role]).any()):
             values = entries[role].take(rows)
             gives[role] = values if size == len(rows) else gathered(values, groups, size, _BETWEEN.get(role, _BREAK))
         if "genus" in gives:
@@ -187,11 +176,11 @@ class _Join:
 
     def fill(self, role: str, given: pa.Array) -> None:
         own = self.own[role]
-        both = _given(own) & _given(given) & np.asarray(pc.not_equal(own, given))
+        both = cells.given(own) & cells.given(given) & np.asarray(pc.not_equal(own, given))
         unclear = both | np.asarray(pc.match_substring(given, _BREAK))
-        filled = pc.if_else(_given(own), own, given)
+        filled = pc.if_else(cells.given(own), own, given)
         if unclear.any():
-            pairs = _join(own.filter(unclear), given.filter(unclear), between=_BREAK).dictionary_encode()
+            pairs = cells.join(own.filter(unclear), given.filter(unclear), between=_BREAK).dictionary_encode()
             settled = [_settle(role, *pair.split(_BREAK)) for pair in pairs.dictionary.to_pylist()]
             values, problems = (
                 pa.array(column, pa.large_string()).take(pairs.indices) for column in zip(*settled, strict=True)
@@ -199,7 +188,7 @@ class _Join:
             filled = pc.replace_with_mask(filled, unclear, values)
             # Two spellings of a supplier's name cast no doubt on the test.
             remarks = self.notes if role == "supplier" else self.faults
-            remarks.add(np.flatnonzero(unclear)[_given(problems)], problems.filter(_given(problems)))
+            remarks.add(np.flatnonzero(unclear)[cells.given(problems)], problems.filter(cells.given(problems)))
         self.own[role] = filled
 
 
@@ -226,7 +215,7 @@ def _settle(role: str, own: str, *given: str) -> tuple[str, str]:
 
 
 def _keys(columns: list[pa.Array], any_case: bool) -> pa.Array:
-    keys = _join(*columns, between=_BREAK)
+    keys = cells.join(*columns, between=_BREAK)
     return pc.utf8_lower(keys) if any_case else keys
 
 
@@ -239,13 +228,4 @@ def _stem(file: str) -> str:
 
 
 def _places(rows: pa.Table) -> pa.Array:
-    return _join(rows["file"], " row ", rows["row"].cast(pa.large_string())).combine_chunks()
-
-
-def _given(column: pa.Array) -> np.ndarray:
-    return np.asarray(pc.binary_length(column)) > 0
-
-
-def _join(*pieces: str | pa.Array, between: str = "") -> pa.Array:
-    large = (pa.scalar(piece, pa.large_string()) if isinstance(piece, str) else piece for piece in (*pieces, between))
-    return pc.binary_join_element_wise(*large)
+    return cells.join(rows["file"], " row ", rows["row"]).combine_chunks()

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from timbercube.inputs import cells
 from timbercube.inputs.analytes import kind, label
 from timbercube.inputs.lab.scales import WantedScales
-from timbercube.inputs.lab.table import ABOVE_LIMIT, BELOW_LIMIT, Part
+from timbercube.inputs.lab.table import Part
 from timbercube.inputs.tables import Sheet
 from timbercube.inputs.tables.layout import Layout
 from timbercube.inputs.tables.measured import AnalyteColumn
-from timbercube.inputs.tables.qualifiers import limit_signs
+from timbercube.inputs.tables.qualifiers import ABOVE_LIMIT, BELOW_LIMIT, NUMBER_START, limit_signs, with_signs
 from timbercube.inputs.uncertainties import Spread, split_spread
 from timbercube.inputs.units import conversion
 from timbercube.inputs.vocabulary import phrases
@@ -30,6 +30,7 @@ _NO_DELTA = -999
 # Two masses or lines of one element differ by a few per cent. More than this means an interference on one of them.
 CHANNELS_AGREE = 0.25
 _COPIES_AGREE = 1e-9
+_REMEDY = "Correct it, or leave the cell empty."
 
 
 def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: Part) -> None:
@@ -37,20 +38,17 @@ def read_measurements(sheet: Sheet, layout: Layout, scales: WantedScales, part: 
     analytes = layout.analytes
     columns = [column for found in analytes.values() for column in found]
     names = tuple(column.heading.name for column in columns)
-    numbers = cells.read_numbers([sheet.columns[column.index] for column in columns], sheet.decimal_comma)
+    numbers = cells.read_numbers([_qualified(sheet, column, part) for column in columns], sheet.decimal_comma)
     values, censored = numbers.values, np.zeros(numbers.values.shape, np.int8)
     _drop_impossible(values, names, part)
     uncertainty = np.zeros(values.shape, np.float32)
     if numbers.unread.size:
         _read_words(numbers, censored, uncertainty, names, part, sheet.decimal_comma)
-    for column, value, signs, spread in zip(columns, values, censored, uncertainty, strict=True):
+    for column, value, spread in zip(columns, values, uncertainty, strict=True):
         if spread.any():
             spread *= Spread().deviations / (split_spread(sheet.headers[column.index])[0] or Spread()).deviations
         if column.uncertainty_at is not None:
             np.copyto(spread, _stated_uncertainty(sheet, column, value), where=spread == 0)
-        if column.qualifier_at is not None:
-            marks = limit_signs(sheet.columns[column.qualifier_at], sheet.headers[column.qualifier_at])
-            _qualify(value, signs, marks, column, part)
         written = value.copy() if spread.any() else None
         scales.convert(value, sheet, column, part)
         if written is not None:
@@ -77,19 +75,17 @@ def _stated_uncertainty(sheet: Sheet, column: AnalyteColumn, values: np.ndarray)
     return np.nan_to_num(stated / spread.deviations)
 
 
-def _qualify(values: np.ndarray, censored: np.ndarray, signs: np.ndarray, column: AnalyteColumn, part: Part) -> None:
-    """Mark the values that their qualifiers call limits."""
-    rows, name = np.flatnonzero((signs != 0) & ~np.isnan(values) & (censored == 0)), label(column.heading.name)
-    if column.shares_qualifier or kind(column.heading.name) == "isotope":
-        part.faults.add(
-            rows,
-            f"The qualifier beside {name} marks a limit, which may not be {name}'s. Write it in the cell, as in <5.",
-        )
-        values[rows] = np.nan
-    else:
-        censored[rows] = signs[rows]
-        marks, written = pa.array(["<", "", ">"]).take(signs[rows] + 1), pa.array(values[rows]).cast(pa.string())
-        part.row_notes.add(rows, _join(f"{name}: ", marks, written, " read as a limit."))
+def _qualified(sheet: Sheet, column: AnalyteColumn, part: Part) -> pa.Array:
+    """A column's cells, with the sign of each limit that its qualifiers mark."""
+    results, at = sheet.columns[column.index], column.qualifier_at
+    if at is None or not (signs := limit_signs(sheet.columns[at], sheet.headers[at])).any():
+        return results
+    if not column.shares_qualifier:
+        return with_signs(results, signs)
+    name, is_unclear = label(column.heading.name), (signs != 0) & cells.matches(cells.text(results), NUMBER_START)
+    fault = f"The qualifier beside {name} marks a limit, which may not be {name}'s. Write it in the cell, as in <5."
+    part.faults.add(np.flatnonzero(is_unclear), fault)
+    return pc.if_else(is_unclear, None, results)
 
 
 def _one_column(
@@ -133,8 +129,8 @@ def _drop_impossible(values: np.ndarray, names: tuple[str, ...], part: Part) -> 
     low = values <= _floors(names)[:, None]
     for index in np.flatnonzero(low.any(axis=1)):
         rows = np.flatnonzero(low[index])
-        written = pa.array(values[index, rows]).cast(pa.string())
-        part.row_notes.add(rows, _join(f"{label(names[index])}: ", written, " read as missing."))
+        written = pa.array(values[index, rows])
+        part.row_notes.add(rows, cells.join(f"{label(names[index])}: ", written, " read as missing."))
         values[index, rows] = np.nan
 
 
@@ -151,7 +147,7 @@ def _read_words(
     words, which = encoded.dictionary, encoded.indices.to_numpy()
     columns, rows = np.divmod(numbers.unread, numbers.values.shape[1])
     limit, ceiling, central, spread, percent, delta = pc.extract_regex(words, _DRESSED).flatten()
-    inner = _join(limit, ceiling, central, delta)
+    inner = cells.join(limit, ceiling, central, delta)
     sign = (cells.filled(limit) * BELOW_LIMIT + cells.filled(ceiling) * ABOVE_LIMIT)[which]
     is_limit, is_delta = sign != 0, cells.filled(delta)[which]
     read = cells.numbers(inner, decimal_comma)[which]
@@ -169,23 +165,17 @@ def _read_words(
     noted = np.flatnonzero(missing | (~np.isnan(read) & ~is_delta & np.isnan(stated)))
     outcome = pa.array(read[noted], from_pandas=True).cast(pa.string()).fill_null("missing")
     outcome = pc.if_else(censored[columns[noted], rows[noted]] != 0, "a limit", outcome)
-    notes = _join(labels.take(columns[noted]), ": ", words.take(which[noted]), " read as ", outcome, ".")
+    notes = cells.join(labels.take(columns[noted]), ": ", words.take(which[noted]), " read as ", outcome, ".")
     part.row_notes.add(rows[noted], notes)
 
     bad = np.flatnonzero(~missing & np.isnan(read))
-    if bad.size:
-        distinct, inverse = np.unique(which[bad], return_inverse=True)
-        reasons = pa.array([_why_unread(word) for word in words.take(distinct).to_pylist()])
-        part.faults.add(rows[bad], _join(labels.take(columns[bad]), reasons.take(inverse)))
+    reasons = cells.each_distinct(words.take(which[bad]), lambda cell: unreadable("", cell, _REMEDY))
+    part.faults.add(rows[bad], cells.join(labels.take(columns[bad]), reasons))
 
 
 def _say_missing(words: pa.Array) -> np.ndarray:
     """Which cells are words such as n.d., or only punctuation."""
     return cells.matches(words, rf"^(?:[-–—−_.?/*]+|[#\\]?{phrases('missing').pattern}\.?)$|(?i)^below .*limit$")
-
-
-def _why_unread(cell: str) -> str:
-    return unreadable("", cell, "Correct it, or leave the cell empty.")
 
 
 def _merge(
@@ -196,13 +186,9 @@ def _merge(
     measured = np.where(signs == 0, columns, np.nan)
     low, high = np.fmin.reduce(measured), np.fmax.reduce(measured)
     rows = np.flatnonzero(high - low > tolerance * np.abs(high))
-    one, other = (pa.array(column[rows]).cast(pa.string()) for column in (low, high))
-    part.faults.add(rows, _join(f"Two columns give {label(name)}, as ", one, " and ", other, ". Keep one of them."))
+    one, other = pa.array(low[rows]), pa.array(high[rows])
+    part.faults.add(rows, cells.join(f"Two columns give {label(name)}, as ", one, " and ", other, ". Keep only one."))
     limit_at = np.argmax(~np.isnan(columns), axis=0), np.arange(len(low))
     merged = np.where(np.isnan(low), columns[limit_at], low + (high - low) / 2)
     merged[rows] = np.nan
     return merged, np.where(np.isnan(low), signs[limit_at], np.int8(0))
-
-
-def _join(*pieces: str | pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(*pieces, "", null_handling="replace")

@@ -15,6 +15,7 @@ from timbercube.inputs.tables import Sheet
 
 PAPERWORK = ("reference", "date", "volume")
 _SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
+_DATE_FORMS = ("%Y %m %d", "%d %m %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
 def read_volumes(sheet: Sheet, index: int, part: Part, notes: list[str]) -> None:
@@ -39,26 +40,18 @@ def iso_date(cell: str) -> str:
     """
     if re.fullmatch(r"[3-6]\d{4}", cell):
         return (_SPREADSHEET_DAY_ZERO + timedelta(int(cell))).isoformat()
-    for form in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y") if re.search("[a-z]{3}", cell.lower()) else ():
+    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=\d)T", " ", cell))[:3])
+    days = set()
+    # With full stops, the day always comes before the month.
+    for form in _DATE_FORMS if "." in cell[:3] else (*_DATE_FORMS, "%m %d %Y"):
         with contextlib.suppress(ValueError):
-            return datetime.strptime(re.sub(r"\W+", " ", cell), form).date().isoformat()
-    if not (match := re.match(r"(\d{1,4})([-./])(\d{1,2})\2(\d{1,4})(?!\d)", cell)):
-        return cell
-    first, second, third = int(match[1]), int(match[3]), int(match[4])
-    if len(match[1]) == 4:
-        readings = {(first, second, third)}
-    else:
-        readings = {(third, second, first)} | (set() if match[2] == "." else {(third, first, second)})
-    readings = {reading for reading in readings if reading[0] > 999 and reading[1] <= 12}
-    try:
-        return date(*readings.pop()).isoformat() if len(readings) == 1 else cell
-    except ValueError:
-        return cell
+            days.add(datetime.strptime(words, form).date().isoformat())
+    return days.pop() if len(days) == 1 else cell
 
 
 def _shipment_keys(rows: pa.Table) -> pa.Array:
-    """Each row's shipment. A sample that has none is a shipment of its own."""
-    shipments = rows["shipment_id"].combine_chunks()
+    """Each row's shipment, in lower case. A sample that has none is a shipment of its own."""
+    shipments = pc.utf8_lower(rows["shipment_id"].combine_chunks())
     return pc.if_else(pc.equal(shipments, ""), _marked(rows["sample_id"]), shipments)
 
 
@@ -69,7 +62,7 @@ def by_shipment(manifest: pa.Table) -> pa.Table:
     columns = {name: manifest[name].combine_chunks() for name in manifest.column_names}
     shipment, first = cells.distinct_rows([_shipment_keys(manifest)])
     volumes = columns["volume"].to_numpy(zero_copy_only=False)
-    stated, is_statement = ~np.isnan(volumes), np.asarray(pc.not_equal(columns["statement_names"], ""))
+    stated, is_statement = ~np.isnan(volumes), cells.given(columns["statement_names"])
     # A table's volume stands, since a statement may cover more than this shipment.
     stated &= ~(is_statement & (np.bincount(shipment, stated & ~is_statement) > 0)[shipment])
     # A volume that is only repeated, on each claim or sample of one product, counts once.
@@ -103,5 +96,5 @@ def _marked(sample_ids: pa.ChunkedArray) -> pa.Array:
 
 
 def _has_paperwork(manifest: pa.Table) -> bool:
-    has_text = any(pc.any(pc.not_equal(manifest[name], "")).as_py() for name in ("reference", "date"))
+    has_text = any(cells.given(manifest[name]).any() for name in ("reference", "date"))
     return has_text or manifest["volume"].null_count < len(manifest)

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
+from timbercube.inputs.analytes import label
+from timbercube.inputs.lab import kinds
 from timbercube.inputs.lab.controls import without_controls
 from timbercube.inputs.lab.coordinates import read_coordinates
 from timbercube.inputs.lab.genera import read_genera
@@ -23,10 +25,11 @@ from timbercube.inputs.lab.side_tables import join_side_tables
 from timbercube.inputs.lab.table import TEXT_COLUMNS, UNNAMED, LabTable, Part
 from timbercube.inputs.materials import EXTRACTS, canonical_material
 from timbercube.inputs.tables import Sheet, Table, Wanted, read_tables
-from timbercube.inputs.tables.hints import column_name
 from timbercube.inputs.tables.layout import Doubt, Layout
 from timbercube.inputs.tables.workbooks import SAID_TO_IGNORE
 from timbercube.storage import InputFile
+
+_MAX_NOTES = 200
 
 
 @dataclass
@@ -44,6 +47,11 @@ class Reader:
     notes: list[str] = field(default_factory=list)
     doubts: dict[Doubt, list[str | None]] = field(default_factory=dict)  # the tables of each, or None for all
     _joined: dict[str, list[Table]] = field(default_factory=dict)  # by file
+
+    def of_manifest(self) -> "Reader":
+        """A reader for the manifest of these samples, whose columns, notes and doubts are gathered with theirs."""
+        self.joins_worksheets = False
+        return replace(self, wanted=kinds.of_manifest(self.wanted.columns))
 
     def join_files(self, files: Sequence[InputFile]) -> None:
         """Let these files complete each other, as the worksheets of one workbook do."""
@@ -79,31 +87,36 @@ class Reader:
             if doubt.may_give in table.analytes:
                 touched &= np.isnan(table.values[:, table.analytes.index(doubt.may_give)])
             elif doubt.may_give in TEXT_COLUMNS[1:]:
-                touched &= np.asarray(pc.equal(table.rows[doubt.may_give], ""))
+                touched &= ~cells.given(table.rows[doubt.may_give])
             notes.add(np.flatnonzero(touched), doubt.sentence)
         at = table.rows.column_names.index("note")
         return replace(table, rows=table.rows.set_column(at, "note", notes.after(table.rows["note"])))
 
+    def described(self, table: LabTable) -> LabTable:
+        """The table, with what there is to say so far about the whole input."""
+        notes = list(dict.fromkeys(self.notes))
+        if absent := [label(name) for name in self.wanted.analytes or () if name not in self.used.values()]:
+            notes.append(f"No column gives {', '.join(absent)}, which the cube has.")
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES:] = [f"{len(notes) - _MAX_NOTES:,} more notes are not shown."]
+        used, ignored = dict(self.used), [header for header in self.ignored if header not in self.used]
+        return replace(table, units=dict(self.scales.units), columns_used=used, columns_ignored=ignored, notes=notes)
+
     def _usable_parts(self, tables: list[Table]) -> Iterator[Part]:
-        unread, found = list[Table](), all(table.sheet.passed_over == SAID_TO_IGNORE for table in tables)
+        """The parts of the tables that can be used. The others are refused if there are none, and else named."""
+        has_rows = False
         for table in tables:
             if table.completes_others:
                 self._account_for(table.sheet, table.layout)
-                found |= all(other.completes_others or other.problem for other in tables)
-            elif table.problem:
-                unread.append(table)
-            else:
+            elif not table.problem:
                 for part in self._parts_of(table):
-                    found = True
+                    has_rows = True
                     yield part
-        if not found and (candidates := [table for table in unread if not table.sheet.passed_over] or unread):
-            best = max(candidates, key=lambda table: len(table.layout.read_as) + len(table.layout.doubts))
-            raise best.refusal(best.problem)
-        if not found:
-            name = tables[0].sheet.name
-            raise InputError(
-                f"{name} has a header but no rows, apart from any standards. Check that it was saved whole."
-            )
+        own = [table for table in tables if not table.completes_others]
+        unread = [table for table in own if table.problem]
+        only_completes = len(own) < len(tables) and len(unread) == len(own)
+        if not (has_rows or only_completes or all(table.sheet.passed_over == SAID_TO_IGNORE for table in tables)):
+            raise _refusal(tables[0].sheet.name, unread)
         for table in unread:
             message = str(table.refusal(table.problem)).splitlines()[0]
             self.notes.append(message if table.sheet.passed_over else f"A worksheet was not read. {message}")
@@ -112,11 +125,11 @@ class Reader:
 
     def _account_for(self, sheet: Sheet, layout: Layout) -> None:
         read_as = layout.read_as
-        self.used |= {sheet.headers[at] or column_name(sheet, at): read_as[at] for at in sorted(read_as)}
-        unused = [
-            at for at, header in enumerate(sheet.headers) if at not in read_as and (header or sheet.first_cells(at))
-        ]
-        self.ignored |= {sheet.headers[at] or column_name(sheet, at): None for at in unused}
+        for at, header in enumerate(sheet.headers):
+            if at in read_as:
+                self.used[header or sheet.column_name(at)] = read_as[at]
+            elif header or sheet.first_cells(at):
+                self.ignored[header or sheet.column_name(at)] = None
         self.notes += [f"{sheet.name}: {choice}" for choice in layout.choices]
 
     def _parts_of(self, table: Table) -> Iterator[Part]:
@@ -136,7 +149,7 @@ class Reader:
     def _by_material(self, sheet: Sheet, layout: Layout) -> Iterator[Part]:
         for material in dict.fromkeys(column.heading.material for column in layout.measured):
             columns = [column for column in layout.measured if column.heading.material == material]
-            part = self._part(sheet, layout.with_columns(columns))
+            part = self._part(sheet, replace(layout, measured=columns))
             part.text = {role: column for role, column in part.text.items() if not role.startswith("material:")}
             if material:
                 part.text["material"] = pa.repeat(material, len(part))
@@ -165,6 +178,14 @@ class Reader:
         return part
 
 
+def _refusal(name: str, unread: list[Table]) -> InputError:
+    """Why a file gave no rows, as told of the table that came nearest to being usable."""
+    if not unread:
+        return InputError(f"{name} has a header but no rows, apart from any standards. Check that it was saved whole.")
+    best = max(unread, key=lambda each: (not each.sheet.passed_over, len(each.layout.read_as | each.layout.doubts)))
+    return best.refusal(best.problem)
+
+
 def unreadable_part(name: str, message: str) -> Part:
     """The one faulty row that speaks for a file or a worksheet."""
     part = Part(name, np.zeros(1, int), {"sample_id": pa.array([name])})
@@ -184,8 +205,7 @@ def tidy_text(part: Part) -> None:
         notes, faults = [each.note for each in declared], [each.fault for each in declared]
         for remarks, sentences in ((part.row_notes, notes), (part.faults, faults)):
             if any(sentences):
-                each_row = pa.array(sentences).take(encoded.indices)
-                remarks.add(np.flatnonzero(cells.filled(each_row)), each_row.filter(cells.filled(each_row)))
+                remarks.add_column(pa.array(sentences).take(encoded.indices))
 
 
 def _extract(sample_type: str) -> str:
@@ -211,9 +231,7 @@ def _emptied(sheet: Sheet) -> Sheet:
 
 def _name_unnamed(part: Part) -> None:
     ids = part.text["sample_id"] if "sample_id" in part.text else pa.repeat("", len(part))
-    unnamed = np.asarray(pc.binary_length(ids)) == 0
-    if unnamed.any():
-        numbers = pa.array(part.row_numbers[unnamed]).cast(pa.string())
-        ids = pc.replace_with_mask(ids, unnamed, pc.binary_join_element_wise(part.file, numbers, " row "))
+    if (unnamed := ~cells.given(ids)).any():
+        ids = pc.if_else(unnamed, cells.join(part.file, " row ", pa.array(part.row_numbers)), ids)
         part.row_notes.add(np.flatnonzero(unnamed), UNNAMED)
     part.text["sample_id"] = ids

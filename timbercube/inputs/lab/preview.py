@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from timbercube.inputs.lab import kinds
 from timbercube.inputs.lab.parts import Reader
 from timbercube.inputs.tables import Table
-from timbercube.inputs.tables.hints import column_name
 from timbercube.inputs.tables.layout import Doubt
 from timbercube.inputs.tables.wanted import COLUMNS, COMPANIONS, IGNORE, LONG_ROLES, TABLE_MEANINGS, ColumnMap
 from timbercube.storage import InputFile
@@ -62,7 +61,7 @@ def _columns(table: Table) -> list[ColumnPreview]:
     for at, header in enumerate([] if sheet.passed_over else sheet.headers):
         doubt, shown = layout.doubts.get(at, Doubt("")), sheet.first_cells(at)[:_CELLS_SHOWN]
         if header or shown:
-            name = header if table.is_reshaped and header else column_name(sheet, at)
+            name = header if table.is_reshaped and header else sheet.column_name(at)
             unit = units.get(at, doubt.unit)
             previews.append(ColumnPreview(name, read_as.get(at, ""), unit, shown, doubt.guess, doubt.sentence))
     return previews

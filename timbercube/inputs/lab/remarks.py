@@ -29,6 +29,11 @@ class Remarks:
             each = pa.repeat(sentences, len(rows)) if isinstance(sentences, str) else sentences
             self._sentences.append(each if isinstance(each, pa.Array) else pa.array(each, pa.string()))
 
+    def add_column(self, sentences: pa.Array) -> None:
+        """A sentence for each row of the table, or "" for none."""
+        rows = np.flatnonzero(cells.given(sentences))
+        self.add(rows, sentences.take(rows))
+
     def extend(self, other: "Remarks", first_row: int) -> None:
         for rows, sentences in zip(other._rows, other._sentences, strict=True):
             self.add(rows + first_row, sentences)
@@ -48,8 +53,8 @@ class Remarks:
         earlier = earlier.combine_chunks() if isinstance(earlier, pa.ChunkedArray) else earlier
         if not self._rows:
             return earlier
-        both, given = Remarks(), np.flatnonzero(pc.binary_length(earlier))
-        both.add(given, earlier.take(given))
+        both = Remarks()
+        both.add_column(earlier)
         both.extend(self, 0)
         return both.column(len(earlier))
 

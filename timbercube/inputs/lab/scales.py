@@ -1,6 +1,6 @@
 """The units and materials that results are wanted in, and how each column is brought to them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class WantedScales:
             # One map must not mix materials.
             best = {column.heading.name: column.heading.material for column in sorted(columns, key=self.rank)[::-1]}
             columns = [column for column in columns if column.heading.material == best[column.heading.name]]
-        return layout.with_columns(columns)
+        return replace(layout, measured=columns)
 
     def learn(self, sheet: Sheet, layout: Layout, notes: list[str]) -> None:
         """Take note of a table's units, and say what will be done with them."""

@@ -27,7 +27,6 @@ def without_repeats(table: LabTable, notes: list[str], across_files: bool) -> La
         return table
     sheet, measured = names.indices.to_numpy(), ~np.isnan(table.values)
     ids = pc.if_else(pc.match_substring(table.rows["note"], UNNAMED), "", table.rows["sample_id"])
-    labels = [table.rows[name].combine_chunks() for name in _MUST_AGREE if name in table.rows.column_names]
     sample = cells.distinct_rows([files.take(sheet), ids.combine_chunks()])[0]
     # The fullest rows come first, so that each value is traced to the fullest row of its sample that has it.
     order = np.argsort(-measured.sum(axis=1), kind="stable")
@@ -39,9 +38,9 @@ def without_repeats(table: LabTable, notes: list[str], across_files: bool) -> La
     origin = np.where(origin < 0, np.arange(len(table)), order[origin])
     repeats = (sheet[origin] != sheet) & ((table.values == table.values[origin]) | ~measured).all(axis=1)
     # Without an id or a place, one or two equal values may be chance. A faulty row stays, to be seen.
-    repeats &= np.asarray(pc.not_equal(ids, "")) | (measured.sum(axis=1) > 2) | ("lon" in table.rows.column_names)
+    repeats &= cells.given(ids) | (measured.sum(axis=1) > 2) | ("lon" in table.rows.column_names)
     repeats &= np.asarray(pc.equal(table.rows["fault"], table.rows["fault"].take(origin)))
-    for label in (column.cast(pa.large_string()) for column in labels):
+    for label in _labels(table.rows).values():
         repeats &= np.asarray(pc.or_(pc.equal(label, label.take(origin)), pc.equal(label, "")))
     for at, count in zip(*np.unique(sheet[repeats], return_counts=True), strict=True):
         notes.append(
@@ -66,10 +65,7 @@ def merge_split_samples(table: LabTable) -> LabTable:
     candidates = partial[np.bincount(identity)[identity] > 1]
     leader = np.arange(len(table))
     rows = table.rows.take(candidates)
-    labels = {
-        name: rows[name].combine_chunks().cast(pa.large_string()) for name in _MUST_AGREE if name in rows.column_names
-    }
-    files = rows["file"].combine_chunks()
+    labels, files = _labels(rows), rows["file"].combine_chunks()
     labels["file"] = cells.each_distinct(files, file_of)
     keys, left = [rows["sample_id"].combine_chunks()], np.ones(len(candidates), bool)
     # Where an id alone lumps several samples together, each further key may tell them apart.
@@ -82,6 +78,11 @@ def merge_split_samples(table: LabTable) -> LabTable:
     return table if left.all() else _merged(table, leader)
 
 
+def _labels(rows: pa.Table) -> dict[str, pa.Array]:
+    names = [name for name in _MUST_AGREE if name in rows.column_names]
+    return {name: rows[name].combine_chunks().cast(pa.large_string()) for name in names}
+
+
 def _is_one_sample(
     group: np.ndarray, first: np.ndarray, measured: np.ndarray, labels: dict[str, pa.Array], ids: pa.Array
 ) -> np.ndarray:
@@ -92,7 +93,7 @@ def _is_one_sample(
         is_one &= np.bincount(group, column) <= 1
     tied = ~cells.matches(ids.take(first), _SERIAL_NUMBER)
     for name, column in labels.items():
-        stated = np.asarray(pc.binary_length(column)) > 0
+        stated = cells.given(column)
         distinct = cells.distinct_rows([group, column])[1]
         agree = np.bincount(group[distinct], stated[distinct]) <= 1
         if name != "file":
@@ -126,8 +127,7 @@ def _merged(table: LabTable, leader: np.ndarray) -> LabTable:
         if name in columns or pc.any(pc.and_(pc.not_equal(own, ""), pc.not_equal(own, columns["material"]))).as_py():
             columns[name] = own
     notes, pieces = Remarks(), np.bincount(target)
-    counts = pa.array(pieces[pieces > 1]).cast(pa.string())
-    notes.add(np.flatnonzero(pieces > 1), pc.binary_join_element_wise("Its results came on ", counts, " rows.", ""))
+    notes.add(np.flatnonzero(pieces > 1), cells.join("Its results came on ", pa.array(pieces[pieces > 1]), " rows."))
     columns["note"] = notes.after(gathered(table.rows["note"].combine_chunks(), target, len(kept), " "))
     columns["fault"] = gathered(table.rows["fault"].combine_chunks(), target, len(kept), " ")
     return replace(merged, rows=pa.table(columns))

@@ -40,7 +40,7 @@ def link_statements(manifest: pa.Table, samples: pa.Table | None = None) -> pa.T
     A shipment names a statement by its own id, or in a claim or reference on its rows of the manifest or of `samples`.
     Letter case does not matter. A statement that none names is a shipment of its own, called by its reference.
     """
-    is_statement = np.asarray(pc.not_equal(manifest["statement_names"], ""))
+    is_statement = cells.given(manifest["statement_names"])
     if not is_statement.any():
         return manifest
     columns = ["shipment_id", "claim", "reference"]
@@ -66,13 +66,10 @@ def link_statements(manifest: pa.Table, samples: pa.Table | None = None) -> pa.T
 
 def with_statement_claims(rows: pa.Table) -> pa.Table:
     """The rows, with their statement's claim wherever neither they nor their shipment has a claim of its own."""
+    at = rows.column_names.index("claim")
     claims, shipments = rows["claim"], rows["shipment_id"]
     has_own = pc.is_in(shipments, shipments.filter(pc.not_equal(claims, "")).combine_chunks())
-    return rows.set_column(
-        rows.column_names.index("claim"),
-        "claim",
-        pc.if_else(has_own, claims, pc.if_else(pc.equal(claims, ""), rows["statement_claim"], claims)),
-    )
+    return rows.set_column(at, "claim", pc.if_else(has_own, claims, rows["statement_claim"]))
 
 
 def _shipments_by_name(naming: pa.Table, names: set[str]) -> dict[str, list[str]]:

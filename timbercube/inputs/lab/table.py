@@ -1,9 +1,10 @@
-"""The result of reading lab tables, and the draft that grows into it batch by batch."""
+"""The result of reading lab tables, and the parts from which it is put together."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow as pa
 from timbercube.inputs.lab.remarks import Remarks, empty_text
 from timbercube.inputs.tables.qualifiers import ABOVE_LIMIT, BELOW_LIMIT
 
-__all__ = ["ABOVE_LIMIT", "BELOW_LIMIT", "TEXT_COLUMNS", "UNNAMED", "Draft", "LabTable", "Part", "file_of"]
+__all__ = ["ABOVE_LIMIT", "BELOW_LIMIT", "TEXT_COLUMNS", "UNNAMED", "LabTable", "Part", "assemble", "file_of"]
 
 TEXT_COLUMNS = (
     *("sample_id", "genus", "claim", "shipment_id", "supplier", "replicate", "lab", "site", "country", "material"),
@@ -58,6 +59,11 @@ class LabTable:
         if not self.uncertainty.size:
             self.uncertainty = np.zeros(self.values.shape, np.float32)
 
+    @classmethod
+    def unmeasured(cls, rows: pa.Table, analytes: Sequence[str]) -> LabTable:
+        shape = len(rows), len(analytes)
+        return cls(rows, list(analytes), np.full(shape, np.nan), np.zeros(shape, np.int8))
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -66,19 +72,6 @@ class LabTable:
         chosen = self.rows[rows] if isinstance(rows, slice) else self.rows.take(np.arange(len(self))[rows])
         values, censored, uncertainty = self.values[rows], self.censored[rows], self.uncertainty[rows]
         return replace(self, rows=chosen, values=values, censored=censored, uncertainty=uncertainty)
-
-    @staticmethod
-    def concatenate(tables: Sequence[LabTable]) -> LabTable:
-        """Tables that have the same columns, end to end, with the last one's notes."""
-        if len(tables) == 1:
-            return tables[0]
-        return replace(
-            tables[-1],
-            rows=pa.concat_tables([table.rows for table in tables]).combine_chunks(),
-            values=np.concatenate([table.values for table in tables]),
-            censored=np.concatenate([table.censored for table in tables]),
-            uncertainty=np.concatenate([table.uncertainty for table in tables]),
-        )
 
     def to_arrow(self) -> pa.Table:
         """All that is per row, as one flat table.
@@ -132,51 +125,35 @@ class Part:
         return len(self.row_numbers)
 
 
-class Draft:
-    """Parts laid end to end. Their numbers move into one growing array, so that they are never held twice."""
+def assemble(parts: Iterable[Part], names: Sequence[str], more_text: Sequence[str] = ()) -> LabTable:
+    """Parts laid end to end, with the numbers of `names` first. They are emptied, so that nothing is held twice."""
+    parts = list(parts)
+    names = list(dict.fromkeys([*names, *(name for part in parts for name in part.numbers)]))
+    sizes = list(map(len, parts))
+    shape = sum(sizes), len(names)
+    values, censored, uncertainty = np.empty(shape), np.zeros(shape, np.int8), np.zeros(shape, np.float32)
+    notes, faults = Remarks(), Remarks()
+    for part, start in zip(parts, accumulate(sizes, initial=0), strict=False):
+        rows, absent = slice(start, start + len(part)), np.full(len(part), np.nan)
+        values[rows] = np.array([part.numbers.pop(name, absent) for name in names]).T
+        for whole, own in ((censored, part.censored), (uncertainty, part.uncertainty)):
+            for name, column in own.items():
+                whole[rows, names.index(name)] = column
+        notes.extend(part.row_notes, start)
+        faults.extend(part.faults, start)
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = list(names)
-        self.values = np.empty((0, len(names)))
-        self.row_notes, self.faults = Remarks(), Remarks()
-        self.parts: list[Part] = []
+    materials = sorted({name for part in parts for name in part.text if name.startswith("material:")})
+    columns = {role: _pop_text(parts, role) for role in (*TEXT_COLUMNS, *more_text, *materials)}
+    files = pa.array([part.file for part in parts], pa.large_string())
+    columns["file"] = files.take(np.repeat(np.arange(len(parts), dtype=np.int32), sizes))
+    columns["note"], columns["fault"] = notes.column(len(values)), faults.column(len(values))
+    columns["row"] = np.concatenate([part.row_numbers for part in parts]).astype(np.int64, copy=False)
+    return LabTable(pa.table(columns), names, values, censored, uncertainty=uncertainty)
 
-    def __len__(self) -> int:
-        return len(self.values)
 
-    def append(self, part: Part) -> None:
-        start = len(self)
-        if new := [name for name in part.numbers if name not in self.names]:
-            self.names += new
-            self.values = np.hstack([self.values, np.full((start, len(new)), np.nan)])
-        self.values.resize((start + len(part), len(self.names)), refcheck=False)
-        absent = np.full(len(part), np.nan)
-        if self.names:
-            self.values[start:] = np.array([part.numbers.get(name, absent) for name in self.names]).T
-        self.row_notes.extend(part.row_notes, start)
-        self.faults.extend(part.faults, start)
-        text = {role: column.cast(pa.large_string()) for role, column in part.text.items()}
-        self.parts.append(Part(part.file, part.row_numbers, text, censored=part.censored, uncertainty=part.uncertainty))
-
-    def table(self, more_text: Sequence[str] = ()) -> LabTable:
-        """The finished table. The draft lets go of its text."""
-        materials = sorted({name for part in self.parts for name in part.text if name.startswith("material:")})
-        columns = {role: self._pop_text(role) for role in (*TEXT_COLUMNS, *more_text, *materials)}
-        sizes = list(map(len, self.parts))
-        files = pa.array([part.file for part in self.parts], pa.large_string())
-        columns["file"] = files.take(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
-        columns["note"], columns["fault"] = self.row_notes.column(len(self)), self.faults.column(len(self))
-        columns["row"] = np.concatenate([part.row_numbers for part in self.parts]).astype(np.int64, copy=False)
-        censored, uncertainty = np.zeros(self.values.shape, np.int8), np.zeros(self.values.shape, np.float32)
-        for part, end in zip(self.parts, np.cumsum(sizes), strict=True):
-            for whole, own in ((censored, part.censored), (uncertainty, part.uncertainty)):
-                for name, column in own.items():
-                    whole[end - len(part) : end, self.names.index(name)] = column
-        return LabTable(pa.table(columns), self.names, self.values, censored, uncertainty=uncertainty)
-
-    def _pop_text(self, role: str) -> pa.Array:
-        """A whole column, "" where a file lacks it."""
-        empty = empty_text(len(self))
-        if not any(role in part.text for part in self.parts):
-            return empty
-        return pa.concat_arrays([part.text.pop(role, empty[: len(part)]) for part in self.parts])
+def _pop_text(parts: list[Part], role: str) -> pa.Array:
+    """A whole column, "" where a file lacks it."""
+    empty = empty_text(sum(map(len, parts)))
+    if not any(role in part.text for part in parts):
+        return empty
+    return pa.concat_arrays([part.text.pop(role, empty[: len(part)]).cast(empty.type) for part in parts])

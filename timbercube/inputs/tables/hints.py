@@ -36,13 +36,13 @@ def add_doubts(sheet: Sheet, layout: Layout, wanted: Wanted) -> None:
             layout.doubts[index] = doubt
     for role in ("claim", "shipment_id", "genus", "supplier"):
         at = layout.roles.get(role)
-        if at is not None and len(sheet) and sheet.cell(0, at) and looks_merged(cells.text(sheet.columns[at])):
+        if at is not None and len(sheet) and looks_merged(cells.text(sheet.columns[at])) and sheet.cell(0, at):
             sentence = f"The column {sheet.headers[at]!r} is filled on only some rows, as merged cells leave it. "
             layout.doubts[at] = Doubt(sentence + "If a cell also stands for the rows below it, copy it down.", role)
 
 
 def _doubt(sheet: Sheet, index: int, layout: Layout, wanted: Wanted) -> Doubt | None:
-    header = sheet.headers[index] or column_name(sheet, index)
+    header = sheet.headers[index] or sheet.column_name(index)
 
     def may_give(name: str, what: str, unit: str = "") -> Doubt:
         sentence = f"The column {header[:60]!r} was not used, but may give {what}. If so, say so with --columns."
@@ -125,12 +125,6 @@ def refusal(sheet: Sheet, own_headers: list[str], layout: Layout, wanted: Wanted
         # Two columns with one meaning would be refused in their turn.
         name = "" if doubt.guess in guessed else doubt.guess
         guessed.add(name)
-        writer.writerow([column_name(sheet, index), name, doubt.unit if name else ""])
+        writer.writerow([sheet.column_name(index), name, doubt.unit if name else ""])
     offer = f"\nSave these lines as a file, correct the guesses, and give it as --columns:\n{table.getvalue().strip()}"
     return f"{first} Its headers are: {shown}.{offer if unused else ''}"
-
-
-def column_name(sheet: Sheet, index: int) -> str:
-    """What --columns can call a column: its header, or its place if that is missing or shared."""
-    header = sheet.headers[index]
-    return header if header and sheet.headers.count(header) == 1 else f"column {index + 1}"

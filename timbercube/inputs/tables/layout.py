@@ -1,6 +1,5 @@
 """A role for each column, from its header, its neighbours and its values."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -56,10 +55,6 @@ class Layout:
             uses |= {column.unit_at: "unit", column.qualifier_at: "qualifier", column.uncertainty_at: "uncertainty"}
             uses[column.index] = column.heading.name
         return {index: use for index, use in uses.items() if index is not None}
-
-    def with_columns(self, columns: Iterable[AnalyteColumn]) -> "Layout":
-        """The same layout, with these as its columns of measurements."""
-        return replace(self, measured=list(columns))
 
 
 def lay_out(sheet: Sheet, wanted: Wanted, text_around: list[list[str]]) -> Layout:

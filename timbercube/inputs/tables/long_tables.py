@@ -11,7 +11,7 @@ from timbercube.inputs.tables.layout import find_roles
 from timbercube.inputs.tables.measured import companion_of
 from timbercube.inputs.tables.orientation import analyte_evidence
 from timbercube.inputs.tables.places import axis_columns
-from timbercube.inputs.tables.qualifiers import limit_signs
+from timbercube.inputs.tables.qualifiers import limit_signs, with_signs
 from timbercube.inputs.tables.rows import looks_merged
 from timbercube.inputs.tables.sheet import Sheet, is_number
 from timbercube.inputs.tables.wanted import Wanted, split_bracket
@@ -84,7 +84,7 @@ def spread(sheet: Sheet, long: LongColumns, wanted: Wanted) -> Sheet:
     units = pa.repeat("", len(sheet)) if long.unit is None else cells.text(sheet.columns[long.unit])
     results = sheet.columns[long.result]
     for at in long.qualifiers:
-        results = _with_signs(cells.text(results), limit_signs(sheet.columns[at], sheet.headers[at]))
+        results = with_signs(results, limit_signs(sheet.columns[at], sheet.headers[at]))
     apart = np.zeros(len(sheet), np.int64)
     apart[list(sheet.faults)] = np.arange(len(sheet.faults)) + 1
     sample, _ = cells.distinct_rows([apart, *(cells.text(sheet.columns[index]) for index in long.keys)])
@@ -118,12 +118,6 @@ def spread(sheet: Sheet, long: LongColumns, wanted: Wanted) -> Sheet:
         row_numbers=sheet.row_numbers[first_rows],
         faults={int(row[at]): fault for at, fault in sheet.faults.items()},
     )
-
-
-def _with_signs(results: pa.Array, signs: np.ndarray) -> pa.Array:
-    """Text such as <0.5, from 0.5 and its sign."""
-    marks = pa.array(["<", "", ">"]).take(np.where(cells.matches(results, r"^[\d.,]"), signs, 0) + 1)
-    return pc.binary_join_element_wise(marks, results, "")
 
 
 def _without_header_rows(sheet: Sheet, long: LongColumns) -> tuple[Sheet, str]:

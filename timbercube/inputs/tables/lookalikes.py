@@ -23,12 +23,12 @@ def other_meaning(sheet: Sheet, index: int, headings: dict[int, Heading], is_exp
     `headings` are of all the columns that read as analytes. An analyte `is_expected` if the cube has it.
     """
     header, heading = sheet.headers[index], headings[index]
-    others = {sheet.headers[at]: each for at, each in headings.items() if sheet.headers[at] != header}
+    if heading.name == STRONTIUM_RATIO and "87" not in header and not _are_strontium_ratios(sheet, index):
+        return "another quantity, going by its values"
     if kind(heading.name) != "element":
-        has_small_delta = any(each == heading and text.startswith(("d", "δ")) for text, each in others.items())
-        if heading.name == STRONTIUM_RATIO and "87" not in header and not _are_strontium_ratios(sheet, index):
-            return "another quantity, going by its values"
-        return "a capital delta, which is another quantity" if header.startswith("D") and has_small_delta else ""
+        twins = (sheet.headers[at] for at, each in headings.items() if each == heading)
+        is_capital = header.startswith("D") and any(twin.startswith(("d", "δ")) for twin in twins)
+        return "a capital delta, which is another quantity" if is_capital else ""
     is_added = heading.name in _INTERNAL_STANDARDS and not is_expected
     if is_added and heading.by_channel and heading.unit in ("", "%"):
         return "the lab's internal standard"
@@ -36,6 +36,7 @@ def other_meaning(sheet: Sheet, index: int, headings: dict[int, Heading], is_exp
         return ""
     if heading.name == "Sr" and len(sheet) > 2 and _are_strontium_ratios(sheet, index):
         return f"the isotope ratio {STRONTIUM_RATIO}"
+    others = {sheet.headers[at]: each for at, each in headings.items() if sheet.headers[at] != header}
     elements = {text: each for text, each in others.items() if kind(each.name) == "element"}
     # A lab that gives each of its elements a unit would have given this one too.
     sure = {text: each for text, each in elements.items() if each.name not in OTHER_MEANINGS}

@@ -99,12 +99,8 @@ def _all_pairs(sheet: Sheet, wanted: Wanted) -> list[_Pair]:
     # So are the only two that there are.
     if not found and len(xs) == len(ys) == 1 and sheet.holds_numbers(xs[0]) and sheet.holds_numbers(ys[0]):
         found = [(xs[0], ys[0])]
-    return [
-        _Pair(
-            (x, y), f"{sheet.headers[x]!r} and {sheet.headers[y]!r}", axes[x][1].split(), axes[x][0] == "x", x in said
-        )
-        for x, y in found
-    ]
+    names = {(x, y): f"{sheet.headers[x]!r} and {sheet.headers[y]!r}" for x, y in found}
+    return [_Pair((x, y), names[x, y], axes[x][1].split(), axes[x][0] == "x", x in said) for x, y in found]
 
 
 def with_split_position(sheet: Sheet, wanted: Wanted) -> Sheet:
@@ -145,7 +141,7 @@ def with_whole_degrees(sheet: Sheet, wanted: Wanted) -> Sheet:
             pieces = [pc.replace_substring_regex(cells.text(columns[at]), r"^(-?\d+)°?$", r"\1°")]
             for part, mark in zip(parts, _PARTS.values(), strict=False):
                 pieces.append(pc.replace_substring_regex(cells.text(columns[part]), r"(\d)$", rf"\1{mark}"))
-            columns[at] = pc.if_else(cells.filled(columns[at]), pc.binary_join_element_wise(*pieces, ""), "")
+            columns[at] = pc.if_else(cells.filled(columns[at]), cells.join(*pieces), "")
         plus, minus = (phrases(side).found_in(headers[at]) for side in _SIDES[axis])
         if hemisphere is not None:
             columns[at] = _signed(columns[at], pc.utf8_upper(cells.text(columns[hemisphere])))
@@ -188,9 +184,8 @@ def _hemisphere_column(sheet: Sheet, at: int, stem: str, axis: str, after: int) 
     for index, header in sorted(enumerate(sheet.headers), key=lambda each: abs(each[0] - after)):
         word = key_of(header).removeprefix(stem)
         is_beside = index in (at - 1, after) or word != key_of(header)
-        if index != at and (
-            word in phrases("hemisphere") or (is_beside and (not word or word in phrases("direction")))
-        ):
+        is_named = word in phrases("hemisphere") or (is_beside and (not word or word in phrases("direction")))
+        if index != at and is_named:
             written = sheet.first_cells(index)
             if 2 * sum(cell in plus or cell in minus for cell in written) > len(written):
                 return index
@@ -201,4 +196,4 @@ def _signed(column: pa.Array, hemispheres: pa.Array) -> pa.Array:
     """With a minus sign in the south and the west, unless the cell has a sign or a letter of its own."""
     written = cells.text(column)
     negative = cells.matches(hemispheres, "^[SW]") & cells.matches(written, r"^\d[^NSEWnsew]*$")
-    return pc.if_else(negative, pc.binary_join_element_wise("-", written, ""), written)
+    return pc.if_else(negative, cells.join("-", written), written)

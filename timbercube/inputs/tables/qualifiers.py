@@ -7,6 +7,7 @@ from timbercube.inputs import cells
 from timbercube.inputs.vocabulary import key_of, phrases
 
 BELOW_LIMIT, ABOVE_LIMIT = -1, 1
+NUMBER_START = r"^[-−]?[.,]?\d"
 
 
 def limit_signs(qualifiers: pa.Array, header: str) -> np.ndarray:
@@ -18,8 +19,14 @@ def limit_signs(qualifiers: pa.Array, header: str) -> np.ndarray:
             return BELOW_LIMIT
         return ABOVE_LIMIT if cell in phrases("above") else 0
 
-    encoded = cells.text(qualifiers).dictionary_encode()
-    return np.array(list(map(sign, encoded.dictionary.to_pylist())), np.int8)[encoded.indices.to_numpy()]
+    return cells.each_distinct(cells.text(qualifiers), sign, pa.int8()).to_numpy()
+
+
+def with_signs(results: pa.Array, signs: np.ndarray) -> pa.Array:
+    """Text such as <0.5, from 0.5 and its sign."""
+    written = cells.text(results)
+    marks = pa.array(["<", "", ">"]).take(np.where(cells.matches(written, NUMBER_START), signs, 0) + 1)
+    return cells.join(marks, written)
 
 
 def are_limit_marks(written: set[str]) -> bool:

@@ -202,12 +202,8 @@ def _with_plot_units(sheet: Sheet) -> Sheet:
     is_text = len(sheet) > 1 and all(isinstance(column[0].as_py(), str | None) for column in sheet.columns)
     if not is_text or any(phrases("plot_unit").without(words_of(cell)) for cell in sheet.row(0)):
         return sheet
-    headers = [
-        f"{header} {cell}"
-        if cell in phrases("unit_of_area") and not phrases("unit_of_area").found_in(header)
-        else header
-        for header, cell in zip(sheet.headers, sheet.row(0), strict=True)
-    ]
+    units, pairs = phrases("unit_of_area"), zip(sheet.headers, sheet.row(0), strict=True)
+    headers = [f"{header} {cell}" if cell in units and not units.found_in(header) else header for header, cell in pairs]
     return replace(sheet.without([0]), headers=headers)
 
 
@@ -219,7 +215,7 @@ def _ditto_marks() -> pa.Array:
 
 def looks_merged(labels: pa.Array) -> bool:
     """Whether text is written once for each run of rows, as merged cells leave it. Otherwise a gap is a slip."""
-    filled = cells.filled(labels)
+    filled = cells.given(labels)
     if filled.sum() > (1 - _LEAST_GAPS) * len(labels):
         return False
     return not (filled[1:] & np.asarray(pc.equal(labels[1:], labels[:-1]))).any()

@@ -43,6 +43,11 @@ class Sheet:
     def cell(self, at: int, index: int) -> str:
         return cell_text(self.columns[index][at].as_py())
 
+    def column_name(self, index: int) -> str:
+        """What --columns can call a column: its header, or its place if that is missing or shared."""
+        header = self.headers[index]
+        return header if header and self.headers.count(header) == 1 else f"column {index + 1}"
+
     def first_cells(self, index: int) -> list[str]:
         """The filled cells at the top of a column."""
         return list(filter(None, cells.text(self.columns[index][:FIRST_CELLS]).to_pylist()))

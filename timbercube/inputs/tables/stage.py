@@ -91,7 +91,6 @@ def read_records(
 
     Worksheets that have the same roles are joined. The refusal of a `secret` table quotes nothing of it.
 
-    >>> import pandas as pd
     >>> read_records(pd.DataFrame({"File name": ["a.jpg"], "Size": [3]}), ["path", "label"]).to_dict("records")
     [{'place': 'DataFrame row 1', 'fault': '', 'path': 'a.jpg'}]
     """
