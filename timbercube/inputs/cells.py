@@ -151,6 +151,12 @@ def read_numbers(columns: Sequence[pa.Array], decimal_comma: bool = False) -> Nu
     return Numbers(values, np.array(written)[unread // size] * size + unread % size, left)
 
 
+def count_from_one(column: pa.Array) -> bool:
+    """Whether a column starts 1, 2, 3 and goes on so, as the numbers of rows do."""
+    first = numbers(column[:100])
+    return len(first) > 2 and bool((first == np.arange(len(first)) + 1).all())
+
+
 def is_ambiguous(cell: str) -> bool:
     """Whether the mark in a cell could be a decimal mark or a thousands separator."""
     return (

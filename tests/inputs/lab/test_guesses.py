@@ -181,7 +181,7 @@ def offered_table(refusal):
 
 
 def test_the_offered_table_ignores_nothing_that_is_understood(samples):
-    sheet = "Board,Analyte,Value,Unit,SD\na,Sr,5000,ppb,1000\nb,Sr,6000,ppb,1000\n"
+    sheet = "Board,Analyte,Value,MeasureCode,SD\na,Sr,5000,ppb,1000\nb,Sr,6000,ppb,1000\n"
     with pytest.raises(InputError) as refusal:
         samples(sheet)
     offered = offered_table(refusal)
@@ -200,3 +200,15 @@ def test_decimal_degrees_are_not_offered_as_deuterium(samples):
 def test_only_a_doubtful_column_with_no_unit_gets_a_note(samples, headers, is_noted):
     notes = samples(f"id,{headers}\na,5,600,7\n", analytes=["Al", "P", "Sr"]).notes
     assert any("read as concentrations" in note for note in notes) == is_noted
+
+
+@pytest.mark.parametrize("header", ["Sr", "Sr. No."])
+def test_a_serial_number_is_neither_read_nor_offered_as_strontium(samples, header):
+    table = samples(f"{header},id,d18O\n1,a,24\n2,b,25\n3,c,24\n")
+    assert_array_equal(table.values[:, 1], [nan] * 3)
+    assert "may give Sr" not in table.rows.note[0]
+
+
+def test_cells_parted_by_spaces_are_refused_for_that(samples):
+    with pytest.raises(InputError, match="only one column"):
+        samples("Sample  d18O  Sr\na       24.1  4.5\n")

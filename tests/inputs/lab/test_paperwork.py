@@ -59,3 +59,10 @@ def test_a_shipment_in_another_letter_case_gets_all_its_paperwork(samples):
     manifest = "shipment_id,claim,volume,date\nSH-1,LV,20,2026-03-14\nSh-1,EE,5,\n"
     rows = samples("id,shipment,Sr\na,sh-1,5\n", manifest).rows
     assert rows[["claim", "volume", "date"]].values.tolist() == [["LV;EE", 25, "2026-03-14"]]
+
+
+def test_a_volume_in_another_unit_is_left_out_and_named(samples):
+    manifest = "shipment,Volume,Unit\nA,2000,kg\nB,5,m³\nC,6,\nD,7 m3,CBM\nE,,t\n"
+    table = samples("id,shipment,Sr\n" + "".join(f"{name},{name},5\n" for name in "ABCDE"), manifest)
+    assert table.rows.volume.fillna(-1).tolist() == [-1, 5, 6, 7, -1]
+    assert any("'2000 kg'" in note and note.endswith(": 1.") for note in table.notes)

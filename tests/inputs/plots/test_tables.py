@@ -31,6 +31,8 @@ def row_of(cells, columns=None):
         {"Latitude": "12°30'36\"S", "Longitude": "55°15'00\"W"},
         {"lat": "S 12° 30.6'", "long": "W 55° 15'"},
         {"Latitude (S)": 12.51, "Longitude (W)": 55.25},
+        {"Latitude Sul": 12.51, "Longitude Oeste": 55.25},
+        {"lat": 12.51, "lat hem": "Sur", "lon": 55.25, "lon hem": "Oeste"},
         {"lat": 12.51, "N/S": "S", "lon": 55.25, "E/W": "W"},
         {"Lat deg": -12, "Lat min": 30, "Lat sec": 36, "Lon deg": -55, "Lon min": 15, "Lon sec": 0},
         {"_store_gps_latitude": -12.51, "_store_gps_longitude": -55.25, "_store_gps_altitude": 9.5},
@@ -249,6 +251,16 @@ def test_corners_out_of_order_lose_no_ground(names):
 def test_a_column_may_give_the_unit_of_the_area():
     table = table_of({"lon": 25.5, "lat": 57.0, "Area": [25_000, 2, 3], "Unit": ["m²", "ha", ""]})
     assert table.area_ha.tolist() == pytest.approx([2.5, 2, 3])
+
+
+def test_an_unknown_unit_of_area_is_named():
+    assert "'rai' is no known unit" in row_of({"lon": 25.5, "lat": 57.0, "Area": 3, "Unit": "rai"}).remark
+
+
+def test_an_o_that_may_be_ost_or_oeste_is_not_guessed():
+    with pytest.raises(InputError, match="east or west"):
+        row_of({"Latitude (N)": 6.5, "Longitude (O)": 5.25})
+    assert row_of({"Latitude (o)": 6.5, "Longitude (o)": -5.25}).lon == -5.25
 
 
 def test_a_radius_or_a_second_place_is_not_dropped_quietly():

@@ -26,4 +26,5 @@ def of_bridge(analytes: Sequence[str], columns: ColumnMap | None) -> Wanted:
 
 
 def of_manifest(columns: ColumnMap | None) -> Wanted:
-    return Wanted(MANIFEST_ROLES, (("shipment_id", "sample_id"),), (), columns or NO_COLUMNS, has_margins=True)
+    roles = (*MANIFEST_ROLES, "volume_unit")
+    return Wanted(roles, (("shipment_id", "sample_id"),), (), columns or NO_COLUMNS, has_margins=True)

@@ -12,17 +12,23 @@ from timbercube.inputs import cells
 from timbercube.inputs.lab.remarks import gathered
 from timbercube.inputs.lab.table import Part
 from timbercube.inputs.tables import Sheet
+from timbercube.inputs.tables.wanted import split_bracket
+from timbercube.inputs.vocabulary import phrases
 
 PAPERWORK = ("reference", "date", "volume")
 _SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
 _DATE_FORMS = ("%Y %m %d", "%d %m %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 
-def read_volumes(sheet: Sheet, index: int, part: Part, notes: list[str]) -> None:
-    """Put `volume` into `part`. One that cannot be read casts no doubt on a test, so it gets only a note."""
-    written = pc.replace_substring_regex(cells.text(sheet.columns[index]), r"(?i) *(m3|m³|cbm)$", "")
+def read_volumes(sheet: Sheet, roles: dict[str, int], part: Part, notes: list[str]) -> None:
+    """Put `volume` into `part`. One that is no number of m³ casts no doubt on a test, so it gets only a note."""
+    header_unit = split_bracket(sheet.headers[roles["volume"]])[1]
+    written = cells.join(cells.text(sheet.columns[roles["volume"]]), header_unit, between=" ")
+    if "volume_unit" in roles and not phrases("cubic_metres").found_in(sheet.headers[roles["volume"]]):
+        written = cells.join(written, cells.text(sheet.columns[roles["volume_unit"]]))
+    written = pc.replace_substring_regex(written, rf"(?:\s*(?:(?i:m³)|{phrases('cubic_metres').pattern}))*\s*$", "")
     volumes = cells.numbers(written, sheet.decimal_comma)
-    unread = np.flatnonzero(~(volumes >= 0) & cells.filled(written))
+    unread = np.flatnonzero(~(volumes >= 0) & cells.filled(sheet.columns[roles["volume"]]))
     if unread.size:
         notes.append(
             f"{sheet.name} row {sheet.row_numbers[unread[0]]}: the volume {written[unread[0]].as_py()[:40]!r} is not "

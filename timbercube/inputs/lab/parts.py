@@ -171,7 +171,7 @@ class Reader:
             _name_unnamed(part)
             read_measurements(sheet, layout, self.scales, part)
         if "volume" in layout.roles:
-            read_volumes(sheet, layout.roles["volume"], part, self.notes)
+            read_volumes(sheet, layout.roles, part, self.notes)
         if "lon" in layout.roles:
             read_coordinates(sheet, layout, part)
             _require_one_genus(part)

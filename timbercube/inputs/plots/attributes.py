@@ -67,7 +67,11 @@ class Attributes:
         scale = (said and _hectares_in(f"{said.name} {said.unit}")) or _hectares_in(header)
         hectares = _hectares(column, scale or 1, comma)
         if "area_unit" in batch.text and not scale:
-            hectares *= cells.each_distinct(batch.text["area_unit"], _hectares_in, pa.float64()).fill_null(1).to_numpy()
+            units = batch.text["area_unit"]
+            scales = cells.each_distinct(units, _hectares_in, pa.float64())
+            hectares *= scales.fill_null(1).to_numpy()
+            for unit in units.filter(np.asarray(scales.is_null()) & cells.given(units))[:1].to_pylist():
+                batch.add_remarks(f"{self.name}: {unit[:40]!r} is no known unit, so {header!r} was read as hectares.")
         batch.area_ha = np.where(np.isnan(batch.area_ha), hectares, batch.area_ha)
 
     def _is_field(self, header: str) -> bool:

@@ -82,6 +82,7 @@ def _readable(name: str) -> Iterator[None]:
 
 
 def _checked(name: str, batches: Iterator[Sheet]) -> Iterator[Sheet]:
+    """The batches without their blank rows, within the limits, and with any failure to read them as our error."""
     rows = 0
     with _readable(name):
         for batch in batches:

@@ -40,24 +40,27 @@ def find_header(rows: Sequence[Sequence[str]], known: Known) -> tuple[tuple[int,
 def read_headers(rows: Sequence[list[str]], at: int, known: Known) -> tuple[list[str], int]:
     """The headers and their last row. A header of two rows, of which row `at` is either, is joined into one."""
     for last in (at + 1, at):
-        if not 0 < last < len(rows) or any(map(is_number, rows[last])):
+        if not 0 < last < len(rows):
             continue
         upper, lower = rows[last - 1], rows[last]
-        is_title = not any(upper[1:])
-        if is_title or not any(lower):
-            continue
+        if not any(upper[1:]) or not any(lower) or any(map(is_number, lower)):
+            continue  # a title, a blank row or a record
         joined = _joined(upper, lower, known)
         gain = count_known(joined, known) - count_known(rows[at], known)
         if last == at:
-            if gain > 0 or (gain == 0 and _has_spans(upper, lower)):
-                return joined, last
-        elif gain > 0 or (gain == 0 and (count_known(lower, known) or _is_subdivided(upper, lower))):
-            # A header that spans no other column must survive, or the lower row is a record and no header.
-            alone = [index for index, cell in enumerate(upper[:-1]) if upper[index + 1] not in ("", cell)]
-            alone = [index for index in alone if upper.count(upper[index]) == 1 and known(upper[index])]
-            if all(upper[index] in joined[index] and known(joined[index]) for index in alone):
-                return joined, last
+            is_part = gain > 0 or (gain == 0 and _has_spans(upper, lower))
+        else:
+            is_part = gain > 0 or (gain == 0 and (count_known(lower, known) > 0 or _is_subdivided(upper, lower)))
+            is_part = is_part and _keeps_lone_headers(upper, joined, known)
+        if is_part:
+            return joined, last
     return rows[at], at
+
+
+def _keeps_lone_headers(upper: list[str], joined: list[str], known: Known) -> bool:
+    """Whether each known header that spans no other column survives the joining. If not, the lower row is a record."""
+    lone = [at for at, cell in enumerate(upper[:-1]) if upper[at + 1] and upper.count(cell) == 1 and known(cell)]
+    return all(upper[at] in joined[at] and known(joined[at]) for at in lone)
 
 
 def _has_spans(upper: list[str], lower: list[str]) -> bool:
@@ -78,7 +81,6 @@ def _joined(upper: list[str], lower: list[str], known: Known) -> list[str]:
         both = [f"{span} {below}".strip(), f"{below} {span}".strip()]
         # A repeated lower cell, such as Sr under both Wood and Soil, means nothing without the upper one.
         choices = [*both, below] if lower.count(below) == 1 else both
-        headers.append(
-            next(filter(known, choices), both[0] if above or len(choices) == 2 else below) if below else above
-        )
+        otherwise = both[0] if above or lower.count(below) > 1 else below
+        headers.append(next(filter(known, choices), otherwise) if below else above)
     return headers

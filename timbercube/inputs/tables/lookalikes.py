@@ -34,6 +34,8 @@ def other_meaning(sheet: Sheet, index: int, headings: dict[int, Heading], is_exp
         return "the lab's internal standard"
     if heading.unit and not (heading.unit == "%" and heading.name in _NEVER_PER_CENT):
         return ""
+    if index == 0 and cells.count_from_one(sheet.columns[index]):
+        return "a serial number"
     if heading.name == "Sr" and len(sheet) > 2 and _are_strontium_ratios(sheet, index):
         return f"the isotope ratio {STRONTIUM_RATIO}"
     others = {sheet.headers[at]: each for at, each in headings.items() if sheet.headers[at] != header}

@@ -96,8 +96,9 @@ def with_companions(sheet: Sheet, headings: dict[int, Heading], wanted: Wanted, 
     others = [at for at in range(len(sheet.headers)) if at not in headings and at not in taken]
     companions = {at: companion_of(sheet, at, wanted) for at in others}
     # A column called Unit may hold something else, such as the forest's management unit.
-    for at in (at for at in others if (companions[at] or "_")[0] == "unit"):
-        companions[at] = companions[at] if any(map(read_unit, set(sheet.first_cells(at)))) else None
+    for at, found in companions.items():
+        if found and found[0] == "unit" and not any(map(read_unit, set(sheet.first_cells(at)))):
+            companions[at] = None
     units, qualifiers, spreads = ([at for at in others if companions[at] == (what, "")] for what in COMPANIONS)
     stated = {heading.unit for heading in headings.values() if kind(heading.name) == "element"}
     columns = []

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells, limits
-from timbercube.inputs.analytes import guess, kind
+from timbercube.inputs.analytes import Heading, guess, kind
 from timbercube.inputs.tables.sheet import FIRST_CELLS, Sheet, is_number
 from timbercube.inputs.tables.wanted import Wanted
 from timbercube.inputs.units import read_unit
@@ -28,12 +28,15 @@ def analyte_evidence(texts: Iterable[str], wanted: Wanted) -> float:
     weights: dict[str, float] = {}
     for text in set(texts):
         if heading := wanted.analyte(text):
-            is_code = len(text) <= 2 or (heading.by_channel and text.isalnum()) or text.upper() == text
-            is_sure = heading.unit or kind(heading.name) != "element" or wanted.is_said(text) or not is_code
-            is_sure = is_sure and (heading.unit or not heading.by_channel)
-            weight = 1 if is_sure else 0 if len(text) == 1 else 0.5 if text == heading.name else 0.34
-            weights[heading.name] = max(weight, weights.get(heading.name, 0))
+            weights[heading.name] = max(_weight(text, heading, wanted), weights.get(heading.name, 0))
     return sum(weights.values())
+
+
+def _weight(text: str, heading: Heading, wanted: Wanted) -> float:
+    could_be_code = kind(heading.name) == "element" and (len(text) <= 2 or text.upper() == text)
+    if heading.unit or not (heading.by_channel or (could_be_code and not wanted.is_said(text))):
+        return 1
+    return 0 if len(text) == 1 else 0.5 if text == heading.name else 0.34
 
 
 def label_column(sheet: Sheet, wanted: Wanted) -> int | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -80,6 +81,10 @@ def coordinate_pairs(sheet: Sheet, wanted: Wanted, is_needed: bool = True) -> Co
     if others and others[0].rank == best.rank:
         problem = f"there are several pairs of coordinates ({best.names}; {others[0].names}). "
         return CoordinatePairs([], problem=problem + "Say which are lon and lat with --columns" if is_needed else "")
+    lon, lat = (wanted.meaning(sheet.headers[at]) for at in best.columns)
+    # Beside both coordinates, an o stands for the sign of degrees.
+    if "o" in words_of(lon) and "o" not in words_of(lat) and is_needed:
+        return CoordinatePairs([], problem=f"the O in {lon!r} may be east or west. Write E or W")
     # A plain "Latitude" beside "Harvest latitude" may be the supplier's office.
     rivals = [pair for pair in others if pair.other_words and not pair.is_projected and is_needed]
     if best.is_said or (best.is_own_place and not rivals):
@@ -142,11 +147,12 @@ def with_whole_degrees(sheet: Sheet, wanted: Wanted) -> Sheet:
             for part, mark in zip(parts, _PARTS.values(), strict=False):
                 pieces.append(pc.replace_substring_regex(cells.text(columns[part]), r"(\d)$", rf"\1{mark}"))
             columns[at] = pc.if_else(cells.filled(columns[at]), cells.join(*pieces), "")
-        plus, minus = (phrases(side).found_in(headers[at]) for side in _SIDES[axis])
+        plus, minus = map(phrases, _SIDES[axis])
         if hemisphere is not None:
-            columns[at] = _signed(columns[at], pc.utf8_upper(cells.text(columns[hemisphere])))
-        elif minus and not plus:
-            columns[at] = _signed(columns[at], pa.repeat("S", len(sheet)))
+            sides = cells.text(columns[hemisphere])
+            columns[at] = _signed(columns[at], cells.matches(sides, f"^{minus.pattern}\\W*$"))
+        elif minus.found_in(headers[at]) and not plus.found_in(headers[at]):
+            columns[at] = _signed(columns[at], True)
         for used in parts if hemisphere is None else [*parts, hemisphere]:
             headers[used], columns[used] = "", pa.nulls(len(sheet), pa.string())
     return replace(sheet, headers=headers, columns=columns)
@@ -192,8 +198,8 @@ def _hemisphere_column(sheet: Sheet, at: int, stem: str, axis: str, after: int) 
     return None
 
 
-def _signed(column: pa.Array, hemispheres: pa.Array) -> pa.Array:
+def _signed(column: pa.Array, is_negative: np.ndarray | bool) -> pa.Array:
     """With a minus sign in the south and the west, unless the cell has a sign or a letter of its own."""
     written = cells.text(column)
-    negative = cells.matches(hemispheres, "^[SW]") & cells.matches(written, r"^\d[^NSEWnsew]*$")
+    negative = is_negative & cells.matches(written, r"^\d[^NSEWnsew]*$")
     return pc.if_else(negative, cells.join("-", written), written)

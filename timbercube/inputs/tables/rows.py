@@ -21,7 +21,7 @@ from timbercube.inputs.units import read_unit, split_unit, stated_unit, units_me
 from timbercube.inputs.vocabulary import key_of, phrases, words_of
 
 _EDGE_ROWS = 30
-_NO_LABELS = ("", "lon", "lat", "volume", "check", "peak", *LONG_ROLES)
+_NO_LABELS = ("", "lon", "lat", "volume", "volume_unit", "check", "peak", *LONG_ROLES)
 # A mark at the start, a label with its value, a sentence, or a count of rows.
 _PROSE = re.compile(r"[*(<©]|#(?!\S*\d\S*$)|[\W_]+$|.*(: | = )|(\S+ +){3}\S|\d+ (rows|records|samples)")
 _DITTO_MARKS = ['"', "''", "”", "“", "„", "″", "〃", "»", '-"-', "-//-", "-„-", "—„—", '—"—', '""', "do.", "Do."]
@@ -40,9 +40,10 @@ class Rows:
         self._wanted = wanted
         roles = dict(enumerate(map(wanted.role, headers)))
         self._labels = [at for at, role in roles.items() if role not in _NO_LABELS]
-        self._values = [at for at, header in enumerate(headers) if wanted.measures and not roles[at]]
-        self._values = [at for at in self._values if wanted.analyte(headers[at]) or guess(headers[at])]
+        others = [at for at, role in roles.items() if wanted.measures and not role]
+        self._values = [at for at in others if wanted.analyte(headers[at]) or guess(headers[at])]
         self._repeatable = [at for at, header in enumerate(headers) if roles[at] or header in phrases("unit")]
+        # Summaries and comments are looked for in this column, which usually has the ids.
         self._lead = next((at for at in self._labels if roles[at] not in ("sample_type", "is_control")), 0)
         self._above: dict[int, str] = {}  # the last label of the batch before, which a ditto mark may repeat
 
