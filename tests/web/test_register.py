@@ -121,13 +121,16 @@ def test_a_decision_follows_its_shipment_and_new_evidence_ends_a_release(ann):
         assert (answer.status_code, ann.entry("RELEASED")["decision"]) == (200, stands)
 
 
-@pytest.mark.parametrize(("times", "plot", "stands"), [(1, HOME, "release"), (1.02, HOME, None), (1, (25.1, 57), None)])
-def test_a_release_outlasts_a_replacement_only_if_the_values_and_the_ground_are_the_same(ann, times, plot, stands):
-    boards = ann.boards("LOT-1")
-    run = ann.upload(boards)
-    ann.decide("LOT-1", "release")
-    ann.upload(boards.assign(Sr=boards.Sr * times), plots=plots_at(home=plot), params={"replaces": run})
-    assert (ann.entry("LOT-1")["verdict"], ann.entry("LOT-1")["decision"]) == ("not_rejected", stands)
+def test_a_release_outlasts_a_replacement_only_if_the_values_and_the_ground_are_the_same(ann):
+    same, measured, moved = (ann.boards(name, claim=name) for name in ("same", "measured", "moved"))
+    run = ann.upload(same, measured, moved, plots=plots_at(same=HOME, measured=HOME, moved=HOME))
+    for name in ann.listed():
+        ann.decide(name, "release")
+    before = {name: ann.entry(name)["verdict"] for name in ann.listed()}
+    plots = plots_at(same=HOME, measured=HOME, moved=(25.05, 57))
+    ann.upload(same, measured.assign(Sr=measured.Sr * 1.01), moved, plots=plots, params={"replaces": run})
+    assert {name: ann.entry(name)["verdict"] for name in ann.listed()} == before
+    assert ann.listed(decision="release") == ["same"]
 
 
 def test_the_list_still_shows_a_lifted_rejection_after_further_files(ann):

@@ -122,6 +122,8 @@ def test_on_a_new_cube_the_operator_screens_again_and_users_see_what_changed(
     changed = ann.entry("OAK")
     assert (changed["verdict_before"], changed["verdict"], changed["fresh_look"]) == ("not_assessed", "rejected", True)
     assert ann.entry("BIRCH")["decision"] == "release"
+    assert [each["cube"] for each in ann.timeline("OAK") if "cube" in each] == [published_cube.title, cube.title]
+    assert cube.title in ann.client.get("/shipments.csv").text
 
 
 def test_a_run_too_large_for_the_register_can_still_be_reviewed_and_decided_on(connect, cube, lots, monkeypatch):

@@ -192,6 +192,7 @@ class RegisterEntry(BaseModel):
     version: int = Field(description="Send it with a decision, which is refused if the shipment has changed since.")
     run: str = Field(description="The run that holds its current result.")
     run_title: str
+    cube: str = Field(description="The name and date of issue of that run's cube.")
     row: int = Field(description="Its worst sample's row in that run, from 1.")
 
 
@@ -200,7 +201,7 @@ class RegisterPage(Entries[RegisterEntry]):
 
 
 class Event(OpenRow):
-    """An entry of the log. In a timeline, a result also has its action, p_text, samples, row, files and changes."""
+    """An entry of the log. In a timeline, a result also has its action, p_text, samples, cube, files and changes."""
 
     version: int
     time: datetime

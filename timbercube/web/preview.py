@@ -16,6 +16,7 @@ from timbercube.inputs.statements import is_statement
 from timbercube.reports.plain_words import counted
 from timbercube.runs.result import Run
 from timbercube.storage import InputFile
+from timbercube.web.review import samples_given
 
 MOST_PROBLEMS = 15
 MOST_SHIPMENTS_NAMED = 1000
@@ -99,10 +100,7 @@ def _list_columns(reading: BatchReading, file: InputFile, analytes: list[str], c
 
 def _describe(reading: BatchReading, run: Run) -> None:
     record, rows = run.record, "plan" if run.job == "plan" else "samples"
-    reading.counts = record.counts
-    reading.samples = sum(record.counts.get("samples", {}).values())
-    if run.job == "screen":
-        reading.samples = run.query("SELECT count(*) FROM samples WHERE NOT unsampled AND NOT earlier")[0][0].as_py()
+    reading.counts, reading.samples = record.counts, samples_given(run)
     ids = run.query(f"SELECT DISTINCT shipment_id FROM {rows} WHERE shipment_id != '' ORDER BY 1")[0]
     reading.shipments, reading.shipment_ids = len(ids), ids[:MOST_SHIPMENTS_NAMED].to_pylist()
     if "grounds" in record.parts:

@@ -32,23 +32,25 @@ MOST_SIBLINGS_SHOWN = 60
 _MOST_ROWS_REMEMBERED = 256
 
 
+def samples_given(run: Run) -> int:
+    """Not counting a manifest's rows that have no sample, nor the samples that came in earlier batches."""
+    if run.job == "screen":
+        return run.query("SELECT count(*) FROM samples WHERE NOT unsampled AND NOT earlier")[0][0].as_py()
+    return sum(run.record.counts.get("samples", {}).values())
+
+
 def summarise(run: Run, name: str, title: str, created: datetime, user: str = "") -> dict[str, Any]:
     """A `RunSummary` as JSON. `user` made the run, if it is a stored batch."""
-    counts = run.record.counts
-    # The record's own number is of rows, with those of a manifest that have no sample.
-    samples = run.record.samples if run.job == "plan" else sum(counts["samples"].values())
-    if run.job == "screen":
-        samples = run.query("SELECT count(*) FROM samples WHERE NOT unsampled AND NOT earlier")[0][0].as_py()
     return RunSummary(
         name=name,
         title=title,
         job=run.job,
         created=created,
         user=user,
-        samples=samples,
+        samples=run.record.samples if run.job == "plan" else samples_given(run),
         by="shipment" if run.job == "plan" else run.record.options.get("by") or "sample",
         alpha=run.alpha,
-        shipments=counts["shipments"] if run.job == "screen" else {},
+        shipments=run.record.counts["shipments"] if run.job == "screen" else {},
         stored=bool(user),
         simulated=run.atlas.cube.simulated,
     ).model_dump(mode="json")

@@ -49,29 +49,30 @@ def _bind(catalogue: Catalogue) -> None:
     store_id = store.register_id()
     with database.writing("") as session:
         if (row := session.scalar(select(StoreRow))) is None:
-            row = StoreRow(id=token_hex(16), is_bound=False)
-            if store_id and not _moved_from_sqlite(catalogue, store_id, session):
+            if store_id and not _take_over_sqlite(catalogue, store_id, session):
                 raise InputError(f"The register of {store.url} is not in {database.name}. Give its own --database.")
-            session.execute(delete(StoreRow))
-            session.add(row)
-    if not row.is_bound:
-        if store_id is None:
-            old_store.migrate(catalogue)
-        store.bind(row.id)
-        with database.writing("") as session:
-            session.merge(StoreRow(id=row.id, is_bound=True))
-    elif row.id != store_id:
-        raise InputError(f"{database.name} is not the register of {store.url}. Check --store and --database.")
+            # A new id, so that the SQLite file that was taken over no longer opens the store.
+            session.add(row := StoreRow(id=token_hex(16), is_bound=False))
+    if row.is_bound:
+        if row.id != store_id:
+            raise InputError(f"{database.name} is not the register of {store.url}. Check --store and --database.")
+        return
+    if store_id is None:
+        old_store.migrate(catalogue)
+    store.bind(row.id)
+    with database.writing("") as session:
+        session.merge(StoreRow(id=row.id, is_bound=True))
 
 
-def _moved_from_sqlite(catalogue: Catalogue, store_id: str, session: Session) -> bool:
-    """Copy the register in the store's folder, if there is one, into the empty database that was given."""
+def _take_over_sqlite(catalogue: Catalogue, store_id: str, session: Session) -> bool:
+    """Copy the register in the store's folder into the empty database that was given. False if there is none."""
     url = catalogue.store.url
     if not Path(url, SQLITE_FILE).is_file() or catalogue.database.engine.url == database_url(None, url):
         return False
     with (old := Database(database_url(None, url))).reading() as source:
         if is_ours := source.get(StoreRow, store_id) is not None:
             catalogue.database.copy_from(source, session)
+            session.execute(delete(StoreRow))
     old.engine.dispose()
     return is_ours
 

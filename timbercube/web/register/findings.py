@@ -82,6 +82,7 @@ def _finding(run: Run, title: str, shipment: TableRow, files: list[str]) -> dict
     names += shipment["sample_names"] + (shipment["plot_names"] or [])
     shown = {name: shipment[name] for name in ("reason", "flags", "lifted", "earlier_verdict")}
     shown |= {"reference": standing["reference"], "run_title": title, "row": shipment["worst_row"] + 1}
+    shown["cube"] = plain_words.cube_title(run.record.inputs["cube"])
     of_the_run = {"run_key": run.record.key, "run": run.url.rpartition("/")[2], "run_date": run.record.finished[:10]}
     return {name: shipment[name] for name in _AS_STORED} | {
         "run": run.name,

@@ -122,7 +122,7 @@ class Register:
             timeline.append(entry := _logged(event))
             if event.kind == "result":
                 result, batch = results[event.run]
-                entry |= {name: result.shown[name] for name in ("p_text", "row")} | result.details
+                entry |= {name: result.shown[name] for name in ("p_text", "row", "cube")} | result.details
                 entry |= {name: getattr(result, name) for name in ("verdict", "action", "samples")}
                 entry["withdrawn"] = batch.state != "live"
         return sorted(timeline, key=lambda entry: (entry["time"], entry["version"]))

@@ -40,7 +40,7 @@ _SHIPMENTS = pa.schema(
         **dict.fromkeys(("action", "decision"), pa.string()),
         **dict.fromkeys(("needs_action", "fresh_look"), pa.bool_()),
         "samples": pa.int64(),
-        **dict.fromkeys(("earlier_verdict", "reason", "flags", "damaged", "run", "id"), pa.string()),
+        **dict.fromkeys(("earlier_verdict", "reason", "flags", "damaged", "cube", "run", "id"), pa.string()),
     }
 )
 _DECISIONS = pa.schema(

@@ -28,7 +28,7 @@ function event(each) {
       on ${count(each.samples, "sample")}, in ${batch}${each.withdrawn ? " (withdrawn)" : ""}`,
   };
   return html`${happened[each.kind]()}${each.user ? ` by ${each.user}` : ""}
-    <div class="quiet">${[moment(each.time), ...(each.files ?? [])].join(" · ")}</div>
+    <div class="quiet">${[moment(each.time), ...(each.files ?? []), each.cube].filter(Boolean).join(" · ")}</div>
     ${each.changes?.filter(({ what }) => what !== "verdict").map((change) => paragraph("change", describeChange(change)))}
     ${paragraph("note", each.note)}`;
 }
