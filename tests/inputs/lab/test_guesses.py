@@ -55,7 +55,15 @@ def test_the_table_that_a_refusal_offers_makes_the_file_readable(samples):
 
 @pytest.mark.parametrize(
     ("header", "cell"),
-    [("H2O(WT%)", 3), ("87Sr/86Sr_Corr", 0.71), ("Ca/Sr", 9), ("Sr_K12", 7280), ("18O/16O", 0.002), ("Sr name", "x")],
+    [
+        ("H2O(WT%)", 3),
+        ("87Sr/86Sr_Corr", 0.71),
+        ("Ca/Sr", 9),
+        ("Sr_K12", 7280),
+        ("18O/16O", 0.002),
+        ("Sr name", "x"),
+        ("18O atom%", 0.2),
+    ],
 )
 def test_no_hint_leads_to_another_quantity(samples, header, cell):
     rows = samples(f"id,{header},Rb\na,{cell},1\n", analytes=["d2H", "d18O", "Sr", "Ca", "Rb"]).rows
@@ -212,3 +220,14 @@ def test_a_serial_number_is_neither_read_nor_offered_as_strontium(samples, heade
 def test_cells_parted_by_spaces_are_refused_for_that(samples):
     with pytest.raises(InputError, match="only one column"):
         samples("Sample  d18O  Sr\na       24.1  4.5\n")
+
+
+def test_numbered_columns_of_claims_or_species_all_count(samples):
+    rows = samples("id,Claim 1,Claim 2,Species,Species_2,Sr\na,LV,EE,birch,pine,5\nb,,FI,birch,,6\n").rows
+    assert rows[["claim", "genus"]].values.tolist() == [["LV;EE", "Betula;Pinus"], ["FI", "Betula"]]
+    listed = samples("id,shipment,Sr\na,A,5\n", "shipment,Claim,Claim 2\nA,LV,EE\n", columns={"Claim 2": "ignore"})
+    assert listed.rows.claim[0] == "LV"
+
+
+def test_a_unit_per_100_g_may_have_a_space(samples):
+    assert samples("id,Sr (mg/100 g)\na,0.5\n").values[0, 1] == 5

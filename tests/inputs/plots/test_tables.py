@@ -260,6 +260,7 @@ def test_an_unknown_unit_of_area_is_named():
 def test_an_o_that_may_be_ost_or_oeste_is_not_guessed():
     with pytest.raises(InputError, match="east or west"):
         row_of({"Latitude (N)": 6.5, "Longitude (O)": 5.25})
+    assert row_of({"lat": 6.5, "lon": 5.25, "hemisphere": "O"}).outcome == "error"
     assert row_of({"Latitude (o)": 6.5, "Longitude (o)": -5.25}).lon == -5.25
 
 

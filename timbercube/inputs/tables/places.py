@@ -151,6 +151,8 @@ def with_whole_degrees(sheet: Sheet, wanted: Wanted) -> Sheet:
         if hemisphere is not None:
             sides = cells.text(columns[hemisphere])
             columns[at] = _signed(columns[at], cells.matches(sides, f"^{minus.pattern}\\W*$"))
+            # An O may be Ost or Oeste. It joins its coordinate, which then gets a fault.
+            columns[at] = pc.if_else(cells.matches(sides, "^[Oo]$"), cells.join(columns[at], " O"), columns[at])
         elif minus.found_in(headers[at]) and not plus.found_in(headers[at]):
             columns[at] = _signed(columns[at], True)
         for used in parts if hemisphere is None else [*parts, hemisphere]:
@@ -193,7 +195,7 @@ def _hemisphere_column(sheet: Sheet, at: int, stem: str, axis: str, after: int) 
         is_named = word in phrases("hemisphere") or (is_beside and (not word or word in phrases("direction")))
         if index != at and is_named:
             written = sheet.first_cells(index)
-            if 2 * sum(cell in plus or cell in minus for cell in written) > len(written):
+            if 2 * sum(cell in plus or cell in minus or cell.upper() == "O" for cell in written) > len(written):
                 return index
     return None
 

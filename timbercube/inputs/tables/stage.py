@@ -8,6 +8,8 @@ from itertools import chain
 from typing import Self
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from timbercube.errors import InputError
 from timbercube.inputs import cells
@@ -21,6 +23,7 @@ from timbercube.inputs.tables.rows import Rows
 from timbercube.inputs.tables.sheet import Sheet, stacked
 from timbercube.inputs.tables.wanted import COLUMNS, IGNORE, ROWS, Wanted
 from timbercube.inputs.tables.workbooks import SAID_TO_IGNORE, table_names
+from timbercube.inputs.vocabulary import key_of
 from timbercube.locations import Location, public_url
 from timbercube.storage import InputFile, fetch
 
@@ -132,7 +135,7 @@ def _table(batches: Iterator[Sheet], wanted: Wanted) -> Table:
     table = _oriented(first, batches, wanted, said)
     first = _by_place(table.sheet, wanted)
     headers_as_read = first.headers
-    first = _with_plain_coordinates(Rows(first.headers, wanted).take_header_rows(first), wanted)
+    first = _with_plain_columns(Rows(first.headers, wanted).take_header_rows(first), wanted)
     rows = Rows(first.headers, wanted)
     table.sheet = rows.records(first)
     layout = lay_out(table.sheet, wanted, rows.text_around(first))
@@ -142,7 +145,7 @@ def _table(batches: Iterator[Sheet], wanted: Wanted) -> Table:
     first.number_columns.update(column.index for column in layout.measured)
 
     def like_the_first(batch: Sheet) -> Sheet:
-        batch = _with_plain_coordinates(replace(batch, headers=headers_as_read), wanted)
+        batch = _with_plain_columns(replace(batch, headers=headers_as_read), wanted)
         return rows.records(replace(batch, headers=first.headers, units=first.units))
 
     return replace(table, layout=layout, rest=map(like_the_first, batches))
@@ -184,12 +187,32 @@ def _by_place(sheet: Sheet, wanted: Wanted) -> Sheet:
     return replace(sheet, headers=[said.get(at, header) for at, header in enumerate(sheet.headers)]) if said else sheet
 
 
-def _with_plain_coordinates(sheet: Sheet, wanted: Wanted) -> Sheet:
-    """The sheet with each coordinate in a column of its own."""
+def _with_plain_columns(sheet: Sheet, wanted: Wanted) -> Sheet:
+    """The sheet with each coordinate in a column of its own, and all of a row's claims or genera in one."""
+    if "claim" in wanted.roles:
+        return _with_lists_joined(sheet, wanted)
     if "lon" not in wanted.roles:
         return sheet
     sheet = with_whole_degrees(sheet, wanted)
     return with_split_position(sheet, wanted) if wanted.measures else sheet
+
+
+def _with_lists_joined(sheet: Sheet, wanted: Wanted) -> Sheet:
+    """Columns such as "Claim" and "Claim 2" become one. Testing only the first could accuse honest wood."""
+    stems = [header.rstrip("0123456789 _.#") for header in sheet.headers]
+    lists: dict[str, list[int]] = {}
+    for at, stem in enumerate(stems):
+        if wanted.role(stem) in ("claim", "genus") and not wanted.is_said(sheet.headers[at]):
+            lists.setdefault(key_of(stem), []).append(at)
+    headers, columns = list(sheet.headers), list(sheet.columns)
+    for listed in lists.values():
+        if any(headers[at] != stems[at] for at in listed):
+            joined = cells.join(*(cells.text(columns[at]) for at in listed), between=";")
+            for at in listed:
+                headers[at], columns[at] = "", pa.nulls(len(sheet), pa.string())
+            headers[listed[0]] = stems[listed[0]]
+            columns[listed[0]] = pc.replace_substring_regex(pc.utf8_trim(joined, ";"), ";+", ";")
+    return replace(sheet, headers=headers, columns=columns)
 
 
 def _read_ahead(batches: Iterator[Sheet]) -> Iterator[Sheet]:
