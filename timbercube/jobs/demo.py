@@ -13,7 +13,7 @@ from timbercube.jobs.screen import screen
 from timbercube.locations import Location, public_url
 from timbercube.reports.summaries import held_out_rates
 from timbercube.runs.result import Run
-from timbercube.storage import filesystem, read_bytes, store_errors, write_bytes
+from timbercube.storage import read_if_there, write_bytes
 from timbercube.training.origin import simulated_files as simulated
 from timbercube.training.origin.simulated_paperwork import PLANTED, paperwork_files
 from timbercube.training.origin.simulation import BOUNDS, GENERA, World
@@ -103,14 +103,15 @@ def _paperwork_outcome(run: Run) -> str:
 
 
 def _write_inputs(url: str, given: Mapping[str, str | bytes]) -> None:
+    """Files that are there already stay untouched, since a run knows its forest maps by their dates."""
     files = {name: each.encode() if isinstance(each, str) else each for name, each in given.items()}
-    fs, root = filesystem(url)
-    with store_errors(url):
-        for name, content in files.items():
-            if fs.exists(f"{root}/{name}") and read_bytes(f"{url}/{name}") != content:
-                raise InputError(f"{url}/{name} is not the demo's own, and is kept. Give the demo a new folder.")
+    found = {name: read_if_there(f"{url}/{name}") for name in files}
     for name, content in files.items():
-        write_bytes(f"{url}/{name}", content)
+        if found[name] not in (None, content):
+            raise InputError(f"{url}/{name} is not the demo's own, and is kept. Give the demo a new folder.")
+    for name, content in files.items():
+        if found[name] is None:
+            write_bytes(f"{url}/{name}", content)
 
 
 def _outcome(queue: pd.DataFrame) -> str:

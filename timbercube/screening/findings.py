@@ -19,7 +19,7 @@ class ShipmentFindings:
     @property
     def found(self) -> np.ndarray:
         """Which shipments have any."""
-        return self._actions.any(axis=1)
+        return self._actions.sum(axis=1) > 0
 
     def asks_for(self, action: int) -> np.ndarray:
         return self._actions[:, action]
