@@ -56,7 +56,7 @@ LEAST_EXPLAINED, EXPLAINED_BY_LUCK = 0.05, 3
 # A p-value above this and alpha adds next to nothing to any rejection, so no more work is spent on it.
 COUNTS_AGAINST = 0.25
 # The prior odds of a gross error. At 0.01, more honest samples with one are rejected and hardly more frauds are caught.
-GROSS_CHANCE = 0.05
+GROSS_CHANCE = 0.04
 # Two swapped columns spoil this many values. A sample with more wrong values cannot be trusted at all.
 MOST_SET_ASIDE = 2
 # A stated uncertainty, over the scatter of trees. Below the first it adds under 7% to the variance, and is ignored.
@@ -72,7 +72,7 @@ MOST_IN_A_LOT = 8
 # Even trees that stand far apart share the errors of one map and one lab.
 LEAST_CORRELATION = 0.1
 # The lab's error of the day, over the scatter of trees. In the Kola survey, repeats differ by 0.1 to 0.5 of it.
-DAY_ERROR = 0.3
+DAY_ERROR = 0.25
 # The prior that a false lot has one false sample, and did not all grow elsewhere. A stray shows more plainly.
 ONE_STRAY = 0.1
 # A claim's width is measured at this p-value, about where each sample stands in a lot that narrowly fails.

@@ -76,14 +76,13 @@ def _of_lots(panels: Panels, members: Members, lots: Ragged) -> np.ndarray:
         if (scale := lot_scale(panel, int(some.counts[0]))) is None:
             found[mine] = simes(some, members.p_value)
             continue
-        # A lot whose samples are more alike than a group's lies between one sample and a group.
-        share = np.minimum(np.log(independent[mine]) / max(scale.log_independent, 1e-6), 1)
         as_one, as_group = (
             calibration.p_values(each, evidence[mine], position[mine]) for each in (panel.scales, scale.by_position)
         )
         low = np.flatnonzero(as_group <= COUNTS_AGAINST)
         as_group[low] *= _kept_by_width(panel, claims, some.take(low))
-        found[mine] = as_one ** (1 - share) * as_group**share
+        # Boards of one log are more like one sample than like a group of trees, and are ranked as one.
+        found[mine] = np.where(np.log(independent[mine]) < scale.log_independent / 2, as_one, as_group)
     return found
 
 
