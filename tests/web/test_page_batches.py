@@ -255,3 +255,21 @@ def test_paperwork_alone_is_checked_and_its_plots_forest_is_shown_with_a_caveat(
         page.get_by_role("button", name="Screen the register again").click()
         expect(page.locator("#again")).to_contain_text("1 shipment screened again, and 0 verdicts changed")
         page.close()
+
+
+def test_a_damaged_batch_is_withdrawn_and_the_register_is_screened_again(page, listening, cube, study, tmp_path):
+    with listening(create_app(cube, store=tmp_path)) as url:
+        for seed, name in enumerate(("LOST", "KEPT")):
+            board = study.trees(25, 57, claim="Latvia", seed=seed, shipment_id=name)
+            httpx.post(f"{url}/screen", files={"samples": sheet(f"{name}.csv", board)}, timeout=120).raise_for_status()
+        next(tmp_path.glob("*/batches/*/run/LOST/run.json")).write_text("{")
+        page.goto(f"{url}/#view=batches")
+        page.get_by_role("link", name="LOST").click()
+        expect(page.locator("#sheet")).to_contain_text("is damaged")
+        page.get_by_label("Reason").fill("Lost in a crash")
+        page.get_by_role("button", name="Withdraw this batch").click()
+        expect(page.locator("#batches b")).to_have_text(["KEPT"])
+        page.get_by_role("button", name="Screen the register again").click()
+        expect(page.locator("#again")).to_contain_text("1 shipment screened again, and 0 verdicts changed")
+        page.get_by_role("link", name="Register", exact=True).click()
+        lists(page, "KEPT")

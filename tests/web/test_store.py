@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import timbercube
-from tests.fixtures.importer import FAR, Importer
+from tests.fixtures.importer import FAR, HOME, Importer
 from tests.fixtures.study import plots_at
 from timbercube.web.users import User, add_user
 
@@ -160,3 +160,13 @@ def test_after_a_run_is_redone_ids_find_the_same_wood_and_only_a_release_lapses(
     assert [queue(after, "/runs/run", decision=each) for each in ("release", "hold")] == [[], ["LOT-2"]]
     assert before.get("/runs/run/files/samples.csv").status_code == 503
     assert after.delete("/runs/run").status_code == 422
+
+
+def test_a_redone_run_undoes_no_later_correction(connect, cube, study, tmp_path):
+    def user_of(samples):
+        run = timbercube.screen(cube, samples, tmp_path / "run", plots=plots_at(home=HOME), overwrite=True)
+        return Importer(connect(cube, [run], store=tmp_path / "store"), study)
+
+    wrong, right = (study.trees(*grown, claim="home", shipment_id="LOT-1") for grown in (FAR, HOME))
+    user_of(wrong).upload(right)
+    assert user_of(wrong.assign(supplier="Holz AG")).entry("LOT-1")["verdict"] == "not_rejected"

@@ -30,7 +30,7 @@ from timbercube.web.guard import Guard, is_loopback
 from timbercube.web.metrics import Metrics
 from timbercube.web.routes import downloads, jobs, layers, page, register
 from timbercube.web.routes import runs as run_routes
-from timbercube.web.routes.dependencies import Json
+from timbercube.web.routes.dependencies import Json, Own
 from timbercube.web.start_up import start_register
 from timbercube.web.store import DamagedBatchError
 from timbercube.web.turns import Turns
@@ -97,9 +97,9 @@ def create_app(
         return {"status": "ok"}
 
     @app.get("/metrics", tags=["Operations"], response_class=Response)
-    def metrics(request: Request) -> Response:
+    def metrics(workspace: Own) -> Response:
         """In Prometheus's text format."""
-        if request.scope["user"].organisation != HOST:
+        if workspace.user.organisation != HOST:
             raise HTTPException(403, "The metrics count every organisation's requests, so only the operator sees them.")
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 

@@ -87,9 +87,10 @@ def _enter_given(intake: Intake, run: Run) -> BatchRow:
             if known and known.run_key == run.record.key and known.state == "live":
                 known.run_folder = run.url
                 return writer.session.merge(known)
-            if known:
-                writer.set_aside(known)
             batch = BatchRow(organisation=intake.organisation, name=run.name, kind="given", created=finished)
+            if known:
+                batch.taken_place = known.place
+                writer.set_aside(known)
             batch.run_folder, batch.run_key, batch.summary = run.url, run.record.key, summary
             writer.enter(batch, run)
             if not known:

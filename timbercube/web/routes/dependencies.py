@@ -1,4 +1,4 @@
-"""What routes share: the catalogue, the user's own workspace, a run in it, and a quick JSON answer."""
+"""What routes share: the user's own workspace, a run in it, and a quick JSON answer."""
 
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -9,7 +9,6 @@ from fastapi import Depends, Path, Query, Request
 from fastapi.responses import JSONResponse
 
 from timbercube.runs.lookups import TableRow
-from timbercube.web.catalogue import Catalogue
 from timbercube.web.review import Review
 from timbercube.web.wording import reworded
 from timbercube.web.workspace import Workspace
@@ -24,15 +23,10 @@ class Json(JSONResponse):
 
 
 # These are coroutines because FastAPI sends each plain function to a thread, which costs as much as a tile.
-async def _catalogue(request: Request) -> Catalogue:
-    return request.app.state.catalogue
-
-
 async def _workspace(request: Request) -> Workspace:
     return Workspace(request.app.state.catalogue, request.scope["user"])
 
 
-Offered = Annotated[Catalogue, Depends(_catalogue)]
 Own = Annotated[Workspace, Depends(_workspace)]
 
 

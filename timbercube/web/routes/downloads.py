@@ -28,7 +28,7 @@ from timbercube.web.answers import ReviewDecision
 from timbercube.web.case_file import write_case_file
 from timbercube.web.register.filters import Period, ShipmentFilter
 from timbercube.web.review import Review
-from timbercube.web.routes.dependencies import NamedShipment, Offered, Own, Reviewed
+from timbercube.web.routes.dependencies import NamedShipment, Own, Reviewed
 from timbercube.web.store import DamagedBatchError
 from timbercube.web.wording import reworded
 
@@ -132,9 +132,9 @@ def decisions(suffix: Sheet, workspace: Own, period: Annotated[Period, Query()])
 
 
 @router.get("/templates/{name}.csv", response_class=Response)
-def template(name: Literal["samples", "manifest"], catalogue: Offered) -> Response:
+def template(name: Literal["samples", "manifest"], workspace: Own) -> Response:
     """The headers of a lab's sheet for this cube, or of a manifest."""
-    cube, headers = catalogue.atlas.cube, ["shipment_id", "supplier", "genus", "claim"]
+    cube, headers = workspace.catalogue.atlas.cube, ["shipment_id", "supplier", "genus", "claim"]
     if name == "samples":
         analytes = [f"{each} ({unit})" if (unit := cube.units.get(each)) else each for each in cube.analytes]
         headers = ["sample_id", *headers, "lab", *analytes]

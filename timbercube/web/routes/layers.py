@@ -1,4 +1,4 @@
-"""The routes that list and find layers. `factory` gives each layer its tiles and other forms."""
+"""The routes that list and find layers. `layer_factory` gives each layer its tiles and other forms."""
 
 from typing import Annotated, Literal
 from urllib.parse import unquote
@@ -10,7 +10,7 @@ from timbercube.tiles.layers import Layer
 from timbercube.tiles.sample_layers import KINDS
 from timbercube.tiles.wmts import TMS, WmtsLayer, WmtsOptions, capabilities
 from timbercube.web.answers import LayerEntry
-from timbercube.web.routes.dependencies import Offered, Own, Reviewed, Row, TieBreak
+from timbercube.web.routes.dependencies import Own, Reviewed, Row, TieBreak
 
 Kind = Literal["posterior", "region"]
 GroupKind = Literal["posterior", "joint"]
@@ -43,24 +43,24 @@ def cube_layer(layer: str, workspace: Own) -> Layer:
     return workspace.cube_layer(unquote(layer))
 
 
-def row_layer(review: Reviewed, row: Row, kind: Kind, catalogue: Offered) -> Layer:
-    return catalogue.sample_layers(review, row - 1)[KINDS.index(kind)]
+def row_layer(review: Reviewed, row: Row, kind: Kind, workspace: Own) -> Layer:
+    return workspace.catalogue.sample_layers(review, row - 1)[KINDS.index(kind)]
 
 
 def sample_layer(
-    review: Reviewed, sample_id: str, kind: Kind, catalogue: Offered, shipment: InShipment = "", row: TieBreak = None
+    review: Reviewed, sample_id: str, kind: Kind, workspace: Own, shipment: InShipment = "", row: TieBreak = None
 ) -> Layer:
     review.require_maps()
     found, _ = review.row_of(unquote(sample_id), shipment, row and row - 1)
-    return row_layer(review, found + 1, kind, catalogue)
+    return row_layer(review, found + 1, kind, workspace)
 
 
-def shipment_layer(review: Reviewed, shipment_id: str, kind: GroupKind, catalogue: Offered) -> Layer:
-    return catalogue.group_layer(review, "shipment_id", unquote(shipment_id), kind)
+def shipment_layer(review: Reviewed, shipment_id: str, kind: GroupKind, workspace: Own) -> Layer:
+    return workspace.catalogue.group_layer(review, "shipment_id", unquote(shipment_id), kind)
 
 
-def supplier_layer(review: Reviewed, supplier: str, kind: GroupKind, catalogue: Offered) -> Layer:
-    return catalogue.group_layer(review, "supplier", unquote(supplier), kind)
+def supplier_layer(review: Reviewed, supplier: str, kind: GroupKind, workspace: Own) -> Layer:
+    return workspace.catalogue.group_layer(review, "supplier", unquote(supplier), kind)
 
 
 for _tag, _prefix, _find in (

@@ -18,7 +18,7 @@ from timbercube.reports.plain_words import FOREST_CAVEAT
 from timbercube.tiles.factory import carried_query
 from timbercube.web.geojson import geometry
 from timbercube.web.guard import CONTENT_POLICY
-from timbercube.web.routes.dependencies import Offered
+from timbercube.web.routes.dependencies import Own
 from timbercube.web.sign_in import remember
 from timbercube.web.templating import templates
 from timbercube.web.users import OPERATOR, map_key
@@ -32,8 +32,8 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
-def map_page(request: Request, catalogue: Offered) -> HTMLResponse:
-    cube, user, token = catalogue.atlas.cube, request.scope["user"], request.scope["token"]
+def map_page(request: Request, workspace: Own) -> HTMLResponse:
+    cube, user, token = workspace.catalogue.atlas.cube, workspace.user, request.scope["token"]
     server = {
         "user": {"name": user.name, "organisation": user.organisation} if token else None,
         "is_operator": user == OPERATOR,
@@ -66,8 +66,8 @@ def api_page(request: Request) -> HTMLResponse:
 
 
 @router.get("/outlines.geojson")
-def outlines(catalogue: Offered) -> Response:
-    return Response(_outlines(catalogue.atlas.cube.grid.bounds), media_type="application/geo+json")
+def outlines(workspace: Own) -> Response:
+    return Response(_outlines(workspace.catalogue.atlas.cube.grid.bounds), media_type="application/geo+json")
 
 
 @lru_cache(1)

@@ -36,8 +36,8 @@ def decisions(id: str, workspace: Own) -> list[answers.ReviewDecision]:
 @router.post("/shipments/{id}/decisions")
 def decide(id: str, workspace: Own, new: NewDecision) -> answers.ReviewDecision:
     """Decide on a shipment's current result. Earlier decisions are never changed or removed."""
-    run = workspace.register.entry(id)["run"]
-    result, batch = next(each for each in workspace.register.results(id) if each[1].name == run)
+    batch = workspace.register.batch(workspace.register.entry(id)["run"])
+    result = next(result for result, _ in workspace.register.results(id) if result.batch == batch.id)
     return workspace.decide(batch, result, new)
 
 

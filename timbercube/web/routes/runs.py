@@ -125,7 +125,7 @@ def supplier(review: Reviewed, supplier: str, workspace: Own) -> Json:
 def _with_region(found: dict[str, Any], review: Review, workspace: Workspace) -> Json:
     region = None
     with suppress(NotFoundError):
-        layer = row_layer(review, found["sample"]["row"], "region", workspace.catalogue)
+        layer = row_layer(review, found["sample"]["row"], "region", workspace)
         region = msgspec.Raw(geometry(outline(layer.cube.grid, layer.values == 1)))
     result = found["shipment"] and workspace.result(review, found["shipment"]["rank"] - 1)
     entry = result and workspace.register.entry(result.shipment)
