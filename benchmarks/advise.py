@@ -17,10 +17,9 @@ import shapely
 from scipy.spatial.distance import cdist
 
 import timbercube
-from benchmarks.evaluation import SHARED, markdown, surveys
+from benchmarks import surveys
 from timbercube.cube.sphere import distance_km, to_xyz
 from timbercube.training.origin.cross_validation import mean_interval
-from timbercube.training.origin.folds import clusters
 
 START, ADDED, PATCHES, FALSE_PLOTS = 40, 20, 4, 10
 FIGURES = {"missed": "False plots missed, %", "error_km": "Mean error, km", "unreached": "Sites beyond reach, %"}
@@ -30,12 +29,12 @@ class Survey:
     """One sample of each site. Cells are twice as wide as the scorecard's, for speed."""
 
     def __init__(self, name: str, scratch: Path) -> None:
-        about, table = surveys()[name], pd.read_csv(SHARED / f"chemistry/{name}.csv", dtype={"sample_id": str})
-        self.table = table.groupby(clusters(to_xyz(table.lon, table.lat), about["site_km"])).head(1)
+        table, resolution = surveys.read(name)
+        self.table = table.drop_duplicates("site")
         self.plots = self.table[["lon", "lat"]].assign(plot_id=self.table.sample_id)
         ground = shapely.concave_hull(shapely.multipoints(self.table[["lon", "lat"]]), 0.15)
         self.outline = {"type": "Feature", "id": "survey", "geometry": ground.__geo_interface__}
-        self.fitting = {"resolution": 2 * about["resolution"], "bounds": ground.buffer(0.5).bounds}
+        self.fitting = {"resolution": 2 * resolution, "bounds": ground.buffer(0.5).bounds}
         self.scratch = scratch
 
     def build(self, *parts: pd.DataFrame) -> "timbercube.Cube":
@@ -91,12 +90,10 @@ def main() -> None:
                 results[name, start] = pd.concat(
                     survey.trial(start == "patchy", seed) for seed in range(options.repeats)
                 )
-    rows = [
-        {"Survey": f"`{name}`", "First 40 sites": start}
-        | {title: compared(trials.loc[[figure]], int(figure != "error_km")) for figure, title in FIGURES.items()}
-        for (name, start), trials in results.items()
-    ]
-    print(markdown(rows))
+    print(f"| Survey | First {START} sites | {' | '.join(FIGURES.values())} |\n" + "|---" * 5 + "|")
+    for (name, start), trials in results.items():
+        cells = [compared(trials.loc[[figure]], int(figure != "error_km")) for figure in FIGURES]
+        print(f"| `{name}` | {start} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ class Site:
         entry = self.client.get("/shipments?search=LOT-0-0").json()["entries"][0]
         return {
             "The register": "/shipments",
+            "Its first ten rows": f"/shipments?limit={SHIPMENTS}",
             "Those that need action": "/shipments?action=any",
             "A search": "/shipments?search=LOT-0-0",
             "A shipment": f"/shipments/{entry['id']}",

@@ -1,52 +1,18 @@
-"""What serving costs as the cube gets finer and as a run gets larger: python -m benchmarks.serving"""
+"""The server's CPU and memory as a reviewer works in a large screen run: python -m benchmarks.serving RUN"""
 
-from pathlib import Path
+import sys
 from typing import Any
 
-import click
 import httpx
-import pandas as pd
 
 import timbercube
-from benchmarks import inputs
 from benchmarks.tiles import Server, running
 from timbercube.storage import scratch_folder
-from timbercube.training.origin.simulation import BOUNDS
 
 TILE = "tiles/WebMercatorQuad/4/9/4.png"
-SAMPLES = 100
 
 
-@click.group()
-def main() -> None:
-    pass
-
-
-@main.command()
-@click.option("--folder", default=inputs.FOLDER, type=click.Path(path_type=Path, resolve_path=True))
-def first_tile(folder: Path) -> None:
-    """The CPU of a new sample's first posterior tile at 0.05°, against 0.2°."""
-    birch = inputs.trees(8 * SAMPLES).query("genus == 'Betula'")[:SAMPLES].assign(claim="Latvia")
-    table, ranges = inputs.reference(folder)
-    reference, costs = pd.read_csv(table).query("genus == 'Betula'"), []
-    for resolution in (0.2, 0.05):
-        options: dict[str, Any] = {"resolution": resolution, "bounds": BOUNDS, "ranges": {"Betula": ranges["Betula"]}}
-        cube = timbercube.build(reference, folder / f"birch-{resolution}.zarr", **options)
-        run = timbercube.screen(cube, birch)
-        first, *paths = (f"/runs/run/samples/{name}/posterior/{TILE}" for name in birch["sample_id"])
-        with running(
-            "timbercube", "serve", cube.url, "--run", run.url, "--store", folder / f"store-{resolution}"
-        ) as server:
-            server.load([first])
-            costs.append((load := server.load(paths)).cpu_ms)
-        print(f"{resolution}°, {cube.grid.size:,} cells: {load}")
-    print(f"{costs[1] / costs[0]:.1f} times the CPU")
-
-
-@main.command()
-@click.argument("run")
-def large_run(run: str) -> None:
-    """The server's CPU and memory as a reviewer works in a large screen run."""
+def main(run: str) -> None:
     opened = timbercube.Run(run)
     print(f"{opened.record.samples:,} samples")
     with (
@@ -78,4 +44,4 @@ def _memory_mib(server: Server) -> float:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

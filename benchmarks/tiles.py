@@ -45,7 +45,8 @@ class Load:
 
     @property
     def cpu_ms(self) -> float:
-        return 1000 * self.cpu_seconds / len(self.latencies)
+        # The system counts CPU time in hundredths of a second.
+        return 1000 * max(self.cpu_seconds, 0.01) / len(self.latencies)
 
     @property
     def median_ms(self) -> float:
@@ -129,7 +130,7 @@ def soak(ours: Server, paths: list[str]) -> None:
 
 
 @click.command()
-@click.option("--folder", default=inputs.FOLDER, type=click.Path(path_type=Path, resolve_path=True))
+@click.option("--folder", default=lambda: inputs.FOLDER, type=click.Path(path_type=Path, resolve_path=True))
 @click.option("--resolution", default=0.2)
 @click.option("--samples", default=10_000)
 @click.option("--tiles", default=200, help="How many distinct tiles each comparison asks for.")

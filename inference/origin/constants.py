@@ -79,9 +79,8 @@ ONE_STRAY = 0.1
 WIDTH_LEVEL = 0.1
 # Claims that come this close may be of one stand. A wider claim is worth narrowing to its plots.
 STAND_KM = 50
-# Among hundreds of honest samples one is a freak. So in a supplier's test no sample counts as less than the first of
-# these, and no shipment alone as less than the second.
-LEAST_P_VALUE, LEAST_ALONE = 1e-6, 1e-3
+# Among hundreds of honest shipments one is a freak. So in a supplier's test none counts alone as less than this.
+LEAST_ALONE = 1e-3
 
 # Verdicts and actions
 

@@ -130,7 +130,7 @@ def assess_readings(
         found=found,
         testable=claims.take(readings.sample).testable_checks(),
         telling=panels.telling(readings.values),
-        odd=measured.odd.any(axis=1)[readings.sample],
+        odd=np.any(measured.odd[readings.sample], axis=1),
         faulty=(faulty | measured.too_odd)[readings.sample],
     )
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import timbercube
-from benchmarks.bridge import false_alarms
 from tests.fixtures.study import KEPT, plots_at
 from timbercube.errors import InputError
 
@@ -201,7 +200,13 @@ class TestBridges:
             screen(wood_cube, pieces, bridge=pd.concat([pieces.assign(lab=lab) for lab in labs]))
 
     def test_real_wood_is_not_rejected_on_an_analyte_that_says_nothing_of_place(self, shared):
-        assert (false_alarms(folds=[0])["pieces"] == 0).all()
+        pieces = pd.read_csv(shared / "data/chemistry/amazon_cellulose.csv", dtype={"sample_id": str})
+        pieces = pieces[["sample_id", "lon", "lat"]].assign(genus="Amazon", d13C=pieces["d13C_wood"])
+        held_out = pieces["lon"].round().rank(method="dense") % 4 == 0
+        cube, honest = timbercube.build(pieces[~held_out], resolution=1, reach_km=600), pieces[held_out]
+        claims = honest.drop(columns=["lon", "lat"]).assign(claim=honest["sample_id"])
+        found = screen(cube, claims, plots=honest[["lon", "lat"]].assign(plot_id=honest["sample_id"]))
+        assert share(found, "rejected") == 0 < share(found, "not_rejected")
 
 
 def test_a_code_for_a_missing_value_reads_as_an_empty_cell(cube, study):

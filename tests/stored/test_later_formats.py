@@ -2,6 +2,7 @@
 
 The data is simulated. Shipment FRAUD has two boards from Lapland in March and one from its Polish plot in April.
 HONEST has two from its own plot, and UNSAMPLED draws 3,000 m³ from 4 ha.
+WAITING has a board from Lapland, and claims a plot that was not sent.
 """
 
 import shutil
@@ -50,8 +51,8 @@ def test_stored_runs_as_history_give_the_verdicts_of_one_run_over_their_files(st
     whole = timbercube.screen(stored / "cube.zarr", sheets, **paperwork).shipments.sort_values("shipment_id")
     again = timbercube.screen(stored / "cube.zarr", history=stored / "runs", again=True).shipments
     again = again.sort_values("shipment_id")
-    assert again["verdict"].tolist() == whole["verdict"].tolist() == ["rejected", "not_rejected", "not_assessed"]
-    assert (again["samples"].tolist(), again["earlier_verdict"].iloc[0]) == ([3, 2, 0], "rejected")
+    assert again["verdict"].tolist() == whole["verdict"].tolist() == ["rejected", "not_rejected", *["not_assessed"] * 2]
+    assert (again["samples"].tolist(), again["earlier_verdict"].iloc[0]) == ([3, 2, 0, 1], "rejected")
     np.testing.assert_allclose(again["p_value"], whole["p_value"], rtol=1e-3)
 
 
@@ -61,3 +62,8 @@ def test_stored_runs_as_history_give_their_ground_and_volumes(stored):
         stored / "cube.zarr", manifest=listed, plots=plots_at(p=(27.1, 66.6)), history=stored / "runs"
     )
     assert all(words in run.shipments["flags"][0] for words in ("6,000 m³", "Simulated B, in shipment UNSAMPLED"))
+
+
+def test_a_stored_sample_is_tested_once_its_missing_plot_arrives(stored):
+    run = timbercube.screen(stored / "cube.zarr", history=stored / "runs", again=True, plots=plots_at(unsent=(18, 50)))
+    assert run.shipments.set_index("shipment_id")["verdict"]["WAITING"] == "rejected"

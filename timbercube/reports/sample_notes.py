@@ -131,7 +131,7 @@ class SampleNotes:
                 lab,
                 f" is not the reference's ({theirs}). Pass --bridge, or --comparable-labs if their figures agree.",
             ),
-            f"no lab is named, and the reference's labs ({theirs}) differ. Add a lab column.",
+            f"no lab is named, and the reference's labs ({theirs}) differ. Add a lab column, or pass --lab.",
         )
         self._leave_out(some, phrase("Elements are left out because ", cause))
         self._thinned[some] = self._other_lab[some] = True

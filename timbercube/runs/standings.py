@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from timbercube.cube.ragged import Ragged
-from timbercube.inference.origin.constants import LEAST_P_VALUE
 from timbercube.names import name_keys
 from timbercube.reports.phrases import TEXT, codes, filled, phrase, text
 
@@ -100,7 +99,7 @@ def _for_the_supplier(
     is_pooled = is_assessed & (sampled.sum(~is_theirs[sampled.values]) == 0)
     printed = np.fmax(firm, samples["p_value"].to_numpy()[accusing.values])
     least = np.minimum(accusing.reduce(np.fmin, printed, np.nan) * accusing.counts, 1)
-    surprise = accusing.sum(-np.log(np.maximum(firm, LEAST_P_VALUE))) / np.maximum(accusing.counts, 1)
+    surprise = accusing.sum(-np.log(np.maximum(firm, np.finfo(np.float32).tiny))) / np.maximum(accusing.counts, 1)
     last = np.append(0, accusing.values)[accusing.offsets[1:]]
     analytes = [name for name in samples.column_names if name.startswith("value:")]
     values = np.column_stack([samples[name].to_numpy()[last] for name in analytes])[~untested]

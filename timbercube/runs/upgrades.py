@@ -29,6 +29,10 @@ SELECT DISTINCT claim_number, ground, CASE WHEN NOT contains(claim, ';') THEN lo
     ELSE '{UNREAD_FILES}' END AS name
 FROM samples JOIN checks USING (sample_row) JOIN grounds USING (ground) WHERE kind <> 'unknown'
 """
+# A stored fault begins with its row's place, and may end with the claim's faults. A later run adds both anew.
+_NOT_OF_THE_ROW = (
+    r"^[^:]* row \d+: |(^| )(It claims nothing|(Plot|The plot file|The claim) .* (cannot be tested|is in doubt)): .*"
+)
 _BOUNDS = """
 SELECT min(west), min(south), max(east), max(north)
 FROM samples LEFT JOIN checks USING (sample_row) LEFT JOIN grounds USING (ground)
@@ -76,7 +80,8 @@ def _given(samples: pa.Table) -> pa.Table:
     values = [name for name in samples.column_names if name.startswith("value:")]
     in_doubt = pc.and_(samples["doubtful"], pc.not_equal(samples["verdict"], "rejected"))
     unnamed = pc.equal(samples["sample_id"], phrase(samples["file"], " row ", samples["row"]))
-    given = with_columns(samples.select(_GIVEN + values), in_doubt=in_doubt, unnamed=unnamed)
+    fault = pc.replace_substring_regex(samples["fault"], _NOT_OF_THE_ROW, "")
+    given = with_columns(samples.select(_GIVEN + values), in_doubt=in_doubt, unnamed=unnamed, fault=fault)
     listed = {
         f"listed_{name}": pc.if_else(pc.and_(unnamed, given["unsampled"]), given[name], "")
         for name in ("claim", "genus")

@@ -35,7 +35,7 @@ def _pooled(block: Block, samples: Samples, brought: Contribution, shipments: Ra
         genus, some = block.test.atlas[keys[mine[0]] % genera], by_genus.take(mine)
         by_analyte = brought.values, samples.measured.noise, brought.set_aside
         values, noise, set_aside = (take_cells(each, some.values, genus.columns) for each in by_analyte)
-        figures = (each[some.values] for each in (brought.p_value, brought.evidence, brought.best_cell))
-        members = Members(values, noise, set_aside, *figures, block.claims_on(genus.index, some.values))
+        p_value, evidence, cell = (each[some.values] for each in (brought.p_value, brought.evidence, brought.best_cell))
+        members = Members(values, noise, set_aside, p_value, evidence, cell, block.claims_on(genus.index, some.values))
         found[mine] = pooled_p_values(genus.panels, members, Ragged.in_turn(some.counts))
     return simes(Ragged.from_pairs(keys // genera, np.arange(len(keys)), len(shipments)), found)

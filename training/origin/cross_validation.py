@@ -5,7 +5,7 @@ from scipy.special import betaincinv, stdtrit
 
 from timbercube.training.origin.folds import TOGETHER_SHARE_OF_SPAN, find_sites, span_km
 
-FOLDS = 4
+ROUNDS = 4
 Interval = tuple[float, float, float]
 
 
@@ -22,7 +22,7 @@ def balanced_folds(group: np.ndarray, genus: np.ndarray, rng: np.random.Generato
     rarity = np.argsort(np.argsort(np.bincount(genus)))[genus]
     rarest = np.full(group.max() + 1, rarity.max())
     np.minimum.at(rarest, group, rarity)
-    return (np.argsort(np.lexsort([rng.random(len(rarest)), rarest])) % FOLDS)[group]
+    return (np.argsort(np.lexsort([rng.random(len(rarest)), rarest])) % ROUNDS)[group]
 
 
 def mean_interval(sums: np.ndarray, counts: np.ndarray) -> Interval:

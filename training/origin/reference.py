@@ -86,7 +86,7 @@ def split_genera(
             genera.append(found)
     if not genera:
         name = rows.file.iloc[0] if len(rows) else "The reference"
-        raise InputError(" ".join([f"{name}: no genus can be fitted.", *notes[-5:]]))
+        raise InputError(" ".join([f"{name}: no genus can be fitted.", *list(dict.fromkeys(notes))[-5:]]))
     return genera, notes
 
 

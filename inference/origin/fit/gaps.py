@@ -17,7 +17,7 @@ def by_blank_count(missing: np.ndarray, most_blanks: int = 1 << 16) -> Iterator[
     """
     counts = missing.sum(axis=1) if missing.any() else np.zeros(0, int)
     for count in np.flatnonzero(np.bincount(counts)[1:]) + 1:
-        alike, step = np.flatnonzero(counts == count), max(1, most_blanks // count)
+        alike, step = np.flatnonzero(counts == count), max(1, most_blanks // int(count))
         for rows in (alike[start : start + step] for start in range(0, len(alike), step)):
             yield rows, np.nonzero(missing[rows])[1].reshape(len(rows), count).T
 

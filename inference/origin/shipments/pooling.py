@@ -30,8 +30,8 @@ class Members:
     claims: Claims
 
     def take(self, rows: np.ndarray) -> Self:
-        *arrays, claims = vars(self).values()
-        return type(self)(*(array[rows] for array in arrays), claims.take(rows))
+        arrays = {name: array[rows] for name, array in vars(self).items() if name != "claims"}
+        return type(self)(**arrays, claims=self.claims.take(rows))
 
 
 def pooled_p_values(panels: Panels, members: Members, shipments: Ragged) -> np.ndarray:

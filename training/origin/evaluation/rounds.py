@@ -17,7 +17,7 @@ from timbercube.inputs.analytes import kind
 from timbercube.inputs.gazetteer import Gazetteer
 from timbercube.inputs.lab.table import LabTable
 from timbercube.reports.figures_maps import Determination
-from timbercube.training.origin.cross_validation import FOLDS, balanced_folds, shared_sites
+from timbercube.training.origin.cross_validation import ROUNDS, balanced_folds, shared_sites
 from timbercube.training.origin.evaluation.claims import Declarations
 from timbercube.training.origin.evaluation.tables import Evaluation, evaluation_tables
 from timbercube.training.origin.evaluation.trials import Trial
@@ -26,7 +26,7 @@ from timbercube.training.origin.reference import split_genera
 from timbercube.training.origin.settings import Settings
 
 EXAMPLES = 4
-LEAST_SITES = -(-MIN_SITES * FOLDS // (FOLDS - 1))
+LEAST_SITES = -(-MIN_SITES * ROUNDS // (ROUNDS - 1))
 
 
 class CrossValidation:
@@ -56,7 +56,7 @@ class CrossValidation:
 
     def run(self, methods: Sequence[str], alpha: float) -> Evaluation:
         samples, claims = [], []
-        for method, fold in progress(list(product(methods, range(FOLDS))), "Folds"):
+        for method, fold in progress(list(product(methods, range(ROUNDS))), "Folds"):
             fits = self._fit_without(fold, method)
             for genus, whole in self.whole.items():
                 if genus not in fits:
