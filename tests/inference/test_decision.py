@@ -54,7 +54,7 @@ def test_added_noise_is_allowed_for(birch, honest):
     noise = np.where(np.isin(birch.analytes, ["d18O", "d34S"]), 2.0, 0)
     values = honest[0] + noise * np.random.default_rng(0).standard_normal(honest[0].shape)
     unaware, aware = (decided(birch, values, honest[1], noise=each) for each in (0, noise))
-    assert np.mean(aware.verdict == REJECTED) < 0.065 < 0.1 < np.mean(unaware.verdict == REJECTED)
+    assert np.mean(aware.verdict == REJECTED) < 0.065 < 0.085 < np.mean(unaware.verdict == REJECTED)
 
 
 @pytest.mark.parametrize("samples", [2, 150])

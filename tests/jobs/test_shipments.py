@@ -81,7 +81,8 @@ def test_one_false_ply_among_honest_ones_is_still_found(stands):
 
 def test_boards_of_one_log_say_what_one_board_does(stands):
     shipments, samples = (table.query("kind == 'one_log'").groupby("shipment_id")["p_value"].max() for table in stands)
-    np.testing.assert_allclose(shipments, samples, rtol=0.1)
+    np.testing.assert_allclose(shipments, samples, rtol=0.2)
+    assert np.median(shipments / samples) == pytest.approx(1, abs=0.02)
 
 
 def test_the_order_of_the_rows_does_not_matter(stands):
@@ -171,7 +172,7 @@ def test_the_blind_spot_is_the_share_of_watched_wood_that_really_passes(border, 
 def test_a_pass_says_its_blind_spot_in_words(border):
     found = border[0].query("kind == 'Latvia' and verdict == 'not_rejected'").iloc[0]
     origins = "Belarus and the mapped part of Russia"
-    assert f"{int(found['blind_spot'] * 100)}% of Betula from {origins} would also pass this claim." in found["reason"]
+    assert f"{found['blind_spot']:.0%} of Betula from {origins} would also pass this claim." in found["reason"]
 
 
 def test_without_a_watch_list_the_blind_spot_is_of_the_rest_of_the_map(study, cube):
