@@ -21,7 +21,7 @@ x-after-bucket: &after-bucket
 
 services:
   store:
-    image: chrislusf/seaweedfs:4.18
+    image: chrislusf/seaweedfs:4.21
     entrypoint: [weed]
     # Only the S3 port asks for a key, so the others stay inside the container.
     command:
