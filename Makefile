@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/timbercube demo demo
 
 test: lint types
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

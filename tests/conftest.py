@@ -1,5 +1,7 @@
+import gc
 import os
 
+import pytest
 from hypothesis import settings
 
 os.environ.update(
@@ -21,3 +23,15 @@ os.environ.update(
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 pytest_plugins = ["tests.fixtures.outside", "tests.fixtures.postgres", "tests.fixtures.study"]
+
+QUICK_FOLDERS = {"cube", "inference", "inputs", "runs"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Share the tests among the processes so that no server starts twice, and so that all finish together."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("cloud" if item.path.parent.name == "cloud" else item.path.stem))
+    items.sort(key=lambda item: item.nodeid.split("/")[1] in QUICK_FOLDERS)
+    # All that is imported by now stays, so the garbage collector need not search it again.
+    gc.freeze()

@@ -2,12 +2,14 @@
 
 import os
 import re
-import shlex
+import runpy
 import shutil
 import subprocess
 import sys
 import zipfile
 from collections import Counter
+from contextlib import chdir
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -113,9 +115,16 @@ def test_a_wheel_holds_every_source_file_under_one_package_and_runs(cube, study,
     assert python("-m", "timbercube", *arguments, cwd=tmp_path / "site").returncode == 0
 
 
-def test_the_scorecard_misses_no_limit_on_real_wood(shared):
-    done = python(shared / "scorecard.py", "amazon_wood", "--command", shlex.join([sys.executable, "-m", "timbercube"]))
-    assert done.stdout.endswith("no limit missed\n"), done.stdout + done.stderr
+def test_the_scorecard_misses_no_limit_on_real_wood(shared, cli, monkeypatch, capsys):
+    def in_this_process(command, cwd, **_):
+        with chdir(cwd):
+            return subprocess.CompletedProcess(command, 0, cli(*command[1:]))
+
+    scorecard = runpy.run_path(str(shared / "scorecard.py"))["main"]
+    monkeypatch.setitem(scorecard.__globals__, "subprocess", SimpleNamespace(run=in_this_process))
+    monkeypatch.setattr(sys, "argv", ["scorecard", "amazon_wood"])
+    scorecard()
+    assert capsys.readouterr().out.endswith("no limit missed\n")
 
 
 def test_one_class_name_means_one_thing():

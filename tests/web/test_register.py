@@ -23,6 +23,9 @@ from timbercube.web import answers
 from timbercube.web.server import create_app
 from timbercube.web.users import User, add_user
 
+# For tests of files and verdicts, which ask nothing of the database that the other tests do not.
+one_database = pytest.mark.parametrize("site", ["sqlite"], indirect=True)
+
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 def site(request, cube, tmp_path_factory):
@@ -121,6 +124,7 @@ def test_a_decision_follows_its_shipment_and_new_evidence_ends_a_release(ann):
         assert (answer.status_code, ann.entry("RELEASED")["decision"]) == (200, stands)
 
 
+@one_database
 def test_a_release_outlasts_a_replacement_only_if_the_values_and_the_ground_are_the_same(ann):
     same, measured, moved = (ann.boards(name, claim=name) for name in ("same", "measured", "moved"))
     run = ann.upload(same, measured, moved, plots=plots_at(same=HOME, measured=HOME, moved=HOME))
@@ -133,6 +137,7 @@ def test_a_release_outlasts_a_replacement_only_if_the_values_and_the_ground_are_
     assert ann.listed(decision="release") == ["same"]
 
 
+@one_database
 def test_the_list_still_shows_a_lifted_rejection_after_further_files(ann):
     ann.upload(ann.boards("LOT-1", FAR, 2))
     for volume in (10, 20):
@@ -219,6 +224,7 @@ def test_a_replacement_keeps_the_files_meanings_and_decisions_that_it_does_not_c
     assert ann.entry("LOT-1")["verdict"] == "not_assessed"
 
 
+@one_database
 def test_replacing_an_older_batch_undoes_no_later_correction(ann, cube):
     wrong, other = ann.boards("LOT-1", FAR), ann.boards("LOT-2")
     right = ann.boards("LOT-1").assign(sample_id=wrong.sample_id)
@@ -234,6 +240,7 @@ def test_replacing_an_older_batch_undoes_no_later_correction(ann, cube):
     assert (ann.entry("LOT-2")["run"], ann.get("/suppliers/holz ag")["supplier"]["rejected"]) == (run, 0)
 
 
+@one_database
 def test_a_case_file_holds_nothing_of_other_shipments(ann):
     theirs = ann.boards("OTHER-1", supplier="Rival Oy", claim="rivals-plot")
     sheet = pd.concat([own := ann.boards("LOT-1", FAR), theirs])
@@ -254,6 +261,7 @@ def test_a_case_file_holds_nothing_of_other_shipments(ann):
     assert json.loads(files["decisions.json"])[0]["note"] == "Told the supplier"
 
 
+@one_database
 def test_a_file_that_fails_its_checksum_is_never_served(ann, site):
     run = ann.upload(ann.boards("LOT-1", FAR))
     (folder,) = site.store.rglob(run)
@@ -268,6 +276,7 @@ def test_a_file_that_fails_its_checksum_is_never_served(ann, site):
         assert (answer.status_code, "checksum" in answer.text, "batches" in answer.text) == (409, True, False)
 
 
+@one_database
 @pytest.mark.parametrize("damaged", ["run/*/run.json", "run/*/parts/*/samples-*"])
 def test_a_damaged_batch_is_named_flags_its_shipments_and_blocks_nothing(ann, site, damaged):
     run = ann.upload(ann.boards("LOT-1", FAR, 2), ann.boards("LOT-2"), name="March")
@@ -296,6 +305,7 @@ def one_run(cube, *tables):
     return run.shipments.set_index("shipment_id").p_value
 
 
+@one_database
 @pytest.mark.parametrize("options", [{}, {"without_history": "true"}])
 def test_a_late_board_joins_its_shipment_and_leaves_the_rejection_and_the_hold(ann, cube, options):
     false, late = ann.boards("LOT-1", FAR, 2), ann.boards("lot-1")
@@ -322,6 +332,7 @@ def test_withdrawing_a_batch_takes_it_out_of_later_verdicts_flags_and_its_suppli
     assert (supplier["supplier"]["verdict"], supplier["history_total"]) == ("not_rejected", 2)
 
 
+@one_database
 def test_withdrawing_a_refiled_plot_brings_the_rejection_back(ann):
     ann.upload(ann.boards("LOT-1", FAR, 2))
     # Paperwork alone: a manifest and a plot, with no sample.
