@@ -14,7 +14,7 @@ import numpy as np
 from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.fit.measurements import Measurements
 from timbercube.inference.origin.fit.panel import Panels
-from timbercube.inference.origin.lab_values.readings import Cause, Readings, other_readings, plain_readings
+from timbercube.inference.origin.lab_values.readings import MISTAKES, Cause, Readings, other_readings, plain_readings
 from timbercube.inference.origin.testing.claims import ClaimFigures, Claims, assess
 from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJECTED, REJECTED
 
@@ -159,7 +159,7 @@ def choose(tested: Tested, owner: np.ndarray, plots_claimed: np.ndarray, alpha: 
     chosen.analytes_used[:] = found.analytes_used[np.where(cause[best] == Cause.GROSS_ERROR, plain, best)]
 
     # In its shipment's test, a sample counts by its most favourable reading that guesses at no limit.
-    unguessed = own[:, [Cause.PLAIN, Cause.GROSS_ERROR, Cause.DILUTION]]
+    unguessed = own[:, [Cause.PLAIN, *MISTAKES]]
     favour = np.where(unguessed >= 0, np.nan_to_num(found.p_value)[unguessed], -1)
     usable = unguessed[np.arange(size), favour.argmax(axis=1)]
     firm = np.where(without_doubts >= 0, without_doubts, usable)

@@ -235,6 +235,15 @@ def test_a_gross_error_is_set_aside_and_flagged_and_clears_no_false_claim(cube, 
     assert unflagged_passes(found["false"]) <= unflagged_passes(found["plain"]) + 0.05
 
 
+def test_two_elements_that_changed_places_are_named_and_tested_the_other_way_round(cube, spread):
+    trees, plots = spread
+    tables = {"clean": trees, "swapped": trees.rename(columns={"Rb": "Sr", "Sr": "Rb"})}
+    found = screen_each(cube, tables, plots=plots)
+    undone = found["swapped"]["reason"].str.contains("Rb and Sr seem to have changed places").to_numpy()
+    assert undone.any()
+    np.testing.assert_allclose(*(each["evidence"].to_numpy()[undone] for each in found.values()), atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("names", "factor"), [(ELEMENTS, 0.1), (ELEMENTS, 0.2), (ELEMENTS, 5), (ELEMENTS, 10), (["Ca", "Rb"], 0.1)]
 )

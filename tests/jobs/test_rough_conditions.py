@@ -34,6 +34,25 @@ def test_a_stated_uncertainty_protects_honest_wood_costs_power_and_hides_no_frau
     assert blind[0] < blind[1]
 
 
+@pytest.mark.parametrize("wide", [ISOTOPES, KEPT[3:], KEPT])
+def test_no_uncertainty_is_so_wide_that_it_makes_precise_honest_values_look_false(study, cube, wide):
+    trees = study.trees(*LATVIA, 60, claim="latvia")
+    stated = trees.assign(**{name: [f"{x:.4f} ± {30 * abs(x):.1f}" for x in trees[name]] for name in wide})
+    found = timbercube.screen(cube, stated, plots=PLOTS).samples
+    assert (found["verdict"] == "rejected").mean() <= 0.05
+    assert found["off_map"].median() < 0.5
+
+
+def test_a_rejected_shipment_says_how_few_of_its_samples_fail(study, cube):
+    lots = np.repeat(range(20), 5)
+    trees = study.trees(*np.where(np.arange(100)[:, None] % 5, SLOVAKIA, LAPLAND).T, claim="slovakia", shipment_id=lots)
+    found = timbercube.screen(cube, trees, plots=PLOTS).shipments.query(
+        "verdict == 'rejected' and rejected_samples == 1"
+    )
+    assert len(found) > 0
+    assert found["reason"].str.startswith("1 of its 5 samples fails alone. It does not fit").all()
+
+
 def test_an_uncertainty_far_below_the_scatter_of_trees_changes_nothing(study, cube):
     trees = study.trees(*LATVIA, 10, claim="latvia").round(2)
     stated = trees.assign(d2H=[f"{value} ± 1" for value in trees["d2H"]])

@@ -25,6 +25,7 @@ FAILS_WITHOUT_DOUBTS = "Some of its values are in doubt, but it fails without th
 SAYS_NOTHING = "None of its analytes varies with place in the reference, so it cannot be rejected. Measure others."
 ONLY_WITH_UNCERTAINTY = "It passes only because of its stated uncertainty. Have it measured more precisely."
 THINNED = "Analytes that it has were left out, so the test is weaker than usual."
+_MEASURE_AGAIN = "Have it measured again."
 
 
 def given(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
@@ -113,24 +114,26 @@ def gross_errors(analytes: Sequence[str], decision: Decision, given_values: np.n
     row, column = np.nonzero(np.isnan(decision.values[rows]) & ~np.isnan(given_values[rows]))
     value = named(list(map(label, analytes)), column), " is ", rounded(given_values[rows[row], column], 6)
     remarks.add(rows[row], phrase(*value, ", far from what its other analytes suggest, so it is set aside."))
-    rows = np.flatnonzero(decision.cause == Cause.DILUTION)
+    rows = np.flatnonzero(np.isin(decision.cause, [Cause.DILUTION, Cause.SWAP]))
     given_values, undone = given_values[rows], decision.values[rows]
     differs = np.abs(given_values - undone) > 0
     first = np.arange(len(rows)), differs.argmax(axis=1)
     factor, names = given_values[first] / undone[first], listed(list(map(label, analytes)), differs)
     size = rounded(np.maximum(factor, 1 / factor), 2), " times too ", either(factor > 1, "high", "low")
-    remarks.add(rows, phrase(names, " all seem about ", *size, ", so they are tested without that factor."))
+    diluted = phrase(" all seem about ", *size, ", so they are tested without that factor.")
+    swapped = " seem to have changed places, so they are tested the other way round."
+    remarks.add(rows, phrase(names, either(decision.cause[rows] == Cause.SWAP, swapped, diluted)))
     return remarks.column(len(decision.cause))
 
 
-def measure_again(errors: pa.Array, diluted: np.ndarray) -> pa.Array:
+def measure_again(errors: pa.Array, cause: np.ndarray) -> pa.Array:
     """The flag of samples that pass only with these errors assumed."""
     check = "Have the lab check the dilution factor, the sample mass and the unit."
-    return phrase(errors, " It does not pass otherwise. ", either(diluted, check, "Have the value measured again."))
+    return phrase(errors, " It does not pass otherwise. ", either(cause == Cause.DILUTION, check, _MEASURE_AGAIN))
 
 
 def passes_without(odd_values: pa.Array) -> pa.Array:
-    return phrase(odd_values, " It passes on its other analytes. Have the value measured again.")
+    return phrase(odd_values, " It passes on its other analytes. ", _MEASURE_AGAIN)
 
 
 def disagreements(
@@ -152,7 +155,8 @@ def disagreements(
         unit = named(suffixes, column)
         farthest.add(rows, phrase(named(labels, column), " is ", measured, unit, " where ", wanted, " is expected"))
     subject = either(rejected, "It does not fit the claim", "What could be tested does not fit")
-    jointly = either(size.max(axis=1, initial=0) < DISAGREES, ", on its analytes together; the farthest: ", ": ")
+    none_alone = (size.max(axis=1, initial=0) < DISAGREES) & ((size >= 0).sum(axis=1) > 1)
+    jointly = either(none_alone, ", on its analytes together; the farthest: ", ": ")
     return phrase(subject, jointly, farthest.column(len(values), "; "), ".")
 
 

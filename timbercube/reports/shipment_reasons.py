@@ -19,9 +19,9 @@ def doubted_together(samples: np.ndarray) -> pa.Array:
     return phrase(cause, samples, " samples fail together.")
 
 
-def failed_by_chance(rejected: np.ndarray, samples: np.ndarray) -> pa.Array:
-    verb = either(rejected > 1, " fail", " fails")
-    return phrase(rejected, " of its ", samples, " samples", verb, " alone, as can happen by chance among so many.")
+def some_fail(rejected: np.ndarray, samples: np.ndarray, by_chance: np.ndarray) -> pa.Array:
+    verb, end = either(rejected > 1, " fail", " fails"), either(by_chance, ", as can happen by chance among so many")
+    return phrase(rejected, " of its ", samples, " samples", verb, " alone", end, ".")
 
 
 def of_sample(sample_id: Part, sentence: Part) -> pa.Array:

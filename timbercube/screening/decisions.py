@@ -10,7 +10,7 @@ from timbercube.cube.ragged import Ragged
 from timbercube.inference.origin.decision import HeldBack
 from timbercube.inference.origin.fit.information import mostly_blank
 from timbercube.inference.origin.fit.measurements import take_cells
-from timbercube.inference.origin.lab_values.readings import Cause
+from timbercube.inference.origin.lab_values.readings import MISTAKES
 from timbercube.inference.origin.testing.blind_spots import blind_spot
 from timbercube.inference.origin.testing.verdicts import NOT_REJECTED, REJECTED, VERDICTS, shown
 from timbercube.inputs.lab.remarks import Remarks
@@ -41,7 +41,7 @@ class Decisions:
     """`samples` are the block's with the values that were tested, and `found` their figures.
 
     `to_correct` marks the samples for which the lab or the supplier must correct something. `unsure` marks those
-    whose figures may rest on wrong values.
+    whose figures may rest on wrong values, and `is_silent` those that fail only on analytes that say nothing of place.
     """
 
     def __init__(self, block: Block, drifts: Drifts) -> None:
@@ -56,7 +56,8 @@ class Decisions:
 
         tested, held_back = ~np.isnan(self.samples.values), decision.held_back[:, None] == HeldBack.BY_DOUBT
         self._drifting, self._zeros = held_back & drifts.of(given) & tested, held_back & (self.samples.values == 0)
-        self._has_error = decision.fails_plainly & np.isin(decision.cause, [Cause.GROSS_ERROR, Cause.DILUTION])
+        self._has_error = decision.fails_plainly & np.isin(decision.cause, MISTAKES)
+        self.is_silent = decision.held_back == HeldBack.BY_SILENT_ANALYTES
         self._odd = given.measured.odd.any(axis=1)
         unsound = self._claims.sum((block.broken | block.misplaced)[self._claims.values]) > 0
         claims_nothing = (block.claims.counts == 0) & ~given.rows["unsampled"].to_numpy()
@@ -183,7 +184,7 @@ class Decisions:
     def _of_the_fit(self, remarks: Remarks) -> None:
         found, decision = self.found, self.decision
         for genus, rows in self._by_genus:
-            failed = rows[found.p_value[rows] <= self.alpha]
+            failed = rows[(found.p_value[rows] <= self.alpha) & ~self.is_silent[rows]]
             remarks.add(failed, self._disagreements(genus, failed))
         remarks.add(np.flatnonzero((decision.verdict == REJECTED) & decision.doubtful), reasons.FAILS_WITHOUT_DOUBTS)
         # Where a sample fits instead is an accusation too, so it is not said of values in doubt.
@@ -230,7 +231,7 @@ class Decisions:
         rows = np.flatnonzero(decision.fails_plainly & (self.samples.genus != self.block.samples.genus))
         remarks.add(rows, reasons.saved_by_a_genus(named(self.atlas.cube.genera, self.block.samples.genus[rows])))
         rows = np.flatnonzero(self._has_error)
-        remarks.add(rows, reasons.measure_again(errors.take(rows), decision.cause[rows] == Cause.DILUTION))
+        remarks.add(rows, reasons.measure_again(errors.take(rows), decision.cause[rows]))
         rows = np.flatnonzero(self._odd & (decision.verdict == NOT_REJECTED))
         remarks.add(rows, reasons.passes_without(self.samples.rows["odd_value"].take(rows)))
         remarks.add(np.flatnonzero(decision.fails_at_face_value), reasons.ONLY_WITH_UNCERTAINTY)

@@ -13,6 +13,7 @@ from timbercube.inference.origin.testing.verdicts import NOT_ASSESSED, NOT_REJEC
 from timbercube.inputs.lab.remarks import Remarks
 from timbercube.reports import shipment_reasons as words
 from timbercube.reports.phrases import either, filled, named, text
+from timbercube.reports.reasons import FITS
 from timbercube.screening.decisions import Decisions
 from timbercube.screening.pooled import pool
 
@@ -88,7 +89,8 @@ class _RollUp:
         watched = self._column("watch_probability")
         watched_sum = shipments.sum(np.nan_to_num(watched[shipments.values]))
         return ShipmentFacts(
-            p_value=p_value,
+            # A misfit on analytes that say nothing of place is no ground for an inspection either.
+            p_value=np.where(self._count(~decisions.is_silent) > 0, p_value, np.nan),
             firm_p_value=firm_p_value,
             other_p_value=other[self._with_most(-other)] * self._count(~np.isnan(other)),
             blind_spot=self._column("blind_spot")[self._blindest],
@@ -120,8 +122,10 @@ class _RollUp:
         remarks.add(rows, words.doubted_together(tested[rows]))
         rows = np.flatnonzero(only_together & (outcomes.verdict == REJECTED))
         remarks.add(rows, words.rejected_together(tested[rows]))
-        rows = np.flatnonzero(by_chance)
-        remarks.add(rows, words.failed_by_chance(self._rejected[rows], tested[rows]))
+        partly = (outcomes.verdict == REJECTED) & (self._rejected > 0) & (self._rejected < tested)
+        rows = np.flatnonzero(by_chance | partly)
+        remarks.add(rows, words.some_fail(self._rejected[rows], tested[rows], by_chance[rows]))
+        remarks.add(np.flatnonzero(passed & ~by_chance & ~quoted), FITS)
         remarks.add(np.flatnonzero(quoted), text(samples["reason"].take(worst[quoted])))
         remarks.add(blocked[~first], obstacles.filter(~first))
         lacking = filled(samples["left_out"])

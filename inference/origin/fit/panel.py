@@ -225,16 +225,16 @@ class Panels:
 
 
 def _noisier(model: GenusModel, noise: np.ndarray) -> GenusModel:
-    """The likelihood expects the noise, and the held-out samples are given some, so that their ranks allow for it."""
+    """Both likelihoods, on the map and off it, expect the noise. The held-out samples are given some before ranking."""
     modelled = noise / (model.transform.scale * model.transform.power_scale)
-    added = np.diag((modelled / np.median(model.fit.anchors.sd, axis=0)) ** 2)
-    drawn = np.random.default_rng(0).standard_normal(model.held_out.values.shape) * modelled
-    return replace(
-        model,
-        fit=replace(model.fit, scatter=model.fit.scatter + added),
-        folds=replace(model.folds, scatter=model.folds.scatter + added),
-        held_out=replace(model.held_out, values=(model.held_out.values + drawn).astype(np.float32)),
+    on_map, off_map = np.diag((modelled / np.median(model.fit.anchors.sd, axis=0)) ** 2), np.diag(modelled**2)
+    fit, folds = (
+        replace(each, scatter=each.scatter + on_map, off_shape=each.off_shape + off_map)
+        for each in (model.fit, model.folds)
     )
+    drawn = np.random.default_rng(0).standard_normal(model.held_out.values.shape) * modelled
+    held_out = replace(model.held_out, values=(model.held_out.values + drawn).astype(np.float32))
+    return replace(model, fit=fit, folds=folds, held_out=held_out)
 
 
 def _may_share(patterns: np.ndarray) -> np.ndarray:

@@ -51,16 +51,48 @@ def dilution(panel: Panel, values: np.ndarray, trusted: np.ndarray, claimed: Sur
     All elements may be off by one factor. Or several may be off tenfold, since labs dilute the abundant ones apart. The
     one tried is that which suits the sample's `claimed` cell best. The other arguments are as above.
     """
-    transform, found = panel.model.transform, np.ones(values.shape, np.float32)
-    elements = transform.logged.astype(bool) & ~np.isnan(values) & trusted
-    off = np.log(values / transform.inverse(claimed.mean), where=elements, out=np.zeros_like(values))
+    elements, off = _elements_off(panel.model.transform, values, trusted, claimed)
     common, tenfold = off.sum(axis=1) / np.maximum(elements.sum(axis=1), 1), np.log(np.float32(10))
     rows = np.flatnonzero((elements.sum(axis=1) > MOST_SET_ASIDE) & (np.abs(common) > _LEAST_LOG_FACTOR))
     tried = [(rows, elements[rows] * (common[rows, None] + step)) for step in _STEPS]
     for sign in (1, -1):
         rows = np.flatnonzero((is_off := sign * off > tenfold / 2).sum(axis=1) > 1)
         tried.append((rows, is_off[rows] * sign * tenfold))
-    rows, log_factors = map(np.concatenate, zip(*tried, strict=True))
+    return _likelier_factors(panel, values, claimed, *map(np.concatenate, zip(*tried, strict=True)))
+
+
+def swap(panel: Panel, values: np.ndarray, trusted: np.ndarray, claimed: Surface) -> np.ndarray:
+    """As `dilution`, for two elements that have changed places.
+
+    The pair tried is the element that is farthest from what the claim expects, and the one that suits its place best.
+    """
+    transform, each = panel.model.transform, np.arange(len(values))
+    elements, off = _elements_off(transform, values, trusted, claimed)
+    scatter = claimed.sd * (transform.scale * transform.power_scale).astype(np.float32)
+    worst = each, np.abs(off / scatter).argmax(axis=1)
+    # By how much each element is too high, in logs, if it has changed places with the worst.
+    step = np.log(values / values[worst][:, None], where=elements & elements[worst][:, None], out=np.zeros_like(off))
+    gains = (off**2 - (off - step) ** 2) / scatter**2
+    gains += (off[worst][:, None] ** 2 - (off[worst][:, None] + step) ** 2) / scatter[worst][:, None] ** 2
+    other, log_factors = (each, gains.argmax(axis=1)), np.zeros_like(off)
+    log_factors[other], log_factors[worst] = step[other], -step[other]
+    rows = np.flatnonzero(np.log(GROSS_CHANCE) + gains[other] / 2 > 0)
+    return _likelier_factors(panel, values, claimed, rows, log_factors[rows])
+
+
+def _elements_off(
+    transform: Transform, values: np.ndarray, trusted: np.ndarray, claimed: Surface
+) -> tuple[np.ndarray, np.ndarray]:
+    """The trusted elements, and the log of their ratio to what the claim expects. That is 0 for other values."""
+    elements = transform.logged.astype(bool) & ~np.isnan(values) & trusted
+    return elements, np.log(values / transform.inverse(claimed.mean), where=elements, out=np.zeros_like(values))
+
+
+def _likelier_factors(
+    panel: Panel, values: np.ndarray, claimed: Surface, rows: np.ndarray, log_factors: np.ndarray
+) -> np.ndarray:
+    """Of the factors tried for each of the `rows`, those that suit its claim best, if they are likelier than none."""
+    transform, found = panel.model.transform, np.ones(values.shape, np.float32)
     if not len(rows):
         return found
     factors = np.exp(log_factors, dtype=np.float32)

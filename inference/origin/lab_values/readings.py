@@ -11,7 +11,7 @@ from timbercube.cube.transform import Transform
 from timbercube.inference.origin.constants import COUNTS_AGAINST, THINNED
 from timbercube.inference.origin.fit.measurements import Measurements, put_cells
 from timbercube.inference.origin.fit.panel import Panels
-from timbercube.inference.origin.lab_values.gross_errors import dilution, set_aside
+from timbercube.inference.origin.lab_values.gross_errors import dilution, set_aside, swap
 from timbercube.inference.origin.testing.claims import ClaimFigures, Claims
 
 
@@ -23,10 +23,15 @@ class Cause(IntEnum):
     LIMITS = 1
     GROSS_ERROR = 2
     DILUTION = 3
+    SWAP = 4
     # This one can only hold a rejection back.
-    WITHOUT_DOUBTS = 4
+    WITHOUT_DOUBTS = 5
     # As if no uncertainty were stated. This one can only raise a flag.
-    FACE_VALUE = 5
+    FACE_VALUE = 6
+
+
+# These readings assume that the lab has made a mistake.
+MISTAKES = [Cause.GROSS_ERROR, Cause.DILUTION, Cause.SWAP]
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ def other_readings(
     panels: Panels, measured: Measurements, plain: Readings, claims: Claims, found: ClaimFigures, alpha: float
 ) -> Readings:
     """The readings that doubt adds to the `plain` ones, for which the test has `found` its figures."""
-    (errors, factor), values = _gross_errors(panels, measured, plain, claims, found, alpha), plain.values
+    (errors, diluted, swapped), values = _gross_errors(panels, measured, plain, claims, found, alpha), plain.values
     readings = []
 
     def add(cause: Cause, rows: np.ndarray, read: np.ndarray, more_errors: np.ndarray | bool = False) -> None:
@@ -97,8 +102,9 @@ def other_readings(
     rows = _rows_with(errors)
     add(Cause.GROSS_ERROR, rows, values[rows], errors[rows])
 
-    rows = _rows_with(factor != 1)
-    add(Cause.DILUTION, rows, values[rows] / factor[rows])
+    for cause, factor in ((Cause.DILUTION, diluted), (Cause.SWAP, swapped)):
+        rows = _rows_with(factor != 1)
+        add(cause, rows, values[rows] / factor[rows])
 
     rows = _rows_with(measured.doubtful & ~np.isnan(values))
     doubted = measured.doubtful[rows] & ~np.isnan(values[rows])
@@ -119,9 +125,9 @@ def other_readings(
 
 def _gross_errors(
     panels: Panels, measured: Measurements, plain: Readings, claims: Claims, found: ClaimFigures, alpha: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The values to set aside, and the factors of a wrong dilution. The published method has neither."""
-    errors, factor = np.zeros(plain.values.shape, bool), np.ones(plain.values.shape, np.float32)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values to set aside, and the factors of a wrong dilution and of a swap. The published method has none."""
+    errors, (diluted, swapped) = np.zeros(plain.values.shape, bool), np.ones((2, *plain.values.shape), np.float32)
     worst = claims.checks.reduce(np.fmin, found.plot_p_value, np.nan)
     searched = np.flatnonzero((worst <= max(alpha, COUNTS_AGAINST)) & (not panels.model.published))
     for panel, mine in panels.split(plain.values[searched], measured.noise[searched], plain.set_aside[searched]):
@@ -129,8 +135,9 @@ def _gross_errors(
         # A value that is in doubt already has an explanation.
         values, trusted = plain.values[rows], ~measured.doubtful[rows]
         claimed = claims.cells.surface[np.searchsorted(claims.cells.id, found.best_cell[rows])]
-        errors[rows], factor[rows] = (find(panel, values, trusted, claimed) for find in (set_aside, dilution))
-    return errors, factor
+        for marks, find in ((errors, set_aside), (diluted, dilution), (swapped, swap)):
+            marks[rows] = find(panel, values, trusted, claimed)
+    return errors, diluted, swapped
 
 
 def _rows_with(marks: np.ndarray) -> np.ndarray:
