@@ -60,8 +60,8 @@ GROSS_CHANCE = 0.04
 # Two swapped columns spoil this many values. A sample with more wrong values cannot be trusted at all.
 MOST_SET_ASIDE = 2
 # A stated uncertainty, over the scatter of trees. Below the first it adds under 7% to the variance, and is ignored.
-# Above the second, the value says less than half of what it should.
-NEGLIGIBLE_UNCERTAINTY, WIDE_UNCERTAINTY = 0.25, 1
+# Above the second, the value says less than half of what it should, and above the third less than a fifth.
+NEGLIGIBLE_UNCERTAINTY, WIDE_UNCERTAINTY, USELESS_UNCERTAINTY = 0.25, 1, 2
 # A sample is flagged when its limits and uncertain values hold this share of the information on place.
 THINNED = 0.25
 

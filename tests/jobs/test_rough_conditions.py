@@ -37,10 +37,10 @@ def test_a_stated_uncertainty_protects_honest_wood_costs_power_and_hides_no_frau
 @pytest.mark.parametrize("wide", [ISOTOPES, KEPT[3:], KEPT])
 def test_no_uncertainty_is_so_wide_that_it_makes_precise_honest_values_look_false(study, cube, wide):
     trees = study.trees(*LATVIA, 60, claim="latvia")
-    stated = trees.assign(**{name: [f"{x:.4f} ± {30 * abs(x):.1f}" for x in trees[name]] for name in wide})
+    stated = trees.assign(**{name: [f"{x:.4f} ± {30 * abs(x):.1e}" for x in trees[name]] for name in wide})
     found = timbercube.screen(cube, stated, plots=PLOTS).samples
     assert (found["verdict"] == "rejected").mean() <= 0.05
-    assert found["off_map"].median() < 0.5
+    assert found["reason"].str.contains("stated uncertainty exceeds the scatter").all()
 
 
 def test_a_rejected_shipment_says_how_few_of_its_samples_fail(study, cube):

@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from timbercube.inference.origin.constants import MOST_SET_ASIDE, NEGLIGIBLE_UNCERTAINTY, WIDE_UNCERTAINTY
+from timbercube.inference.origin.constants import (
+    MOST_SET_ASIDE,
+    NEGLIGIBLE_UNCERTAINTY,
+    USELESS_UNCERTAINTY,
+    WIDE_UNCERTAINTY,
+)
 from timbercube.inference.origin.fit.measurements import Measurements
 from timbercube.inference.origin.fit.model import GenusModel
 from timbercube.inference.origin.lab_values.plausibility import implausible
@@ -28,7 +33,7 @@ def allow_for_uncertainty(measured: Measurements, stated: np.ndarray, model: Gen
 
     It is compared with the scatter of trees, given their other analytes. Each set of errors needs a calibration of its
     own, so a sample gets one ratio for its elements and one for its isotopes: the root mean square, rounded up to a
-    power of √2. A value that is wide, and over twice as uncertain as is usual for its kind, is left out instead.
+    power of √2. A value is left out instead if it is useless, or wide and over twice as uncertain as its kind.
     """
     fit, transform = model.fit, model.transform
     given_others = np.diagonal(np.linalg.inv(fit.scatter.mean(axis=0))) ** -0.5
@@ -39,10 +44,10 @@ def allow_for_uncertainty(measured: Measurements, stated: np.ndarray, model: Gen
         if not len(rows):
             continue
         cells, ratio = np.ix_(rows, kind), ratios[np.ix_(rows, kind)]
-        wide = ratio > np.maximum(WIDE_UNCERTAINTY, 2 * np.nanmedian(ratio, axis=1, keepdims=True))
-        common = np.sqrt(np.nanmean(np.where(wide, np.nan, ratio) ** 2, axis=1, keepdims=True))
+        wide = ratio > np.clip(2 * np.nanmedian(ratio, axis=1, keepdims=True), WIDE_UNCERTAINTY, USELESS_UNCERTAINTY)
+        common = np.sqrt(np.ma.masked_where(wide | np.isnan(ratio), ratio**2).mean(axis=1, keepdims=True).filled(0))
         counts = common > NEGLIGIBLE_UNCERTAINTY
-        rounded = counts * 2 ** (np.ceil(2 * np.log2(np.clip(common, NEGLIGIBLE_UNCERTAINTY, 1e3))) / 2)
+        rounded = counts * 2 ** (np.ceil(2 * np.log2(np.maximum(common, NEGLIGIBLE_UNCERTAINTY))) / 2)
         measured.noise[cells] = np.hypot(measured.noise[cells], rounded * scatter[kind])
         measured.uncertain[cells] = wide | (counts & (ratio > 0))
         measured.written[cells] = np.where(wide, measured.values[cells], measured.written[cells])

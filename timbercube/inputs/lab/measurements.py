@@ -22,8 +22,8 @@ from timbercube.inputs.vocabulary import phrases
 # A number inside other text: <0.01, >900, <LOD (0.01), 12.5 ± 0.3 or -25.1‰.
 _DRESSED = (
     r"(?i)^(?:(?:n\.?d\.? *\(?)?(?:<=?|≤|＜) *(?:lo[dq] *[(:=]? *)?(?P<limit>[^()]+)\)?"
-    r"|(?:>=?|≥|＞) *(?P<ceiling>.+)|(?P<central>[^±]+?) *(?:±|\+/?-) *(?P<spread>[\d.,]+) *(?:(?P<percent>%)|‰)?"
-    r"|(?P<delta>.+?) *‰)$"
+    r"|(?:>=?|≥|＞) *(?P<ceiling>.+)|(?P<central>[^±]+?) *(?:±|\+/?-) *"
+    r"(?P<spread>[\d.,]+(?:e[-+]?\d+)?) *(?:(?P<percent>%)|‰)?|(?P<delta>.+?) *‰)$"
 )
 # A δ value cannot be this low, so it is a code for "missing".
 _NO_DELTA = -999
