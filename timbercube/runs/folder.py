@@ -157,7 +157,7 @@ class RunFolder:
         written = output_checksums(self.url, self.record.outputs)
         if not self._is_this(_read_ours(self.file(UNFINISHED))):
             raise self._lost()
-        finished = datetime.now(UTC).isoformat(timespec="seconds")
+        finished = datetime.now(UTC).isoformat(timespec="microseconds")
         record = (record or self.record).adding(finished=finished, checksums=written, **details)
         write_bytes(self.file(RECORD), record.adding(notes=[*self._notes, *record.notes]).encode())
         storage.remove(self.url, [UNFINISHED], trees={PARTS} - set(self.record.outputs))
