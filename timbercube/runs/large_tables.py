@@ -88,7 +88,9 @@ def merged(tables: Iterable[pa.Table], by: str, blocks: Sequence[range]) -> Iter
         return
     waiting = LargeTable(table.sort_by(by) for table in tables)
     for block in blocks:
-        pieces = [piece[slice(*np.searchsorted(piece[by].to_numpy(), [block.start, block.stop]))] for piece in waiting]
+        # A slice would keep every piece's file mapped until the block is done.
+        ends = [block.start, block.stop]
+        pieces = [piece.take(np.arange(*np.searchsorted(piece[by].to_numpy(), ends))) for piece in waiting]
         yield pa.concat_tables(pieces).combine_chunks().sort_by(by)
 
 
